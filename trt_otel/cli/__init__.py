@@ -1,0 +1,1 @@
+"""The `trt-otel` command: arguments and exit codes."""

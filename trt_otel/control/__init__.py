@@ -1,0 +1,1 @@
+"""Forbid fallback, force it, compare it with a baseline, bisect it."""

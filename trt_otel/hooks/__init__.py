@@ -1,0 +1,1 @@
+"""Watches the compiler from outside. Every difference between its releases lives here."""

@@ -1,0 +1,85 @@
+"""Turns the instrumentation on and off."""
+
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.trace import TracerProvider
+
+from trt_otel import environment, events, importing
+from trt_otel.control import policy
+from trt_otel.nogpu import mode
+from trt_otel.telemetry.recorder import Recorder
+
+_lock = threading.RLock()
+
+
+def instrument(
+    tracer_provider: TracerProvider | None = None, meter_provider: MeterProvider | None = None
+) -> None:
+    """Instruments Torch-TensorRT, now or when it is imported. The application owns the SDK.
+
+    Without providers the global ones are used. Repeating the call changes nothing, unless it
+    names other providers. Raises `SettingError` if a `TRT_OTEL_*` variable is malformed.
+    """
+    providers = (tracer_provider, meter_provider)
+    with _lock:
+        current = events.sink
+        if not isinstance(current, Recorder) or providers not in ((None, None), current.providers):
+            activate(tracer_provider, meter_provider)
+
+
+def activate(
+    tracer_provider: TracerProvider | None,
+    meter_provider: MeterProvider | None,
+    deliver: Callable[[], object] | None = None,
+) -> None:
+    """Like `instrument`, but always starts afresh, and calls `deliver` after each compilation."""
+    policy.load()
+    recorder = Recorder(tracer_provider, meter_provider, deliver)
+    mode.enable_if_asked()
+    events.sink = recorder
+    importing.after_compiler_import(_attach)
+
+
+def uninstrument() -> None:
+    """Puts every original back. No-GPU mode, if it is on, stays on."""
+    with _lock:
+        importing.cancel(_attach)
+        events.sink = None
+        if attachment := sys.modules.get("trt_otel.hooks.attachment"):
+            attachment.detach()
+
+
+def _attach() -> None:
+    with events.guard("attach"):
+        from trt_otel.hooks import attachment
+
+        attachment.attach()
+
+
+class TorchTensorRTInstrumentor:
+    """The `opentelemetry_instrumentor` entry point.
+
+    It has `BaseInstrumentor`'s methods without deriving from it: that class comes in a
+    pre-release package, which pins the application's SDK to one exact version.
+    """
+
+    @property
+    def is_instrumented_by_opentelemetry(self) -> bool:
+        return events.sink is not None
+
+    def instrumentation_dependencies(self) -> tuple[str, ...]:
+        """None: the two flavours have different names, and the hooks wait for the import."""
+        return ()
+
+    def instrument(self, **options: Any) -> None:
+        try:
+            instrument(options.get("tracer_provider"), options.get("meter_provider"))
+        except environment.SettingError as error:
+            events.logger.error("trt_otel is off: %s", error)
+
+    def uninstrument(self, **_: Any) -> None:
+        uninstrument()

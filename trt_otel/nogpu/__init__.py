@@ -1,0 +1,1 @@
+"""Stand-ins for the GPU driver, so that the real compiler runs without one."""

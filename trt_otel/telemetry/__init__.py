@@ -1,0 +1,1 @@
+"""Records to spans and metrics, through the OpenTelemetry API alone."""

@@ -1,0 +1,259 @@
+"""Every span, event, attribute and metric name. They are a promise: add, never rename.
+
+This module needs only the standard library. The telemetry reference is generated from it.
+"""
+
+from dataclasses import dataclass
+
+SCOPE = "trt_otel"
+OVERFLOW = "_other"  # Stands for every label value past a cap.
+
+# Spans
+
+COMPILE_SPAN = "torchtrt.compile"
+RECOMPILE_LIMIT_SPAN = "torchtrt.recompile_limit"
+SPAN_PREFIX = "torchtrt."  # Then the phase, and for a step a dot and the step's slug.
+
+PHASES = {
+    "export": "`torch.export` of the module, when Torch-TensorRT calls it",
+    "dynamo": "Dynamo's own tracing under `torch.compile`",
+    "decompose": "Decomposition into ATen operators",
+    "unlift": "Turning the exported program back into a module",
+    "lower": "Lowering, with a child `torchtrt.lower.<pass>` for each pass",
+    "support": "The count of supported nodes",
+    "partition": "One partitioner call",
+    "prepare": "Working out an engine's inputs from its subgraph",
+    "engine": "One engine. It has no length if the engine was not built",
+    "cache": "A look-up in the engine cache, or an insertion",
+    "convert": "Building the TensorRT network with the converters",
+    "build": "TensorRT's builder, with its own phases nested as `torchtrt.build.<phase>`",
+    "cleanup": "Garbage collection after a build",
+    "refit": "Putting new weights into one engine",
+    "save": "Writing a cross-compiled program",
+}
+
+FALLBACK_EVENT = "torchtrt.fallback"
+
+# Attributes, by where they stand: name and meaning.
+
+ATTRIBUTES: dict[str, dict[str, str]] = {}
+
+
+def _attribute(place: str, name: str, meaning: str) -> str:
+    ATTRIBUTES.setdefault(place, {})[name] = meaning
+    return name
+
+
+def _root(name: str, meaning: str) -> str:
+    return _attribute("On `torchtrt.compile`", name, meaning)
+
+
+def _event(name: str, meaning: str) -> str:
+    return _attribute("On `torchtrt.fallback` events", name, meaning)
+
+
+def _child(name: str, meaning: str) -> str:
+    return _attribute("On the other spans", name, meaning)
+
+
+def _label(name: str, meaning: str) -> str:
+    return _attribute("On metrics only", name, meaning)
+
+
+# A name that ends in a dot is a prefix.
+FALLBACK_NODES_PREFIX = _root(
+    "torchtrt.fallback.nodes.",
+    "`<reason>.<operator>`: its nodes in PyTorch. Also on `torchtrt.partition`",
+)
+FALLBACK_REASONS_PREFIX = _root("torchtrt.fallback.reasons.", "`<reason>`: all of its nodes")
+FALLBACK_HAS_PREFIX = _root("torchtrt.fallback.has.", "`<reason>`: true, for searching by reason")
+MODEL_NAME = _root("torchtrt.model.name", "From `model()`, `TRT_OTEL_MODEL` or the module's class")
+MODEL_VERSION = _root("torchtrt.model.version", "From `model()` or `TRT_OTEL_MODEL_VERSION`")
+FRONTEND = _root(
+    "torchtrt.frontend",
+    "`export`, `torch_compile`, `serialized_engine`, `cross_compile`, `mutable`, `refit`, `fx`, "
+    "`torchscript`, or `partitioner` for a partitioner that was called directly",
+)
+OUTCOME = _root("torchtrt.outcome", "See the outcomes")
+NODE_COUNT = _root("torchtrt.node.count", "The graph's nodes. Also on `torchtrt.partition`")
+FALLBACK_COUNT = _root("torchtrt.fallback.count", "Nodes in PyTorch. Also on `torchtrt.partition`")
+ENGINE_COUNT = _root("torchtrt.engine.count", "Engines. Also on `torchtrt.partition`")
+FALLBACK_OMITTED = _root("torchtrt.fallback.omitted", "Pairs left off by the cap, if any were")
+FLOPS_COVERAGE = _root("torchtrt.coverage.flops", "Estimated share of FLOPs in engines, 0 to 1")
+SECTIONS = _root(
+    "torchtrt.sections",
+    "The graph in running order: `tensorrt:<nodes>:<engine id>` or `pytorch:<nodes>:<operator>`",
+)
+SECTIONS_OMITTED = _root("torchtrt.sections.omitted", "Sections left off the end, if any were")
+DRY_RUN = _root("torchtrt.dry_run", "No engine was built")
+NO_GPU = _root("torchtrt.no_gpu", "No-GPU mode was on")
+UNATTRIBUTED = _root("torchtrt.unattributed.duration", "Seconds outside every child span")
+PEAK_MEMORY = _root("torchtrt.host.memory.peak", "The process's peak resident bytes so far")
+TORCH_VERSION = _root("torchtrt.torch.version", "torch's version")
+TORCH_TENSORRT_VERSION = _root("torchtrt.torch_tensorrt.version", "Torch-TensorRT's version")
+TENSORRT_VERSION = _root("torchtrt.tensorrt.version", "TensorRT's or TensorRT-RTX's version")
+GPU = _root("torchtrt.gpu.name", "The target GPU")
+SETTINGS_PREFIX = _root("torchtrt.settings.", "`<name>`: a setting that is not the default")
+UNMATCHED_EXCLUSIONS = _root(
+    "torchtrt.executed_ops.unmatched",
+    "Entries of `torch_executed_ops` that matched nothing: `<entry>` or `<entry> -> <a>, <b>`",
+)
+COMPILE_ID = _root("torchtrt.dynamo.compile_id", "Dynamo's id, as in its logs")
+RECOMPILATION = _root("torchtrt.dynamo.recompilation", "The frame was compiled before")
+RECOMPILE_REASON = _root("torchtrt.dynamo.recompile_reason", "The guard that failed")
+ERROR_TYPE = _root("error.type", "The exception's class. Also on the spans that it ended")
+FAILURE_CATEGORY = _root("torchtrt.failure.category", "See the failure categories")
+FAILURE_PHASE = _root("torchtrt.failure.phase", "The phase that failed")
+FAILURE_MESSAGE = _root("torchtrt.failure.message", "The exception's message")
+FAILURE_OPERATORS = _root("torchtrt.failure.operators", "The operators at fault, where known")
+FAILURE_TENSORRT_MESSAGE = _root("torchtrt.failure.tensorrt_message", "TensorRT's own errors")
+FAILURE_REMEDY = _root("torchtrt.failure.remedy", "What to change, where known")
+FAILURE_SWALLOWED = _root("torchtrt.failure.swallowed", "`torch.compile` kept the error to itself")
+
+OPERATOR = _event("torchtrt.operator.name", "The name that `torch_executed_ops` takes")
+REASON = _event("torchtrt.fallback.reason", "See the reasons")
+KIND = _event("torchtrt.fallback.kind", "`refused`, `requested`, `collateral` or `failed`")
+_event(FALLBACK_COUNT, "The nodes of this operator and reason")
+DETAIL = _event("torchtrt.fallback.detail", "The validator, the operator in a branch, the parent")
+INPUT_DTYPES = _event("torchtrt.input.dtypes", "Of the first node")
+INPUT_SHAPES = _event("torchtrt.input.shapes", "Of the first node. Also on `torchtrt.engine`")
+MODULE_PATH = _event("torchtrt.module.path", "The submodule that holds the first node")
+FILE = _event("code.file.path", "The user's file. On `torchtrt.compile`, the caller or the frame")
+LINE = _event("code.line.number", "The line in that file")
+LOCATIONS = _event("torchtrt.locations", "The first few `file:line`. Also on `torchtrt.engine`")
+BOUNDARIES = _event("torchtrt.cost.boundaries", "Estimate: boundaries that fixing it would remove")
+SHARED_BOUNDARIES = _event(
+    "torchtrt.cost.shared_boundaries", "Estimate: boundaries that other fallbacks cause as well"
+)
+BOUNDARY_BYTES = _event("torchtrt.cost.bytes", "Estimate: bytes that cross to and from engines")
+STRANDED_NODES = _event("torchtrt.cost.stranded_nodes", "Estimate: collateral nodes charged to it")
+CAUSED_BY = _event("torchtrt.fallback.caused_by", "For collateral, each `<reason>.<operator>`")
+REMEDY = _event("torchtrt.fallback.remedy", "A remedy more specific than the catalogue's")
+CPU_ARTIFACT = _event("torchtrt.fallback.cpu_artifact", "It comes from tracing on CPU tensors")
+
+STEP = _child("torchtrt.step.name", "The lowering pass or builder phase, as upstream spells it")
+STEPS_OMITTED = _child("torchtrt.steps.omitted", "Builder phases left off by the cap")
+PARTITIONER = _child("torchtrt.partitioner", "`fast`, `global`, `resource`, `hierarchical`, `fx`")
+SUPPORTED_OPERATORS = _child("torchtrt.operators.supported", "FX splitter: `name(input dtypes)`")
+UNSUPPORTED_OPERATORS = _child("torchtrt.operators.unsupported", "The same, for those it refused")
+ENGINE_ID = _child("torchtrt.engine.id", "The id that `TRT_OTEL_FORCE_FALLBACK` takes")
+ENGINE_NAME = _child("torchtrt.engine.name", "The submodule's name")
+ENGINE_NODES = _child("torchtrt.engine.node.count", "The engine's nodes")
+ENGINE_SIZE = _child("torchtrt.engine.size", "Bytes, serialized")
+ENGINE_OPERATORS = _child("torchtrt.engine.operators", "Its first few distinct operators")
+ENGINE_FORCED = _child("torchtrt.engine.forced", "It was kept in PyTorch, and is not counted")
+CACHE_RESULT = _child("torchtrt.cache.result", "`hit`, `miss` or `off`")
+SLOWEST_OPERATORS = _child("torchtrt.convert.slowest.operators", "The slowest converters")
+SLOWEST_DURATIONS = _child("torchtrt.convert.slowest.durations", "Their seconds, in that order")
+
+PLACEMENT = _label("torchtrt.placement", "`tensorrt` or `pytorch`")
+PHASE = _label("torchtrt.phase", "A phase, or `unattributed`")
+HOOK = _label("torchtrt.hook", "The hook that failed or did not fit")
+
+VERSIONS = {
+    "torch": TORCH_VERSION,
+    "torch_tensorrt": TORCH_TENSORRT_VERSION,
+    "tensorrt": TENSORRT_VERSION,
+}
+
+# Metrics
+
+DURATION_BUCKETS = (
+    *(0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0),
+    *(60.0, 120.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0, 7200.0, 14400.0),
+)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    type: str  # "counter", "histogram" or "gauge"
+    unit: str
+    description: str
+    attributes: tuple[str, ...]
+
+    @property
+    def prometheus_name(self) -> str:
+        unit = "_seconds" if self.unit == "s" else ""
+        return prometheus_label(self.name) + unit + ("_total" if self.type == "counter" else "")
+
+
+def prometheus_label(attribute: str) -> str:
+    return attribute.replace(".", "_")
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def _metric(name: str, type: str, unit: str, description: str, *attributes: str) -> Metric:
+    METRICS[name] = Metric(name, type, unit, description, attributes)
+    return METRICS[name]
+
+
+COMPILATIONS = _metric(
+    "torchtrt.compilations",
+    "counter",
+    "{compilation}",
+    "Finished compilations",
+    *(MODEL_NAME, FRONTEND, OUTCOME, ERROR_TYPE),
+)
+FALLBACK_NODES = _metric(
+    "torchtrt.fallback.nodes",
+    "counter",
+    "{node}",
+    "Nodes left in PyTorch",
+    *(MODEL_NAME, OPERATOR, REASON, KIND),
+)
+GRAPH_NODES = _metric(
+    "torchtrt.graph.nodes", "counter", "{node}", "Nodes by where they run", MODEL_NAME, PLACEMENT
+)
+VERSION_NODES = _metric(
+    "torchtrt.version.nodes",
+    "counter",
+    "{node}",
+    "Nodes by where they run, and by the version of the model and the compiler",
+    *(MODEL_NAME, MODEL_VERSION, TORCH_TENSORRT_VERSION, TENSORRT_VERSION, PLACEMENT),
+)
+ENGINES = _metric("torchtrt.engines", "counter", "{engine}", "Engines", MODEL_NAME, CACHE_RESULT)
+RECOMPILATIONS = _metric(
+    "torchtrt.recompilations",
+    "counter",
+    "{compilation}",
+    "Compilations of a frame that Dynamo had compiled before",
+    MODEL_NAME,
+)
+RECOMPILE_LIMIT_HITS = _metric(
+    "torchtrt.recompile_limit.hits",
+    "counter",
+    "{frame}",
+    "Frames that reached Dynamo's recompile limit",
+    MODEL_NAME,
+)
+COMPILE_DURATION = _metric(
+    "torchtrt.compile.duration",
+    "histogram",
+    "s",
+    "Time of a compilation",
+    *(MODEL_NAME, OUTCOME, DRY_RUN),
+)
+PHASE_DURATION = _metric(
+    "torchtrt.phase.duration",
+    "histogram",
+    "s",
+    "Time that a compilation spent in a phase, over all of its engines",
+    *(MODEL_NAME, PHASE),
+)
+COMPILE_ELAPSED = _metric(
+    "torchtrt.compile.elapsed",
+    "gauge",
+    "s",
+    "Time since a running compilation started, by its current phase; 0 once it has moved on",
+    *(MODEL_NAME, PHASE),
+)
+INSTRUMENTATION_ERRORS = _metric(
+    "torchtrt.instrumentation.errors",
+    "counter",
+    "{error}",
+    "Faults in trt_otel or a callback, and hooks that did not fit",
+    HOOK,
+)

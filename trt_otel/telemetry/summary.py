@@ -1,0 +1,69 @@
+"""The log line of a compilation."""
+
+import logging
+
+from trt_otel.events import logger
+from trt_otel.records import Compilation, Failure, Fallback
+
+
+def log(compilation: Compilation) -> None:
+    """Logs one summary, unless everything is in TensorRT."""
+    _log_unmatched_exclusions(compilation)
+    if compilation.outcome in ("full", "empty") or not logger.isEnabledFor(logging.INFO):
+        return
+    parts = [_headline(compilation), _operators(compilation.fallbacks)]
+    mode = " [no-GPU mode]" if compilation.no_gpu else ""
+    logger.info("%s%s: %s", compilation.model_name, mode, ": ".join(filter(None, parts)))
+
+
+def _headline(compilation: Compilation) -> str:
+    if compilation.failure:
+        return _failure(compilation.failure)
+    if compilation.outcome == "unknown":
+        return "the result could not be observed; `trt-otel doctor` shows the hooks"
+    engines = len(compilation.engines)
+    return (
+        f"{compilation.fallback_count} of {compilation.node_count} nodes run in PyTorch, "
+        f"beside {engines} TensorRT engine{'' if engines == 1 else 's'}"
+    )
+
+
+def _failure(failure: Failure) -> str:
+    fate = "failed and stays in PyTorch" if failure.swallowed else "failed"
+    message = (failure.tensorrt_message or failure.message).strip().partition("\n")[0]
+    culprits = f" at {', '.join(failure.operators)}" if failure.operators else ""
+    remedy = f" {failure.remedy}" if failure.remedy else ""
+    return f"{fate} ({failure.category}{culprits}; {failure.error_type}: {message}){remedy}"
+
+
+def _operators(fallbacks: tuple[Fallback, ...]) -> str:
+    by_operator: dict[str, list[Fallback]] = {}
+    for fallback in fallbacks:
+        by_operator.setdefault(fallback.operator, []).append(fallback)
+    return "; ".join(
+        f"{operator} x{sum(fallback.count for fallback in group)} "
+        f"({', '.join(_reason(fallback, counted=len(group) > 1) for fallback in group)})"
+        for operator, group in by_operator.items()
+    )
+
+
+def _reason(fallback: Fallback, *, counted: bool) -> str:
+    count = f" x{fallback.count}" if counted else ""
+    detail = f": {fallback.detail}" if fallback.detail else ""
+    artifact = ", only when traced on the CPU" if fallback.cpu_artifact else ""
+    return f"{fallback.reason}{count}{detail}{artifact}"
+
+
+def _log_unmatched_exclusions(compilation: Compilation) -> None:
+    for unmatched in compilation.unmatched_exclusions:
+        # `torch.compile` makes many graphs, and an entry may well be meant for another one.
+        expected = compilation.frontend == "torch_compile" and not unmatched.suggestions
+        logger.log(
+            logging.INFO if expected else logging.WARNING,
+            "%s: %r in torch_executed_ops matched no node%s",
+            compilation.model_name,
+            unmatched.entry,
+            f"; use {' or '.join(map(repr, unmatched.suggestions))}"
+            if unmatched.suggestions
+            else "",
+        )
