@@ -102,6 +102,12 @@ _REASONS = (
         "Set `fallback_pytorch_plugin_ops=False`, or give the plugin an ahead-of-time kernel.",
     ),
     Reason(
+        "other_backend",
+        REQUESTED,
+        "The hierarchical partitioner gave the node to another backend, which the detail names.",
+        "Put `tensorrt` first in `backend_priority`, and the operator in its support map.",
+    ),
+    Reason(
         "forced",
         REQUESTED,
         "`TRT_OTEL_FORCE_FALLBACK` names the engine that the node would have been in.",

@@ -1,0 +1,111 @@
+"""Attaches every hook that fits the installed compiler, and says which do not."""
+
+import logging
+import re
+import threading
+from types import ModuleType
+
+import torch_tensorrt
+
+from trt_otel import events, patching
+from trt_otel.hooks import (
+    builder,
+    engines,
+    entry_points,
+    fx_splitter,
+    lifecycle,
+    partitioners,
+    phases,
+    support,
+    torch_compile,
+)
+from trt_otel.hooks.hook import Hook, parameters_of, wrap
+from trt_otel.hooks.recording import current
+
+OLDEST, NEWEST = (2, 11), (2, 15)
+ATTACHED = "attached"
+NOT_IN_THIS_RELEASE = "not in this release"
+
+HOOKS = [
+    hook
+    for module in (entry_points, torch_compile, phases, support, partitioners, fx_splitter, engines)
+    for hook in module.HOOKS
+]
+
+# For each hook: ATTACHED, NOT_IN_THIS_RELEASE, or why it does not fit.
+states: dict[str, str] = {}
+
+_attached: set[Hook] = set()
+_patches = patching.Patches()
+_lock = threading.RLock()
+
+
+def release() -> tuple[int, int]:
+    match = re.match(r"(\d+)\.(\d+)", torch_tensorrt.__version__)
+    return (int(match[1]), int(match[2])) if match else (0, 0)
+
+
+def misfits() -> list[str]:
+    return [name for name, state in states.items() if state not in (ATTACHED, NOT_IN_THIS_RELEASE)]
+
+
+def attach() -> None:
+    with _lock:
+        if not states:
+            _attach_all()
+        for name in misfits():  # Also when repeated: the meter may be a new one.
+            events.count_error(name)
+
+
+def detach() -> None:
+    global _attached
+    with _lock:
+        # A wrapper that somebody has wrapped in turn stays, but must never come back to life.
+        _attached.clear()
+        _attached = set()
+        _patches.undo()
+        states.clear()
+        logging.getLogger(builder.TENSORRT_LOGGER).removeFilter(builder.keep_errors)
+
+
+def _attach_all() -> None:
+    states.update({hook.name: _attach(hook) for hook in HOOKS})
+    _patches.spread()
+    logging.getLogger(builder.TENSORRT_LOGGER).addFilter(builder.keep_errors)
+    lifecycle.blind = any(hook.essential and hook not in _attached for hook in HOOKS)
+    if unfit := misfits():
+        events.logger.warning(
+            "These hooks do not fit Torch-TensorRT %s: %s. %s",
+            torch_tensorrt.__version__,
+            "; ".join(f"{name} ({states[name]})" for name in unfit),
+            "Compilations will be recorded with the outcome 'unknown'."
+            if lifecycle.blind
+            else "The telemetry will be incomplete.",
+        )
+
+
+def _attach(hook: Hook) -> str:
+    problem = ""
+    for target in hook.targets:
+        try:
+            _replace(hook, "torch_tensorrt" + target if target.startswith(".") else target)
+        except Exception as error:  # Importing a module that has changed can raise anything.
+            problem = f"{type(error).__name__}: {error}"
+        else:
+            return ATTACHED
+    return NOT_IN_THIS_RELEASE if release() < hook.since else problem
+
+
+def _replace(hook: Hook, target: str) -> None:
+    owner, name = patching.resolve(target)
+    original = getattr(owner, name)
+    if missing := set(hook.needs) - parameters_of(original).keys():
+        raise TypeError(f"{name} has no parameter {', '.join(sorted(missing))}")
+    wrapper = wrap(original, hook, _attached, _on_fault)
+    _patches.replace(owner, name, wrapper, copies=hook.copies and isinstance(owner, ModuleType))
+    _attached.add(hook)
+
+
+def _on_fault(hook: Hook) -> None:
+    if hook.essential and (recording := current.get()):
+        recording.blind = True

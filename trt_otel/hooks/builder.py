@@ -1,0 +1,83 @@
+"""Listens to TensorRT's builder: its phases and its error messages."""
+
+import functools
+import logging
+import operator
+import sys
+import threading
+from typing import Any
+
+from trt_otel import events
+from trt_otel.hooks.recording import Recording, current
+from trt_otel.hooks.timeline import OpenPhase
+
+# Not a child of the `torch_tensorrt` logger.
+TENSORRT_LOGGER = "torch_tensorrt [TensorRT Conversion Context]"
+
+_MOST_PHASES = 200  # For each engine.
+_MOST_ERRORS = 8
+
+_ProgressMonitor: Any = sys.modules["tensorrt"].IProgressMonitor
+
+
+class _Monitor(_ProgressMonitor):  # type: ignore[misc]
+    def __init__(self, recording: Recording, build: OpenPhase, previous: Any) -> None:
+        _ProgressMonitor.__init__(self)
+        self._timeline = recording.timeline
+        self._build = build
+        self._previous = previous
+        self._thread = threading.get_ident()
+        self._open: list[tuple[str, OpenPhase | None]] = []
+        self._count = 0
+        # The build is cancelled if this raises or is not true, so none of our code is in it: not
+        # even a signal handler can raise inside a built-in. A name is never a step number.
+        self.step_complete = (
+            functools.partial(operator.is_not) if previous is None else previous.step_complete
+        )
+
+    def phase_start(self, name: str, parent: str | None, steps: int) -> None:
+        try:
+            self._start(name)
+        except Exception as error:
+            events.report_fault("builder_phases", error)
+        if self._previous is not None:
+            self._previous.phase_start(name, parent, steps)
+
+    def phase_finish(self, name: str) -> None:
+        try:
+            self._finish(name)
+        except Exception as error:
+            events.report_fault("builder_phases", error)
+        if self._previous is not None:
+            self._previous.phase_finish(name)
+
+    def _start(self, name: str) -> None:
+        self._count += 1
+        if self._count > _MOST_PHASES or threading.get_ident() != self._thread:
+            fields = self._build.fields
+            fields["omitted_steps"] = fields.get("omitted_steps", 0) + 1
+            self._open.append((name, None))
+        else:
+            self._open.append((name, self._timeline.open("build", name)))
+
+    def _finish(self, name: str) -> None:
+        for index in reversed(range(len(self._open))):  # Names repeat: take the innermost.
+            if self._open[index][0] == name:
+                if phase := self._open.pop(index)[1]:
+                    self._timeline.close(phase)
+                return
+
+
+def watch(config: Any, recording: Recording, build: OpenPhase) -> None:
+    """Chains to a monitor that is already there, such as `Debugger`'s."""
+    recording.build_monitor = _Monitor(recording, build, config.progress_monitor)
+    config.progress_monitor = recording.build_monitor
+
+
+def keep_errors(record: logging.LogRecord) -> bool:
+    """A log filter that passes everything. Before 2.15 a failed build says why only here."""
+    if record.levelno >= logging.ERROR and (recording := current.get()):
+        with events.guard("tensorrt_errors"):
+            if len(recording.tensorrt_errors) < _MOST_ERRORS:
+                recording.tensorrt_errors.append(record.getMessage())
+    return True

@@ -1,0 +1,68 @@
+"""The circumstances of a compilation: versions, GPU, settings, memory."""
+
+import dataclasses
+import enum
+import sys
+from typing import Any
+
+import torch
+import torch_tensorrt
+
+from trt_otel.hooks.graph import qualified_name
+from trt_otel.nogpu import mode
+
+
+def versions() -> dict[str, str]:
+    rtx = "-rtx" if torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx else ""
+    return {
+        "torch": str(torch.__version__),
+        "torch_tensorrt": str(torch_tensorrt.__version__),
+        "tensorrt": f"{sys.modules['tensorrt'].__version__}{rtx}",
+    }
+
+
+def gpu_name(settings: Any) -> str:
+    if mode.current:
+        return mode.current.gpu_name
+    if not torch.cuda.is_initialized():  # Asking would initialize it.
+        return ""
+    index = getattr(getattr(settings, "device", None), "gpu_id", -1)
+    return str(
+        torch.cuda.get_device_name(index if 0 <= index < torch.cuda.device_count() else None)
+    )
+
+
+def peak_memory_bytes() -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def changed_settings(settings: Any) -> dict[str, str]:
+    changed = {}
+    for field in dataclasses.fields(settings) if settings is not None else ():
+        value = getattr(settings, field.name)
+        if value is field.default or field.name == "device":
+            continue
+        factory = field.default_factory
+        default = factory() if callable(factory) else field.default
+        if _text(value) != _text(default):
+            changed[field.name] = _text(value)
+    return changed
+
+
+def _text(value: Any) -> str:
+    """Never an object's repr, which could hold tensor values."""
+    if isinstance(value, enum.Enum):
+        return value.name
+    if value is None or isinstance(value, str | int | float | torch.dtype):
+        return "" if value is None else str(value)
+    if isinstance(value, set | frozenset):
+        return ", ".join(sorted(map(_text, value)))
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    if isinstance(value, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        return qualified_name(value)
+    return str(getattr(value, "__name__", type(value).__name__))

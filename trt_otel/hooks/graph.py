@@ -1,0 +1,148 @@
+"""Reads FX graphs: their nodes, operator names, shapes. Nothing here adds a shape guard."""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch_tensorrt.dynamo.conversion._ConverterRegistry import ConverterRegistry
+
+from trt_otel.records import Engine, Fallback, Section
+
+CALLS = ("call_function", "call_method", "call_module")
+
+
+class Op(NamedTuple):
+    """A node as it was. Partitioners and later passes erase and rewrite the node itself."""
+
+    node: Any
+    target: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    inputs: list[Any]
+    name: str = ""  # Given where a splitter has its own names for operators.
+
+    @property
+    def operator(self) -> str:
+        return self.name or operator_name(self.target, self.args)
+
+    @property
+    def is_getitem(self) -> bool:
+        return self.target is operator.getitem
+
+
+class Refusal(NamedTuple):
+    reason: str
+    detail: str = ""
+    remedy: str = ""
+
+
+@dataclass
+class Block:
+    """Nodes that a partitioner put together: a would-be engine, or a stretch of PyTorch."""
+
+    nodes: list[Any]
+    name: str = ""  # Empty for PyTorch.
+    id: int | None = None
+    forced: bool = False
+
+    @property
+    def is_engine(self) -> bool:
+        return bool(self.name) and not self.forced
+
+
+@dataclass
+class Layout:
+    """Where every node of a graph ended up."""
+
+    node_count: int
+    fallbacks: tuple[Fallback, ...]
+    engines: dict[str, Engine]  # By name, forced ones included.
+    sections: tuple[Section, ...] = ()
+    flops_coverage: float | None = None
+
+
+def snapshot(module: Any) -> list[Op]:
+    return [
+        Op(node, node.target, node.args, node.kwargs, node.all_input_nodes)
+        for node in module.graph.nodes
+        # Export's input checks are a submodule, but no part of the model.
+        if node.op in CALLS and node.target != "_guards_fn"
+    ]
+
+
+def qualified_name(target: Any) -> str:
+    return str(ConverterRegistry.qualified_name_or_str(target))
+
+
+def operator_name(target: Any, args: Sequence[Any] = ()) -> str:
+    """A custom operator that mutates its inputs is wrapped, but goes by its own name."""
+    wrapped = args and getattr(target, "__name__", "").startswith("auto_functionalized")
+    return qualified_name(args[0] if wrapped else target)
+
+
+def values_of(node: Any) -> Iterator[Any]:
+    """The node's example outputs: fake tensors, tensor metadata or symbolic numbers."""
+    meta = node.meta
+    pending = [meta.get("val", meta.get("example_value", meta.get("tensor_meta")))]
+    while pending:
+        value = pending.pop(0)
+        if isinstance(value, list | tuple) and not hasattr(value, "shape"):
+            pending[:0] = value
+        elif value is not None:
+            yield value
+
+
+def dtypes_of(nodes: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(
+        str(getattr(value, "dtype", type(value).__name__)).removeprefix("torch.")
+        for node in nodes
+        for value in values_of(node)
+    )
+
+
+def shapes_of(nodes: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(
+        f"[{', '.join(map(str, getattr(value, 'shape', ())))}]"
+        for node in nodes
+        for value in values_of(node)
+    )
+
+
+def optimum_of(module: Any, inputs: Sequence[Any]) -> dict[Any, int]:
+    """The `opt_shape` value of each symbol in the graph's inputs."""
+    tensors = [
+        value
+        for node in module.graph.find_nodes(op="placeholder")
+        for value in values_of(node)
+        if hasattr(value, "shape")
+    ]
+    return {
+        size.node.expr: best
+        for tensor, given in zip(tensors, inputs, strict=False)
+        if isinstance(shape := getattr(given, "shape", None), dict)
+        for size, best in zip(tensor.shape, shape.get("opt_shape", ()), strict=False)
+        if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol
+    }
+
+
+def concrete_shape(value: Any, optimum: dict[Any, int]) -> list[int]:
+    return [size if type(size) is int else _concrete(size, optimum) for size in value.shape]
+
+
+def bytes_of(node: Any, optimum: dict[Any, int]) -> int:
+    return sum(
+        math.prod(concrete_shape(value, optimum)) * value.dtype.itemsize
+        for value in values_of(node)
+        if hasattr(value, "shape")
+    )
+
+
+def _concrete(size: Any, optimum: dict[Any, int]) -> int:
+    """At the optimum, or else at the traced example. A data-dependent size counts as 1."""
+    expression = size.node.expr.xreplace(optimum)
+    if isinstance(expression, int) or expression.is_Integer:
+        return int(expression)
+    return 1 if size.node.hint is None else int(size.node.hint)

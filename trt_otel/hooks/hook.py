@@ -1,0 +1,112 @@
+"""What a hook is, and the wrapper that keeps its faults away from the compile."""
+
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from trt_otel import events
+
+Steps = Generator[None, None, None]
+
+
+class Call:
+    """One call of a wrapped function. Arguments go by name, since releases reorder them."""
+
+    __slots__ = ("_parameters", "args", "error", "kwargs", "raise_instead", "result")
+
+    def __init__(
+        self, parameters: dict[str, tuple[int, Any]], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self._parameters = parameters
+        self.args = args
+        self.kwargs = kwargs
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self.raise_instead: BaseException | None = None  # Only for `control`.
+
+    def __getitem__(self, name: str) -> Any:
+        """The argument, its default, or None if the caller left out a required one."""
+        if name in self.kwargs:
+            return self.kwargs[name]
+        position, default = self._parameters[name]
+        return self.args[position] if position < len(self.args) else default
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        position, _ = self._parameters[name]
+        if position < len(self.args):
+            self.args = (*self.args[:position], value, *self.args[position + 1 :])
+        else:
+            self.kwargs[name] = value
+
+
+@dataclass(eq=False)
+class Hook:
+    """`observe` is a generator: the original runs at its `yield`, if it gets that far."""
+
+    name: str
+    # "module:attribute"; a module that starts with a dot is in torch_tensorrt. The first that
+    # exists is used.
+    targets: tuple[str, ...]
+    observe: Callable[[Call], Steps]
+    needs: tuple[str, ...] = ()  # Parameters that the target must have.
+    # While this is None, the original is called straight away.
+    only_in: ContextVar[Any] | None = None
+    essential: bool = False  # Without it, a compile could look cleaner than it was.
+    since: tuple[int, int] = (0, 0)  # The first release that has the target.
+    copies: bool = True  # Also replace what `from module import function` made.
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, tuple[int, Any]]:
+    """Each parameter's position and default."""
+    return {
+        name: (
+            position if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else 1 << 30,
+            None if parameter.default is parameter.empty else parameter.default,
+        )
+        for position, (name, parameter) in enumerate(inspect.signature(function).parameters.items())
+    }
+
+
+def wrap(
+    original: Callable[..., Any],
+    hook: Hook,
+    attached: set[Hook],
+    on_fault: Callable[[Hook], None],
+) -> Callable[..., Any]:
+    """The wrapper does nothing once `hook` has left `attached`: users may still hold it."""
+    parameters = parameters_of(original)
+    only_in = hook.only_in
+
+    def advance(steps: Steps) -> None:
+        try:
+            next(steps, None)
+        except Exception as error:
+            events.report_fault(hook.name, error)
+            on_fault(hook)
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if (only_in is not None and only_in.get() is None) or hook not in attached:
+            return original(*args, **kwargs)
+        call = Call(parameters, args, kwargs)
+        steps = hook.observe(call)
+        try:
+            advance(steps)
+            call.result = original(*call.args, **call.kwargs)
+            return call.result
+        except BaseException as error:
+            call.error = error
+            raise
+        finally:
+            advance(steps)
+            try:
+                if call.raise_instead is not None:
+                    raise call.raise_instead
+            finally:
+                # An exception refers to this frame. The cycle would keep the model alive.
+                call.error = call.raise_instead = None
+
+    return wrapper

@@ -1,0 +1,184 @@
+"""Turns the place where each node ended up into fallbacks, engines and sections."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+from trt_otel.hooks import cost, source
+from trt_otel.hooks.flops import FlopCounter
+from trt_otel.hooks.graph import Block, Layout, Op, Refusal, dtypes_of, qualified_name, shapes_of
+from trt_otel.hooks.recording import Recording
+from trt_otel.records import Engine, Fallback, Section, reasons
+
+_CPU_ONLY_OPERATOR = "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default"
+_CPU_ARTIFACT_REMEDY = (
+    "Nothing to fix: tracing on CPU tensors chose this operator, and tracing on a GPU does not."
+)
+_MOST_OPERATORS = 16
+
+
+def lay_out(recording: Recording, blocks: Sequence[Block], too_small: str) -> Layout:
+    """`blocks` is in running order. `too_small` is the reason for a supported node left out."""
+    graph = recording.graph
+    ops = {op.node: op for op in graph.ops or ()}
+    position = {node: index for index, node in enumerate(ops)}
+    for block in blocks:
+        block.nodes = sorted(position.keys() & block.nodes, key=position.__getitem__)
+    stretches = _stretches(blocks)
+    refusals = _refusals(recording, ops, blocks, too_small)
+    keys = {node: (refusal.reason, ops[node].operator) for node, refusal in refusals.items()}
+    collateral = {node for node, refusal in refusals.items() if _is_collateral(refusal.reason)}
+    causes = cost.find_causes(ops, stretches, collateral)
+    costs = cost.estimate(ops, stretches, keys, causes, graph.optimum) if keys else cost.Costs()
+    groups: defaultdict[cost.Key, list[Op]] = defaultdict(list)
+    for node, op in ops.items():
+        if node in keys:
+            groups[keys[node]].append(op)
+    fallbacks = [
+        _fallback(recording, group, refusals, [keys[causes[op.node]] for op in group], costs)
+        for group in groups.values()
+    ]
+    return Layout(
+        node_count=len(ops),
+        fallbacks=tuple(sorted(fallbacks, key=lambda fallback: fallback.rank)),
+        engines={block.name: _engine(recording, block, ops) for block in blocks if block.name},
+        sections=tuple(_section(block, keys, causes) for block in stretches),
+        flops_coverage=_flops_coverage(ops, keys, graph.optimum),
+    )
+
+
+def refusals_only(recording: Recording) -> Layout:
+    """What is known of a graph whose compile failed before its nodes had a place."""
+    graph = recording.graph
+    ops = graph.ops or []
+    refused = [op.node for op in ops if graph.verdicts.get(op.node)]
+    layout = lay_out(recording, [Block(refused)], "")
+    return Layout(len(ops), layout.fallbacks, {})
+
+
+def _stretches(blocks: Sequence[Block]) -> list[Block]:
+    """The same order, with neighbouring PyTorch blocks joined."""
+    stretches: list[Block] = []
+    for block in blocks:
+        if block.is_engine:
+            stretches.append(block)
+        elif stretches and not stretches[-1].is_engine:
+            stretches[-1].nodes += block.nodes
+        elif block.nodes:
+            stretches.append(Block(list(block.nodes)))
+    return stretches
+
+
+def _is_collateral(reason: str) -> bool:
+    return reasons.describe(reason).kind == reasons.COLLATERAL
+
+
+def _refusals(
+    recording: Recording, ops: dict[Any, Op], blocks: Sequence[Block], too_small: str
+) -> dict[Any, Refusal]:
+    """Why each node outside the engines is there."""
+    verdicts = recording.graph.verdicts
+    refusals: dict[Any, Refusal] = {}
+    for block in blocks:
+        for node in () if block.is_engine else block.nodes:
+            op = ops[node]
+            refusal = verdicts.get(node, None if op.is_getitem else Refusal("unknown"))
+            parent = op.args[0] if op.is_getitem and op.inputs else None
+            if block.forced:
+                refusal = Refusal("forced", f"engine {block.id}")
+            elif parent in ops and (
+                refusal.reason == "parent_fallback" if refusal else verdicts.get(parent)
+            ):
+                refusal = Refusal("parent_fallback", ops[parent].operator)
+            refusals[node] = refusal or Refusal(too_small)
+    return refusals
+
+
+def _fallback(
+    recording: Recording,
+    group: list[Op],
+    refusals: dict[Any, Refusal],
+    causes: list[cost.Key],
+    costs: cost.Costs,
+) -> Fallback:
+    first = group[0]
+    reason = refusals[first.node].reason
+    key = (reason, first.operator)
+    details = dict.fromkeys(filter(None, (refusals[op.node].detail for op in group)))
+    traced = source.counterparts(group, recording.traced_ops)
+    locations = source.locations_of(traced) or [recording.location]
+    artifact = all(operator == _CPU_ONLY_OPERATOR for _, operator in causes)
+    remedy = refusals[first.node].remedy or _size_remedy(recording, reason, group)
+    return Fallback(
+        operator=first.operator,
+        reason=reason,
+        count=len(group),
+        detail=", ".join(islice(details, 8)),
+        input_dtypes=dtypes_of(first.inputs),
+        input_shapes=shapes_of(first.inputs),
+        module_path=source.module_path(traced[0]),
+        file=locations[0][0],
+        line=locations[0][1],
+        locations=source.as_text(locations),
+        boundaries=costs.boundaries[key],
+        shared_boundaries=costs.shared_boundaries[key],
+        boundary_bytes=costs.boundary_bytes[key],
+        stranded_nodes=costs.stranded_nodes[key],
+        caused_by=() if set(causes) == {key} else tuple(map(".".join, dict.fromkeys(causes))),
+        remedy=_CPU_ARTIFACT_REMEDY if artifact else remedy,
+        cpu_artifact=artifact,
+    )
+
+
+def _size_remedy(recording: Recording, reason: str, group: list[Op]) -> str:
+    graph = recording.graph
+    if reason == "block_too_small" and all(op.node in graph.block_sizes for op in group):
+        size = min(graph.block_sizes[op.node] for op in group)
+    elif reason == "graph_too_small":
+        # No partitioner ran, so the blocks are known only if there is just one.
+        size = sum(not op.is_getitem for op in graph.ops or ()) if graph.all_accepted else 1
+    else:
+        return ""
+    return f"`min_block_size={size}` would put it in an engine. A small engine may not be faster."
+
+
+def _engine(recording: Recording, block: Block, ops: dict[Any, Op]) -> Engine:
+    inside = set(block.nodes)
+    members = [ops[node] for node in block.nodes]
+    inputs = {
+        node: None
+        for op in members
+        for node in op.inputs
+        if node not in inside and node.op != "get_attr"
+    }
+    targets = dict.fromkeys([op.name or op.target for op in members])
+    return Engine(
+        id=block.id,
+        name=block.name,
+        node_count=len(members),
+        input_shapes=shapes_of(list(inputs)),
+        forced=block.forced,
+        operators=tuple(map(qualified_name, islice(targets, _MOST_OPERATORS))),
+        locations=source.as_text(source.locations_of(members) or [recording.location]),
+    )
+
+
+def _section(block: Block, keys: dict[Any, cost.Key], causes: dict[Any, Any]) -> Section:
+    if block.is_engine:
+        return Section(placement="tensorrt", node_count=len(block.nodes), engine_id=block.id)
+    _, operator = keys[causes[block.nodes[0]]]
+    return Section(placement="pytorch", node_count=len(block.nodes), operator=operator)
+
+
+def _flops_coverage(
+    ops: dict[Any, Op], in_pytorch: dict[Any, cost.Key], optimum: dict[Any, int]
+) -> float | None:
+    if not ops:
+        return None
+    if len(in_pytorch) in (0, len(ops)):
+        return float(not in_pytorch)
+    counter = FlopCounter(optimum)
+    flops = {node: counter.count(op) for node, op in ops.items()}
+    total = sum(flops.values())
+    return 1 - sum(flops[node] for node in in_pytorch) / total if total else None

@@ -1,0 +1,100 @@
+"""Starts and ends recordings, also when the process is told to end."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from trt_otel import events
+from trt_otel.hooks import result
+from trt_otel.hooks.recording import Recording, current
+
+
+class SIGTERM(BaseException):
+    """Never raised. It is what the record of a terminated compilation gives as its error."""
+
+
+# Whether an essential hook did not fit.
+blind = False
+
+_finishing = False
+_terminated_meanwhile = False
+
+
+@contextmanager
+def started(recording: Recording) -> Iterator[None]:
+    """Makes it the current one. `finish` publishes it; without that, it is dropped."""
+    recording.blind = blind
+    handles_sigterm = _take_sigterm()
+    token = current.set(recording)
+    events.in_progress[recording] = recording.progress
+    try:
+        yield
+    finally:
+        events.in_progress.pop(recording, None)
+        current.reset(token)
+        recording.release()
+        if handles_sigterm and signal.getsignal(signal.SIGTERM) is _on_sigterm:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def finish(recording: Recording, error: BaseException | None) -> None:
+    if recording.finished:
+        return
+    recording.finished = True
+    token = current.set(None)  # A callback may compile something of its own.
+    try:
+        with _sigterm_postponed():
+            events.in_progress.pop(recording, None)
+            events.publish(result.compilation(recording, error))
+    finally:
+        current.reset(token)
+
+
+def _take_sigterm() -> bool:
+    """Only in place of the default, which would end the process with nothing recorded.
+
+    A handler of the user's own either returns, or raises through our hooks like any error.
+    """
+    if not _on_main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        return False
+    signal.signal(signal.SIGTERM, _on_sigterm)
+    return True
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextmanager
+def _sigterm_postponed() -> Iterator[None]:
+    """The handler runs on the main thread, where it would wait for locks that this holds."""
+    global _finishing, _terminated_meanwhile
+    if not _on_main_thread() or _finishing:
+        yield
+        return
+    _finishing = True
+    try:
+        yield
+    finally:
+        _finishing = False
+        if _terminated_meanwhile:
+            _terminated_meanwhile = False
+            _on_sigterm(signal.SIGTERM, None)
+
+
+def _on_sigterm(number: int, frame: FrameType | None) -> None:
+    global _terminated_meanwhile
+    if _finishing:
+        _terminated_meanwhile = True
+        return
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A second one ends the process at once.
+    try:
+        for recording in list(events.in_progress):
+            if isinstance(recording, Recording):
+                with events.guard("sigterm"):
+                    finish(recording, SIGTERM("The process was told to end"))
+    finally:
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,281 @@
+"""Watches the support count and the partitioners, to learn where each node really goes."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from typing import Any
+
+from trt_otel.hooks import exclusions, forcing, layout
+from trt_otel.hooks.entry_points import as_root, joins_current
+from trt_otel.hooks.graph import Block, Layout, snapshot
+from trt_otel.hooks.hook import Call, Hook, Steps
+from trt_otel.hooks.recording import Recording, active, current
+from trt_otel.records import Partition
+
+_ENGINE = "_run_on_acc_"
+
+
+def _support_count(call: Call) -> Steps:
+    if not joins_current():
+        return
+    recording = active()
+    phase = recording.timeline.open("support")
+    graph = recording.graph
+    graph.ops = snapshot(call["graph_module"])
+    graph.unmatched_exclusions = exclusions.unmatched(call["torch_executed_ops"], graph.ops)
+    yield
+    recording.close(phase, call.error)
+    if call.error is None:
+        forcing.make_way(recording)
+
+
+def partitioning(call: Call, partitioner: str, module: Any, **fields: Any) -> Steps:
+    """One partitioner call. The hooks on its insides leave the blocks in the recording."""
+    recording = active()
+    graph = recording.graph
+    phase = recording.timeline.open("partition")
+    phase.fields["partition"] = Partition(partitioner=partitioner, **fields)
+    graph.partitioned, graph.blocks, graph.layout = True, None, None
+    graph.ops = graph.ops or snapshot(module)
+    yield
+    try:
+        if call.error is not None:
+            found = layout.refusals_only(recording)
+        elif graph.blocks is not None:
+            found = graph.layout = layout.lay_out(recording, graph.blocks, "block_too_small")
+        else:
+            raise LookupError(f"the {partitioner} partitioner returned, but no blocks were seen")
+        phase.fields["partition"] = _partition(partitioner, found, call.error is None, **fields)
+    finally:
+        if call.error is None:
+            call.raise_instead = forcing.objection(recording)
+        recording.close(phase, call.raise_instead or call.error)
+
+
+def _partition(partitioner: str, found: Layout, complete: bool, **fields: Any) -> Partition:
+    engines = sum(not engine.forced for engine in found.engines.values())
+    return Partition(
+        partitioner=partitioner,
+        node_count=found.node_count,
+        engine_count=engines if complete else None,
+        fallbacks=found.fallbacks,
+        **fields,
+    )
+
+
+def _partitioner(name: str) -> Callable[[Call], Steps]:
+    def observe(call: Call) -> Steps:
+        steps = partitioning(call, name, call["gm"])
+        yield from steps if joins_current() else as_root(call, "partitioner", call["gm"], steps)
+
+    return observe
+
+
+def _partitioning() -> Recording | None:
+    """The recording, if the innermost phase is a partitioner that decides on fallback."""
+    recording = active()
+    stack = recording.timeline.stack
+    inside = stack and stack[-1].name == "partition" and recording.graph.layout is None
+    return recording if inside else None
+
+
+def _note_sizes(recording: Recording, blocks: Iterable[tuple[Iterable[Any], int]]) -> None:
+    for nodes, size in blocks:
+        recording.graph.block_sizes.update(dict.fromkeys(nodes, size))
+
+
+def _splitter_sizes(call: Call) -> Steps:
+    if recording := _partitioning():
+        supported = [subgraph.nodes for subgraph in call["subgraphs"] if subgraph.is_acc]
+        _note_sizes(recording, ((nodes, len(nodes)) for nodes in supported))
+    yield
+
+
+def _global_sizes(call: Call) -> Steps:
+    yield
+    if call.error is None and (recording := _partitioning()):
+        proposed = [partition.nodes for partition in call.result]
+        sizes = [sum(getattr(n.target, "__name__", "") != "getitem" for n in ns) for ns in proposed]
+        _note_sizes(recording, zip(proposed, sizes, strict=True))
+
+
+def _tag(call: Call) -> Steps:
+    """The fast and hierarchical partitioners and the FX splitter tag their final subgraphs."""
+    if recording := _partitioning():
+        subgraphs = call["subgraphs"]
+        blocks = [
+            Block(list(subgraph.nodes), _engine_name(subgraph, index))
+            for index, subgraph in enumerate(subgraphs)
+        ]
+        _keep_ops(recording, call["self"].module)
+        forcing.number(recording, blocks)
+        for block, subgraph in zip(blocks, subgraphs, strict=True):
+            if block.forced:
+                subgraph.is_acc = False
+        recording.graph.blocks = blocks
+    yield
+
+
+def _engine_name(subgraph: Any, index: int) -> str:
+    backend = getattr(subgraph, "backend", None)
+    if not subgraph.is_acc or backend not in (None, "tensorrt"):
+        return ""
+    return f"{_ENGINE}{backend}_{index}" if backend else f"{_ENGINE}{index}"
+
+
+def _keep_ops(recording: Recording, module: Any) -> None:
+    """Partitioners start by removing dead code."""
+    alive = set(module.graph.nodes)
+    recording.graph.ops = [op for op in recording.graph.ops or () if op.node in alive]
+
+
+def _fuse(call: Call) -> Steps:
+    """The global partitioner fuses its final partitions, which then take their running order."""
+    recording = _partitioning()
+    if recording is None:
+        return
+    partitions = call["partitions"]
+    blocks = [Block(list(partition.nodes), _ENGINE) for partition in partitions]
+    position = {op.node: index for index, op in enumerate(recording.graph.ops or ())}
+    starts = {id(block): min(position.get(node, 0) for node in block.nodes) for block in blocks}
+    # It lists them from the last node backwards, and ids should rise through the model.
+    forcing.number(recording, sorted(blocks, key=lambda block: starts[id(block)]))
+    kept = [index for index, block in enumerate(blocks) if not block.forced]
+    if len(kept) < len(blocks):
+        call["partitions"] = [partitions[index] for index in kept]
+    for number, index in enumerate(kept):
+        blocks[index].name = f"{_ENGINE}{number}"
+    yield
+    if call.error is None:
+        recording.graph.blocks = _in_running_order(call.result, blocks)
+
+
+def _in_running_order(fused: Any, blocks: list[Block]) -> list[Block]:
+    by_name = {block.name: block for block in blocks if not block.forced}
+    forced = {node: block for block in blocks if block.forced for node in block.nodes}
+    ordered: list[Block] = []
+    for node in fused.graph.nodes:
+        if node.op == "call_module" and node.target in by_name:
+            ordered.append(by_name[node.target])
+        elif node not in forced:
+            ordered.append(Block([node]))
+        elif forced[node].name == _ENGINE:
+            forced[node].name = f"_forced_{forced[node].id}"
+            ordered.append(forced[node])
+    return ordered
+
+
+def _resource(call: Call) -> Steps:
+    """Runs after another partitioner, and cuts its engines into smaller ones."""
+    if not joins_current():
+        yield from as_root(call, "partitioner", call["gm"], _resource_split(call))
+    else:
+        yield from _resource_split(call)
+
+
+def _resource_split(call: Call) -> Steps:
+    recording = active()
+    graph = recording.graph
+    phase = recording.timeline.open("partition")
+    phase.fields["partition"] = Partition(partitioner="resource")
+    yield
+    recording.close(phase, call.error)
+    if call.error is not None:
+        return
+    pieces = {
+        name: len(snapshot(child))
+        for name, child in call.result.named_children()
+        if _ENGINE in name
+    }
+    if graph.layout is None:  # Called on its own: the reasons for fallback are not to be seen.
+        phase.fields["partition"] = Partition(partitioner="resource", engine_count=len(pieces))
+        return
+    _split_engines(graph.layout, pieces)
+    phase.fields["partition"] = _partition("resource", graph.layout, True)
+
+
+def _split_engines(found: Layout, pieces: dict[str, int]) -> None:
+    """The pieces share their engine's id, since they can only be forced together."""
+    by_parent = {
+        parent: list(names)
+        for parent, names in groupby(sorted(pieces), lambda name: name.split("_resource_split")[0])
+    }
+    found.engines = {
+        name: engine
+        if name == parent
+        else dataclasses.replace(engine, name=name, node_count=pieces[name], input_shapes=())
+        for parent, engine in found.engines.items()
+        for name in sorted(by_parent.get(parent, [parent]), key=lambda name: (len(name), name))
+    }
+    engines = [engine for engine in found.engines.values() if not engine.forced]
+    sections = []
+    for section in found.sections:
+        remaining = section.node_count if section.placement == "tensorrt" else 0
+        if not remaining:
+            sections.append(section)
+        while remaining > 0 and engines:
+            piece = engines.pop(0)
+            sections.append(dataclasses.replace(section, node_count=piece.node_count))
+            remaining -= piece.node_count
+    found.sections = tuple(sections)
+
+
+_PACKAGE = ".dynamo.partitioning"
+_GLOBAL = f"{_PACKAGE}._global_partitioner:TRTPartitioner"
+_FAST = f"{_PACKAGE}._adjacency_partitioner:TRTPartitioner"
+_HIERARCHICAL = f"{_PACKAGE}._hierarchical_partitioner:HierarchicalAdjacencyPartitioner"
+_SPLITTER = "torch.fx.passes.splitter_base:_SplitterBase"
+
+HOOKS = [
+    Hook(
+        "support_count",
+        (
+            f"{_PACKAGE}.common:get_graph_converter_support_overview",
+            f"{_PACKAGE}.common:get_graph_converter_support",
+        ),
+        _support_count,
+        ("graph_module", "torch_executed_ops"),
+        essential=True,
+    ),
+    *(
+        Hook(f"{name}_partition", (target,), _partitioner(name), ("gm",), essential=essential)
+        for name, target, essential in (
+            ("fast", f"{_PACKAGE}:fast_partition", True),
+            ("global", f"{_PACKAGE}:global_partition", True),
+            ("hierarchical", f"{_PACKAGE}:hierarchical_adjacency_partition", False),
+        )
+    ),
+    Hook(
+        "resource_partition",
+        (f"{_PACKAGE}._resource_partitioner:resource_partition",),
+        _resource,
+        ("gm",),
+    ),
+    # The fast partitioner inherits this one.
+    Hook("splitter_blocks", (f"{_SPLITTER}.tag",), _tag, ("subgraphs",), current, essential=True),
+    Hook("hierarchical_blocks", (f"{_HIERARCHICAL}.tag",), _tag, ("subgraphs",), current),
+    Hook(
+        "global_blocks",
+        (f"{_GLOBAL}.fuse_partitions",),
+        _fuse,
+        ("partitions",),
+        current,
+        essential=True,
+    ),
+    *(
+        Hook(
+            f"{name}_sizes",
+            (f"{owner}.remove_small_acc_subgraphs",),
+            _splitter_sizes,
+            ("subgraphs",),
+            current,
+        )
+        for name, owner in (("fast", _FAST), ("hierarchical", _HIERARCHICAL))
+    ),
+    Hook(
+        "global_sizes",
+        ("torch.fx.passes.infra.partitioner:CapabilityBasedPartitioner.propose_partitions",),
+        _global_sizes,
+        only_in=current,
+    ),
+]

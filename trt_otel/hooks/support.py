@@ -1,0 +1,252 @@
+"""Watches each support check, to learn why a node is refused. No validator is called again."""
+
+import operator
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTERS
+
+from trt_otel.hooks import validators
+from trt_otel.hooks.graph import CALLS, Refusal, operator_name, qualified_name
+from trt_otel.hooks.hook import Call, Hook, Steps
+from trt_otel.hooks.recording import Recording, active, current
+from trt_otel.records import reasons
+
+# What 2.15 records. Its general text covers three causes, which the look-up tells apart.
+_GENERAL_TEXT = "no validated TensorRT converter"
+UPSTREAM_TEXTS = {
+    "explicit non-target device region": "device_transfer",
+    "tensor rank exceeds TensorRT limit": "rank_limit",
+    "complex tensor dtype": "complex_dtype",
+    "uint8 tensor inside the engine": "uint8_tensor",
+    "bfloat16 not supported on Turing": "bf16_unsupported",
+    "data-dependent output shape (fallback_data_dependent_ops=True)": "data_dependent_shape",
+    "excluded by torch_executed_ops": "excluded_op",
+    "excluded by torch_executed_modules": "excluded_module",
+}
+
+
+class Probe:
+    """What happened while a support check looked at one node."""
+
+    error: str | None = None  # The registry's KeyError.
+    found: Any = None  # The converter and its flags.
+    dynamic = False
+    upstream_text = ""
+    refused_inside = ""  # The operator in a `cond` branch that was refused.
+    exit: validators.Exit | None = None
+
+    def __init__(self, node: Any, trace: bool) -> None:
+        self.node = node
+        self.trace = trace
+
+
+_probe: ContextVar[Probe | None] = ContextVar("trt_otel_probe", default=None)
+
+
+def _check(call: Call) -> Steps:
+    recording, node = active(), call["node"]
+    if node.op not in CALLS:
+        return
+    graph = recording.graph
+    probe = Probe(node, _worth_tracing(recording, node))
+    token = _probe.set(probe)
+    yield
+    _probe.reset(token)
+    if call.error is not None:
+        recording.note_error(call.error, operator_name(node.target, node.args))
+    elif call.result:
+        graph.accepted += 1
+        graph.verdicts[node] = None
+    else:
+        refusal, earlier = _refusal(probe, call["self"]), graph.verdicts.get(node)
+        if probe.exit or not earlier or earlier.reason != refusal.reason:
+            graph.verdicts[node] = refusal
+        if probe.exit:
+            graph.traced_targets.add(node.target)
+
+
+def _worth_tracing(recording: Recording, node: Any) -> bool:
+    """Tracing is slow, so it is kept for one refused node of each operator.
+
+    Those are known at their second check. A graph that is skipped as too small gets no second
+    one, so the first is traced as long as that may still happen.
+    """
+    graph = recording.graph
+    if node in graph.verdicts:
+        verdict = graph.verdicts[node]
+        wanted = verdict is not None and verdict.reason == "converter_rejected"
+    else:
+        wanted = graph.accepted < min(getattr(recording.settings, "min_block_size", 1), 16)
+    return (
+        wanted
+        and node.target not in graph.traced_targets
+        and any(map(validators.has_validator, _candidates(node.target)))
+    )
+
+
+def _look_up(call: Call) -> Steps:
+    probe, node = _probe.get(), call["node"]
+    assert probe is not None
+    if node is not probe.node:  # A validator asks about a parent, or about a branch's nodes.
+        yield
+        if call.error is not None and not probe.refused_inside:
+            probe.refused_inside = operator_name(node.target, node.args)
+        return
+    watch = validators.ExitWatch(_candidates(node.target)) if probe.trace else None
+    if watch:
+        watch.start()
+    yield
+    if watch:
+        watch.stop()
+        probe.exit = watch.exit
+    probe.found = call.result
+    probe.error = str(call.error) if isinstance(call.error, KeyError) else None
+
+
+def _dynamic_shape_check(call: Call) -> Steps:
+    """The registry asks this only after a validator has said yes."""
+    yield
+    if call.result and (probe := _probe.get()) and call["node"] is probe.node:
+        probe.dynamic = True
+
+
+def _upstream_record(call: Call) -> Steps:
+    if (probe := _probe.get()) and call["node"] is probe.node:
+        probe.upstream_text = str(call["reason"])
+    yield
+
+
+def _refusal(probe: Probe, support: Any) -> Refusal:
+    node, text = probe.node, probe.upstream_text
+    if text in UPSTREAM_TEXTS:
+        return Refusal(UPSTREAM_TEXTS[text])
+    if text and text != _GENERAL_TEXT:
+        return Refusal(reasons.slug(text), text)
+    if probe.error is None and probe.found is None:
+        return Refusal("complex_dtype" if _is_complex(node) else "unknown")
+    settings = DYNAMO_CONVERTERS.compilation_settings
+    if _is_excluded(node, support) or "disallowed" in (probe.error or ""):
+        return Refusal("excluded_op")
+    if probe.found is None:
+        return _registry_refusal(probe, settings)
+    data_dependent = probe.found[2].get("requires_output_allocator")
+    if data_dependent and getattr(settings, "fallback_data_dependent_ops", False):
+        return Refusal("data_dependent_shape")
+    return Refusal("unknown")
+
+
+def _registry_refusal(probe: Probe, settings: Any) -> Refusal:
+    candidates = _candidates(probe.node.target)
+    if not candidates:
+        return Refusal("no_converter", _without_converter_inside(probe.node))
+    if getattr(settings, "fallback_pytorch_plugin_ops", False) and any(
+        getattr(candidate, "requires_pytorch_plugin", False) for candidate in candidates
+    ):
+        return Refusal("pytorch_plugin")
+    if probe.dynamic:
+        return Refusal("dynamic_shape", remedy=_DYNAMIC_SHAPE_REMEDY)
+    if probe.node.target is operator.getitem and probe.node.args[0].op in CALLS:
+        return Refusal("parent_fallback")
+    refusing = list(filter(validators.has_validator, candidates))
+    if not refusing:
+        return Refusal("unknown")
+    names = ", ".join(dict.fromkeys(map(validators.name_of, refusing)))
+    if inside := probe.refused_inside or _without_converter_inside(probe.node):
+        return Refusal("converter_rejected", f"{names}: {inside}", f"Fix {inside} in the branch.")
+    return Refusal("converter_rejected", names, validators.remedy(refusing[0], probe.exit))
+
+
+_DYNAMIC_SHAPE_REMEDY = (
+    "Only its dynamic shapes stand in the way. Make them static, or set "
+    "`assume_dynamic_shape_support=True` and check the outputs: the converter makes no promise."
+)
+
+
+def _candidates(target: Any) -> list[Any]:
+    found: list[Any] = []
+    for registry in DYNAMO_CONVERTERS.registries:
+        entry = registry.get(target, ())
+        found += entry if isinstance(entry, list | tuple) else [entry]
+    return found
+
+
+def _is_excluded(node: Any, support: Any) -> bool:
+    excluded = support.torch_executed_ops or ()
+    return node.target in excluded or qualified_name(node.target) in excluded
+
+
+def _is_complex(node: Any) -> bool:
+    """From 2.12 to 2.14, this is the one check that comes before the look-up."""
+    values = (each.meta.get("val") for each in (node, *node.all_input_nodes))
+    return any(getattr(getattr(value, "dtype", None), "is_complex", False) for value in values)
+
+
+def _without_converter_inside(node: Any) -> str:
+    """The operators in the branches of `cond`, or of another higher-order one, that have none."""
+    found: dict[str, None] = {}
+    for argument in node.all_input_nodes:
+        if argument.op != "get_attr":
+            continue
+        branch = getattr(node.graph.owning_module, argument.target, None)
+        for inner in branch.graph.nodes if isinstance(branch, torch.fx.GraphModule) else ():
+            if inner.op == "call_function" and not _candidates(inner.target):
+                found[_without_converter_inside(inner) or qualified_name(inner.target)] = None
+    return ", ".join(found)
+
+
+def _hierarchical_check(call: Call) -> Steps:
+    """This partitioner matches names against a table, and asks no validator."""
+    yield
+    if call.error is not None:
+        return
+    node, (accepted, backend) = call["node"], call.result
+    refusal = None
+    if accepted and backend != "tensorrt":
+        refusal = Refusal("other_backend", str(backend))
+    elif not accepted and _is_excluded(node, call["self"]):
+        refusal = Refusal("excluded_op")
+    elif not accepted and _candidates(node.target):
+        refusal = Refusal("excluded_op", "not in backend_support_map", "Add it to that map.")
+    elif not accepted:
+        refusal = Refusal("no_converter")
+    active().graph.verdicts[node] = refusal
+
+
+_FAST = ".dynamo.partitioning._adjacency_partitioner:OpSupportTester"
+_GLOBAL = ".dynamo.partitioning._global_partitioner:TorchTensorRTOperatorSupport"
+_HIERARCHICAL = ".dynamo.partitioning._hierarchical_partitioner:BackendOpSupportTester"
+_REGISTRY = ".dynamo.conversion._ConverterRegistry"
+
+HOOKS = [
+    *(
+        Hook(f"{name}_support", (f"{owner}.is_node_supported",), observe, ("node",), current)
+        for name, owner, observe in (
+            ("fast", _FAST, _check),
+            ("global", _GLOBAL, _check),
+            ("hierarchical", _HIERARCHICAL, _hierarchical_check),
+        )
+    ),
+    *(
+        Hook(
+            f"{name}_reason",
+            (f"{owner}._record_fallback",),
+            _upstream_record,
+            ("node", "reason"),
+            _probe,
+            since=(2, 15),
+        )
+        for name, owner in (("fast", _FAST), ("global", _GLOBAL))
+    ),
+    Hook("look_up", (f"{_REGISTRY}:ConverterRegistry.__getitem__",), _look_up, ("node",), _probe),
+    # Validators hold copies of this function, and their calls of it mean something else.
+    Hook(
+        "dynamic_shapes",
+        (f"{_REGISTRY}:node_has_dynamic_shapes",),
+        _dynamic_shape_check,
+        ("node",),
+        _probe,
+        copies=False,
+    ),
+]

@@ -1,0 +1,71 @@
+"""The phases of a compilation, while it is still running."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from trt_otel.records import Phase
+
+
+class OpenPhase:
+    __slots__ = ("children", "end_ns", "fields", "name", "start_ns", "step")
+
+    def __init__(self, name: str, step: str, start_ns: int) -> None:
+        self.name = name
+        self.step = step
+        self.start_ns = start_ns
+        self.end_ns: int | None = None
+        self.children: list[OpenPhase] = []
+        self.fields: dict[str, Any] = {}  # The other fields of `Phase`.
+
+    def freeze(self, now: int, error_type: str) -> Phase:
+        """A phase that is still open ends now, with `error_type`."""
+        unfinished: dict[str, Any] = {"error_type": error_type} if self.end_ns is None else {}
+        return Phase(
+            name=self.name,
+            step=self.step,
+            start_ns=self.start_ns,
+            end_ns=self.end_ns or now,
+            children=tuple([child.freeze(now, error_type) for child in self.children]),
+            **self.fields | unfinished,
+        )
+
+
+def steady_clock() -> Callable[[], int]:
+    """Wall-clock nanoseconds that do not jump when the system's time is set."""
+    offset = time.time_ns() - time.perf_counter_ns()
+    return lambda: offset + time.perf_counter_ns()
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.now = steady_clock()
+        self.start_ns = self.now()
+        self.phases: list[OpenPhase] = []
+        self.stack: list[OpenPhase] = []
+
+    def open(self, name: str, step: str = "") -> OpenPhase:
+        phase = OpenPhase(name, step, self.now())
+        (self.stack[-1].children if self.stack else self.phases).append(phase)
+        self.stack.append(phase)
+        return phase
+
+    def close(self, phase: OpenPhase, error_type: str = "") -> None:
+        """Closes `phase`, and whatever was left open inside it."""
+        now = self.now()
+        while phase.end_ns is None:
+            closing = self.stack.pop()
+            closing.end_ns = now
+            if error_type:
+                closing.fields["error_type"] = error_type
+
+    def innermost(self, name: str) -> OpenPhase | None:
+        return next((phase for phase in reversed(self.stack) if phase.name == name), None)
+
+    def position(self) -> tuple[str, str]:
+        """The current phase, as the phase histogram counts it, and the current step."""
+        stack = self.stack[:]  # Another thread may be compiling.
+        if not stack:
+            return "unattributed", ""
+        phase = stack[1] if stack[0].name == "engine" and len(stack) > 1 else stack[0]
+        return phase.name, stack[-1].step

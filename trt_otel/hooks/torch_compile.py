@@ -1,0 +1,231 @@
+"""Watches `torch.compile`: Dynamo's frames, the backend, and the errors that it swallows."""
+
+import re
+import sys
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import CodeType, FrameType
+from typing import Any
+from weakref import WeakSet
+
+import torch
+
+from trt_otel import events
+from trt_otel.control import policy
+from trt_otel.hooks import lifecycle, result, source
+from trt_otel.hooks.graph import snapshot
+from trt_otel.hooks.hook import Call, Hook, Steps
+from trt_otel.hooks.recording import Recording, active, current
+from trt_otel.hooks.timeline import steady_clock
+from trt_otel.records import Dynamo
+
+
+@dataclass
+class Frame:
+    """The frame that Dynamo is compiling."""
+
+    code: CodeType
+    variables: dict[str, Any]
+    compile_id: Any
+    start_ns: int
+    recording: Recording | None = None
+    recompile_reason: str = ""
+    graphs: int = 0
+
+    @property
+    def location(self) -> source.Location:
+        return self.code.co_filename, self.code.co_firstlineno
+
+
+_frame: ContextVar[Frame | None] = ContextVar("trt_otel_frame", default=None)
+# Holds a FallbackError on its way out, past Dynamo's wrapping and `suppress_errors`.
+_escaping: ContextVar[list[BaseException] | None] = ContextVar("trt_otel_escaping", default=None)
+# Code that reached our backend through one of the user's own, which we cannot recognize.
+_compiled_code: WeakSet[CodeType] = WeakSet()
+
+
+def _convert_frame(call: Call) -> Steps:
+    escaping: list[BaseException] = []
+    token = _escaping.set(escaping)
+    yield
+    _escaping.reset(token)
+    if escaping:
+        call.raise_instead = escaping.pop()
+
+
+def _dynamo_frame(call: Call) -> Steps:
+    frame = Frame(call["code"], call["locals"], call["compile_id"], steady_clock()())
+    token = _frame.set(frame)
+    try:
+        if _is_ours(call["compiler_fn"]) or frame.code in _compiled_code:
+            yield from _our_frame(call, frame)
+        else:
+            yield
+    finally:
+        _frame.reset(token)
+
+
+def _our_frame(call: Call, frame: Frame) -> Steps:
+    """Visible from the start, but dropped if the frame turns out to hold no graph."""
+    recording = frame.recording = _recording(frame)
+    recording.timeline.open("dynamo")
+    with lifecycle.started(recording):
+        yield
+        if call.error is None or recording.finished:
+            return
+        if _is_recompile_limit(call.error):
+            file, line = frame.location
+            if events.sink:
+                events.sink.recompile_limit(
+                    recording.model_name, f"{file}:{line}", frame.recompile_reason
+                )
+        elif call["one_graph"] or not _is_graph_break(call.error):
+            recording.dynamo = _dynamo(frame)
+            lifecycle.finish(recording, call.error)
+
+
+def _recompile_reasons(call: Call) -> Steps:
+    yield
+    if (frame := _frame.get()) and call.result:
+        frame.recompile_reason = str(call.result[0])
+
+
+def _backend(call: Call) -> Steps:
+    frame = _frame.get()
+    if frame and frame.recording and not frame.graphs and frame.recording is current.get():
+        yield from _graph(call, frame.recording, frame)
+        return
+    recording = _recording(frame)
+    if frame and not frame.graphs:
+        recording.timeline.start_ns = frame.start_ns
+        recording.timeline.open("dynamo").start_ns = frame.start_ns
+    with lifecycle.started(recording):
+        yield from _graph(call, recording, frame)
+
+
+def _graph(call: Call, recording: Recording, frame: Frame | None) -> Steps:
+    if phase := recording.timeline.innermost("dynamo"):
+        recording.timeline.close(phase)
+    recording.settings = call["settings"]
+    recording.traced_ops = snapshot(call["gm"])
+    if frame:
+        frame.graphs += 1
+        recording.dynamo = _dynamo(frame)
+        _compiled_code.add(frame.code)
+    yield
+    if call.error is not None:
+        recording.swallowed_error = None
+    elif not recording.compile_module_returned and not recording.blind:
+        recording.swallowed_error = recording.swallowed_error or _last_error(recording)
+    if recording.swallowed_error and not policy.fallback_allowed():
+        call.raise_instead = _objection(recording, recording.swallowed_error)
+    error = call.raise_instead or call.error
+    if isinstance(error, policy.FallbackError) and (escaping := _escaping.get()) is not None:
+        escaping.append(error)
+    lifecycle.finish(recording, (recording.swallowed_error if call.raise_instead else error))
+
+
+def _last_error(recording: Recording) -> BaseException:
+    return recording.error_site.error if recording.error_site else RuntimeError("Cause unknown")
+
+
+def _objection(recording: Recording, error: BaseException) -> policy.FallbackError:
+    failure = result.failure_of(recording, error, None, swallowed=True)
+    fallbacks = result.whole_graph_failed(recording, failure).fallbacks
+    objection = policy.FallbackError(
+        f"Fallback is forbidden, and {recording.model_name} would stay in PyTorch whole "
+        f"(compile_failed at {fallbacks[0].location}): {failure.error_type}: {failure.message}",
+        fallbacks,
+    )
+    objection.__cause__ = error
+    return objection
+
+
+def _about_to_log(call: Call) -> Steps:
+    """The backend logs what it swallows, and asks this first, whatever the log level is."""
+    error = sys.exception()
+    traceback = error.__traceback__ if error else None
+    if traceback and traceback.tb_frame.f_code.co_name == "_pretraced_backend":
+        active().swallowed_error = error
+    yield
+
+
+def _recording(frame: Frame | None) -> Recording:
+    if frame is None:  # A backward graph, or the backend called by hand.
+        return Recording("torch_compile", source.caller(), _compiled_module())
+    owner = frame.variables.get("self")
+    name = type(owner).__name__ if isinstance(owner, torch.nn.Module) else frame.code.co_name
+    name = re.sub(r"^(?:torch_dynamo_resume_in_)(.*)_at_\d+$", r"\1", name)
+    return Recording("torch_compile", _users_location(frame), _compiled_module() or name)
+
+
+def _users_location(frame: Frame) -> source.Location:
+    """Dynamo compiles one of torch's own modules through a wrapper inside torch."""
+    return source.caller() if source.is_framework(frame.code.co_filename) else frame.location
+
+
+def _compiled_module() -> str:
+    """The class that `torch.compile` was given. After a graph break, the frame is a child's."""
+    python_frame: FrameType | None = sys._getframe()
+    while python_frame is not None:
+        code = python_frame.f_code
+        if code.co_qualname == "OptimizedModule.__call__":
+            return source.class_name(python_frame.f_locals["self"])
+        python_frame = python_frame.f_back
+    return ""
+
+
+def _dynamo(frame: Frame) -> Dynamo:
+    return Dynamo(
+        compile_id=str(frame.compile_id),
+        recompilation=bool(frame.recompile_reason),
+        recompile_reason=frame.recompile_reason,
+    )
+
+
+def _is_ours(backend: Any) -> bool:
+    for _ in range(8):
+        if str(getattr(backend, "__module__", "")).startswith("torch_tensorrt."):
+            return True
+        wrapped = ("_torchdynamo_orig_backend", "compiler_fn", "func")
+        backend = next(filter(None, (getattr(backend, name, None) for name in wrapped)), None)
+    return False
+
+
+def _is_recompile_limit(error: BaseException) -> bool:
+    named = type(error).__name__ in ("RecompileLimitExceeded", "FailOnRecompileLimitHit")
+    return named or "recompile limit exceeded" in str(error)[:200]
+
+
+def _is_graph_break(error: BaseException) -> bool:
+    """Dynamo runs such a frame eagerly, and the program goes on."""
+    return isinstance(error, torch._dynamo.exc.Unsupported | torch._dynamo.exc.UserError)
+
+
+_DYNAMO = "torch._dynamo.convert_frame"
+
+HOOKS = [
+    # Dynamo's registry holds the outer backend itself, so replacing that name would do nothing.
+    Hook("backend", (".dynamo.backend.backends:_pretraced_backend",), _backend, ("gm", "settings")),
+    Hook(
+        "swallowed_errors",
+        (".dynamo.backend.backends:logger.isEnabledFor",),
+        _about_to_log,
+        only_in=current,
+    ),
+    # Not Dynamo's callbacks: `torch._dynamo.reset()` removes those.
+    Hook(
+        "dynamo_frame",
+        (f"{_DYNAMO}:_compile",),
+        _dynamo_frame,
+        ("code", "locals", "compiler_fn", "one_graph", "compile_id"),
+        copies=False,
+    ),
+    Hook("dynamo_errors", (f"{_DYNAMO}:CatchErrorsWrapper.__call__",), _convert_frame),
+    Hook(
+        "recompile_reasons",
+        (f"{_DYNAMO}:get_and_maybe_log_recompilation_reasons",),
+        _recompile_reasons,
+        copies=False,
+    ),
+]

@@ -1,0 +1,124 @@
+"""Names the validator that refused a node, and the condition in it."""
+
+import ast
+import functools
+import inspect
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+
+class Exit(NamedTuple):
+    """Where a function returned a false value."""
+
+    code: CodeType
+    line: int
+
+
+def name_of(candidate: Any) -> str:
+    """A factory's closure goes by the factory's name, and a lambda by its converter's."""
+    function = _function_of(candidate)
+    parts = getattr(function, "__qualname__", type(function).__name__).split(".<locals>.")
+    if len(parts) > 1 and parts[-1] in ("validator", "<lambda>"):
+        parts.pop()
+    if parts[-1] == "<lambda>":
+        converter = getattr(candidate.converter_implementation, "__name__", "the converter")
+        return f"the validator of {converter}"
+    return str(parts[-1])
+
+
+def has_validator(candidate: Any) -> bool:
+    """Whether it has one of its own. The default accepts everything."""
+    default = getattr(type(candidate), "capability_validator", None)
+    return getattr(candidate, "capability_validator", default) is not default
+
+
+def _function_of(candidate: Any) -> Any:
+    function = candidate.capability_validator
+    while isinstance(function, functools.partial):
+        function = function.func
+    return function
+
+
+class ExitWatch:
+    """Sees where validators return during one look-up, unless the user has a profiler running."""
+
+    def __init__(self, candidates: Sequence[Any]) -> None:
+        codes = (getattr(_function_of(candidate), "__code__", None) for candidate in candidates)
+        self._codes = {id(code) for code in codes if code}
+        self._helper: tuple[Exit, int, int] | None = None
+        self._started = False
+        self.exit: Exit | None = None
+
+    def start(self) -> None:
+        if sys.getprofile() is None:
+            self._started = True
+            sys.setprofile(self._on_event)
+
+    def stop(self) -> None:
+        if self._started:
+            sys.setprofile(None)
+
+    def _on_event(self, frame: FrameType, event: str, value: Any) -> None:
+        if event != "return" or (value is not False and value is not None):
+            return
+        here, caller = Exit(frame.f_code, frame.f_lineno), frame.f_back
+        if id(frame.f_code) in self._codes:
+            # In `return helper(node) and ...` it is the helper's condition that tells.
+            delegated = self._helper and self._helper[1:] == (id(frame), frame.f_lineno)
+            self.exit = self.exit or (self._helper[0] if self._helper and delegated else here)
+        elif caller and value is False and caller.f_code.co_filename == frame.f_code.co_filename:
+            self._helper = (here, id(caller), caller.f_lineno)
+
+
+def remedy(candidate: Any, exit: Exit | None) -> str:
+    name = name_of(candidate)
+    if exit is None:
+        code = getattr(_function_of(candidate), "__code__", None)
+        where = f" ({_short_path(code)}:{code.co_firstlineno})" if code else ""
+        return f"Read `{name}`{where}, and change the argument, dtype or shape that it refuses."
+    where = f"{_short_path(exit.code)}:{exit.line}"
+    if condition := _condition(exit):
+        return (
+            f"`{name}` refused it because `{condition}` ({where}). Change the call to avoid that."
+        )
+    return f"`{name}` refused it at {where}. Change the argument, dtype or shape that it checks."
+
+
+def _short_path(code: CodeType) -> str:
+    _, package, rest = code.co_filename.rpartition(f"{os.sep}torch_tensorrt{os.sep}")
+    return (package[1:] + rest) if package else rest
+
+
+@functools.lru_cache(maxsize=256)
+def _condition(exit: Exit) -> str:
+    """What was true when the function returned: the nearest test, or the value's negation."""
+    try:
+        lines, first = inspect.getsourcelines(exit.code)
+        tree = ast.parse(textwrap.dedent("".join(lines)))
+    except (OSError, SyntaxError):  # No source, or a lambda in the middle of an expression.
+        return ""
+    line = exit.line - first + 1
+    condition = ""
+    for node in ast.walk(tree):  # Outermost first.
+        if isinstance(node, ast.If) and _holds(node.body, line):
+            condition = ast.unparse(node.test)
+        elif isinstance(node, ast.If) and _holds(node.orelse, line):
+            condition = _negated(node.test)
+        elif isinstance(node, ast.Return) and node.value and _holds([node], line):
+            condition = condition if isinstance(node.value, ast.Constant) else _negated(node.value)
+    return condition if len(condition) <= 200 else ""
+
+
+def _holds(body: Sequence[ast.stmt], line: int) -> bool:
+    return bool(body) and body[0].lineno <= line <= (body[-1].end_lineno or 0)
+
+
+def _negated(test: ast.expr) -> str:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return ast.unparse(test.operand)
+    simple = isinstance(test, ast.Call | ast.Name | ast.Attribute)
+    return f"not {ast.unparse(test)}" if simple else f"not ({ast.unparse(test)})"
