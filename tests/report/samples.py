@@ -1,0 +1,119 @@
+"""Records for the tests, and their files as the real exporter writes them."""
+
+import json
+from dataclasses import replace
+
+from trt_otel.export.files import write_compilations
+from trt_otel.records import Compilation, Engine, Failure, Fallback, Phase, Section
+
+START = 1_790_000_000 * 10**9
+
+DEFORM = Fallback(
+    operator="torch.ops.torchvision.deform_conv2d.default",
+    reason="no_converter",
+    count=2,
+    input_dtypes=("float32",),
+    input_shapes=("(1, 64, 56, 56)",),
+    module_path="layer2.0",
+    file="model.py",
+    line=12,
+    locations=("model.py:12", "model.py:40"),
+    boundaries=4,
+    boundary_bytes=1_600_000,
+    stranded_nodes=3,
+)
+CUMSUM = Fallback(
+    operator="torch.ops.aten.cumsum.default",
+    reason="converter_rejected",
+    count=1,
+    detail="cumsum_validator",
+    file="head.py",
+    line=7,
+    boundaries=1,
+    remedy="Pass a constant `dim`.",
+)
+RELU = Fallback(
+    operator="torch.ops.aten.relu.default",
+    reason="block_too_small",
+    count=3,
+    caused_by=(DEFORM.key,),
+)
+ATTENTION = Fallback(
+    operator="torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default",
+    reason="no_converter",
+    count=4,
+    boundaries=8,
+    cpu_artifact=True,
+)
+FAILURE = Failure(
+    error_type="RuntimeError",
+    category="build",
+    phase="build",
+    message="The engine could not be built.\nSee the log.",
+    operators=("torch.ops.aten.mm.default",),
+    tensorrt_message="Error Code 10: no implementation",
+    remedy="Raise `workspace_size`.",
+)
+
+
+def phase(name, start, end, *children, **fields):
+    start_ns, end_ns = (START + round(seconds * 1e9) for seconds in (start, end))
+    return Phase(name=name, start_ns=start_ns, end_ns=end_ns, children=children, **fields)
+
+
+def compilation(**changes):
+    engines = tuple(Engine(id=7 + i, node_count=47, size_bytes=2_000_000) for i in range(2))
+    record = Compilation(
+        model_name="detector",
+        frontend="export",
+        outcome="partial",
+        start_ns=START,
+        end_ns=START + 10 * 10**9,
+        node_count=100,
+        fallbacks=(DEFORM, CUMSUM, RELU),
+        engines=engines,
+        sections=(
+            Section(placement="tensorrt", node_count=47, engine_id=7),
+            Section(placement="pytorch", node_count=5, operator=DEFORM.operator),
+            Section(placement="tensorrt", node_count=47, engine_id=8),
+            Section(placement="pytorch", node_count=1, operator=CUMSUM.operator),
+        ),
+        flops_coverage=0.8,
+        phases=(
+            phase("export", 0, 2),
+            phase("lower", 2, 3, phase("lower", 2, 2.5, step="constant_fold")),
+            phase("engine", 3, 6, phase("build", 3, 6), engine=engines[0]),
+            phase("engine", 6, 9, phase("build", 6, 9), engine=engines[1]),
+        ),
+        versions={"torch": "2.14.1"},
+        settings={"min_block_size": "4"},
+    )
+    return replace(record, **changes)
+
+
+def failed(**changes):
+    nothing = {"fallbacks": (), "engines": (), "sections": (), "phases": (), "flops_coverage": None}
+    return compilation(**{"outcome": "failed", "failure": FAILURE} | nothing | changes)
+
+
+def later(record, seconds):
+    shift = seconds * 10**9
+    return replace(record, start_ns=record.start_ns + shift, end_ns=record.end_ns + shift)
+
+
+def record(folder, *compilations):
+    """Writes them as one process would, and returns the new file."""
+    before = set(folder.glob("*.jsonl"))
+    write_compilations(compilations, folder)
+    (file,) = set(folder.glob("*.jsonl")) - before
+    return file
+
+
+def spans_in(file):
+    requests = map(json.loads, file.read_bytes().splitlines())
+    resources = (resource for request in requests for resource in request["resourceSpans"])
+    return [span for r in resources for scope in r["scopeSpans"] for span in scope["spans"]]
+
+
+def line_of(spans):
+    return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}) + "\n"

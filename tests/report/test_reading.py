@@ -1,0 +1,101 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from tests.report import samples
+from trt_otel.records import Fallback
+from trt_otel.report.reading import MAX_SPAN_DEPTH, read
+from trt_otel.telemetry import schema
+
+FIRST = samples.compilation()
+SECOND = samples.later(samples.compilation(model_name="other"), 60)
+
+
+@pytest.fixture
+def spans(tmp_path):
+    return samples.spans_in(samples.record(tmp_path / "original", FIRST, SECOND))
+
+
+@pytest.fixture
+def read_spans(tmp_path):
+    def write_and_read(spans):
+        (tmp_path / "edited.jsonl").write_text(samples.line_of(spans))
+        return read([tmp_path / "edited.jsonl"])
+
+    return write_and_read
+
+
+def roots(spans):
+    return [span for span in spans if span["name"] == schema.COMPILE_SPAN]
+
+
+def test_spans_may_be_scattered_repeated_and_share_a_trace(tmp_path, spans):
+    outer = {"name": "nightly job", "traceId": "ab" * 16, "spanId": "cd" * 8, "attributes": 5}
+    for root in roots(spans):
+        root["parentSpanId"] = outer["spanId"]
+    spans = [span | {"traceId": outer["traceId"]} for span in spans] * 2 + [outer]
+    random.Random(1).shuffle(spans)
+    (tmp_path / "in").mkdir()
+    for index in range(3):
+        lines = [samples.line_of([span]) for span in spans[index::3]]
+        (tmp_path / "in" / f"{index}.json").write_text("".join(lines))
+    recording = read([tmp_path / "in"])
+    assert recording.compilations == [FIRST, SECOND]
+    assert recording.skipped == []
+
+
+def test_integers_may_be_numbers_and_other_attributes_are_ignored(spans, read_spans):
+    for span in spans:
+        span["startTimeUnixNano"] = int(span["startTimeUnixNano"])
+        span.setdefault("attributes", []).append({"key": "k8s", "value": {"kvlistValue": {}}})
+    assert read_spans(spans).compilations == [FIRST, SECOND]
+
+
+def test_metrics_and_logs_are_passed_over_in_silence(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"resourceMetrics": []}\n{"resourceLogs": []}\n{"a": 1}\n')
+    assert [(s.line, s.cause) for s in read(tmp_path).skipped] == [
+        (3, "not an OTLP export request")
+    ]
+
+
+def test_without_events_the_counts_come_from_the_attributes(spans, read_spans):
+    for span in spans:
+        span.pop("events", None)
+    bare = {Fallback(operator=f.operator, reason=f.reason, count=f.count) for f in FIRST.fallbacks}
+    assert set(read_spans(spans).compilations[0].fallbacks) == bare
+
+
+def test_a_malformed_span_costs_only_its_own_compilation(spans, read_spans):
+    wrong = {"key": schema.NODE_COUNT, "value": {"stringValue": "many"}}
+    roots(spans)[0]["attributes"].append(wrong)
+    recording = read_spans(spans)
+    assert recording.compilations == [SECOND]
+    assert "node_count" in recording.skipped[0].cause
+
+
+def test_lost_child_spans_are_reported_and_the_engines_still_counted(spans, read_spans):
+    recording = read_spans([span for span in spans if span["name"] != "torchtrt.engine"])
+    assert [len(compilation.engines) for compilation in recording.compilations] == [2, 2]
+    causes = " ".join(skipped.cause for skipped in recording.skipped)
+    assert "2 of its engines have no span" in causes
+    assert "parent is missing" in causes
+
+
+def test_a_cycle_or_an_endless_chain_of_spans_ends(spans, read_spans):
+    root = roots(spans)[0]
+    ids = [root["spanId"], *map(str, range(5000))]
+    link = {"name": "torchtrt.build", "traceId": root["traceId"]}
+    chain = [link | {"parentSpanId": ids[i], "spanId": ids[i + 1]} for i in range(5000)]
+    recording = read_spans([root, *chain, link | {"parentSpanId": "3", "spanId": "1"}])
+    assert len(list(recording.compilations[0].phases[0].walk())) == MAX_SPAN_DEPTH + 1
+    assert "levels deep" in recording.skipped[-1].cause
+
+
+def test_latest_is_each_models_last_process(tmp_path):
+    again = [samples.later(replace(FIRST, node_count=200 + i), 100 + i) for i in range(2)]
+    samples.record(tmp_path, FIRST, SECOND)
+    samples.record(tmp_path, *again)
+    recording = read([tmp_path])
+    assert recording.compilations == [FIRST, SECOND, *again]
+    assert recording.latest == [SECOND, *again]

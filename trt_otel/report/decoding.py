@@ -1,0 +1,242 @@
+"""Span attributes to records: `telemetry.attributes` in reverse.
+
+A value of the wrong type raises `ValueError`.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from trt_otel.records import (
+    Compilation,
+    Dynamo,
+    Engine,
+    Failure,
+    Fallback,
+    Partition,
+    Section,
+    UnmatchedExclusion,
+)
+from trt_otel.report import otlp
+from trt_otel.report.otlp import Attributes
+from trt_otel.telemetry import schema
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class RecompileLimit:
+    """A frame that Dynamo gave up recompiling."""
+
+    model_name: str = ""
+    file: str = ""
+    line: int = 0
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class PhaseFields:
+    """A phase without its times and children, which many spans have in common."""
+
+    name: str
+    step: str = ""
+    error_type: str = ""
+    engine: Engine | None = None
+    partition: Partition | None = None
+    cache_result: str = ""
+    slowest_converters: tuple[tuple[str, float], ...] = ()
+    omitted_steps: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """The root span's own counts, which hold even when events or child spans were lost."""
+
+    engines: int = 0
+    fallback_nodes: int = 0
+
+
+_FIELDS: dict[type, dict[str, str]] = {
+    Compilation: {
+        "model_name": schema.MODEL_NAME,
+        "model_version": schema.MODEL_VERSION,
+        "frontend": schema.FRONTEND,
+        "outcome": schema.OUTCOME,
+        "node_count": schema.NODE_COUNT,
+        "flops_coverage": schema.FLOPS_COVERAGE,
+        "dry_run": schema.DRY_RUN,
+        "no_gpu": schema.NO_GPU,
+        "peak_memory_bytes": schema.PEAK_MEMORY,
+        "file": schema.FILE,
+        "line": schema.LINE,
+        "gpu": schema.GPU,
+        "omitted_fallbacks": schema.FALLBACK_OMITTED,
+    },
+    Totals: {"engines": schema.ENGINE_COUNT, "fallback_nodes": schema.FALLBACK_COUNT},
+    Fallback: {
+        "operator": schema.OPERATOR,
+        "reason": schema.REASON,
+        "count": schema.FALLBACK_COUNT,
+        "detail": schema.DETAIL,
+        "input_dtypes": schema.INPUT_DTYPES,
+        "input_shapes": schema.INPUT_SHAPES,
+        "module_path": schema.MODULE_PATH,
+        "file": schema.FILE,
+        "line": schema.LINE,
+        "locations": schema.LOCATIONS,
+        "boundaries": schema.BOUNDARIES,
+        "shared_boundaries": schema.SHARED_BOUNDARIES,
+        "boundary_bytes": schema.BOUNDARY_BYTES,
+        "stranded_nodes": schema.STRANDED_NODES,
+        "caused_by": schema.CAUSED_BY,
+        "remedy": schema.REMEDY,
+        "cpu_artifact": schema.CPU_ARTIFACT,
+    },
+    Failure: {
+        "error_type": schema.ERROR_TYPE,
+        "category": schema.FAILURE_CATEGORY,
+        "phase": schema.FAILURE_PHASE,
+        "message": schema.FAILURE_MESSAGE,
+        "operators": schema.FAILURE_OPERATORS,
+        "tensorrt_message": schema.FAILURE_TENSORRT_MESSAGE,
+        "remedy": schema.FAILURE_REMEDY,
+        "swallowed": schema.FAILURE_SWALLOWED,
+    },
+    Dynamo: {
+        "compile_id": schema.COMPILE_ID,
+        "recompilation": schema.RECOMPILATION,
+        "recompile_reason": schema.RECOMPILE_REASON,
+    },
+    PhaseFields: {
+        "step": schema.STEP,
+        "error_type": schema.ERROR_TYPE,
+        "cache_result": schema.CACHE_RESULT,
+        "omitted_steps": schema.STEPS_OMITTED,
+    },
+    Engine: {
+        "id": schema.ENGINE_ID,
+        "name": schema.ENGINE_NAME,
+        "node_count": schema.ENGINE_NODES,
+        "size_bytes": schema.ENGINE_SIZE,
+        "input_shapes": schema.INPUT_SHAPES,
+        "cache_result": schema.CACHE_RESULT,
+        "forced": schema.ENGINE_FORCED,
+        "operators": schema.ENGINE_OPERATORS,
+        "locations": schema.LOCATIONS,
+    },
+    Partition: {
+        "partitioner": schema.PARTITIONER,
+        "node_count": schema.NODE_COUNT,
+        "engine_count": schema.ENGINE_COUNT,
+        "supported_operators": schema.SUPPORTED_OPERATORS,
+        "unsupported_operators": schema.UNSUPPORTED_OPERATORS,
+    },
+    RecompileLimit: {
+        "model_name": schema.MODEL_NAME,
+        "file": schema.FILE,
+        "line": schema.LINE,
+        "reason": schema.RECOMPILE_REASON,
+    },
+}
+
+# A low limit on attributes can leave these off.
+_ROOT_DEFAULTS = {"model_name": "", "frontend": "", "outcome": "unknown"}
+
+
+def compilation(span: otlp.Span) -> tuple[Compilation, Totals]:
+    """All but the phases and the engines, which are in other spans."""
+    values = otlp.attributes(span.attributes)
+    totals = _record(Totals, values)
+    fallbacks = _fallbacks(values, otlp.events(span.events))
+    fields = _ROOT_DEFAULTS | {
+        "start_ns": span.start_time_unix_nano,
+        "end_ns": max(span.start_time_unix_nano, span.end_time_unix_nano),
+        "fallbacks": fallbacks,
+        "omitted_nodes": max(0, totals.fallback_nodes - sum(f.count for f in fallbacks)),
+        "sections": tuple(map(_section, _texts(values, schema.SECTIONS))),
+        "unmatched_exclusions": tuple(map(_unmatched, _texts(values, schema.UNMATCHED_EXCLUSIONS))),
+        "versions": {name: values[key] for name, key in schema.VERSIONS.items() if key in values},
+        "settings": _under(schema.SETTINGS_PREFIX, values),
+    }
+    if schema.ERROR_TYPE in values:
+        fields["failure"] = _record(Failure, values, category="other")
+    if schema.RECOMPILATION in values or schema.COMPILE_ID in values:
+        fields["dynamo"] = _record(Dynamo, values, compile_id="")
+    return _record(Compilation, values, **fields), totals
+
+
+def recompile_limit(span: otlp.Span) -> RecompileLimit:
+    return _record(RecompileLimit, otlp.attributes(span.attributes))
+
+
+# Most spans differ from an earlier one in their times alone.
+@lru_cache(maxsize=4096)
+def phase_fields(span_name: str, attributes: bytes) -> PhaseFields:
+    values = otlp.attributes(attributes)
+    fields: dict[str, Any] = {"name": span_name.split(".")[1]}
+    if schema.ENGINE_NODES in values:
+        fields["engine"] = _record(Engine, values)
+        values.pop(schema.CACHE_RESULT, None)
+    if schema.PARTITIONER in values:
+        fields["partition"] = _record(Partition, values, fallbacks=_pairs(values))
+    if operators := _texts(values, schema.SLOWEST_OPERATORS):
+        durations = msgspec.convert(values.get(schema.SLOWEST_DURATIONS, ()), tuple[float, ...])
+        fields["slowest_converters"] = tuple(zip(operators, durations, strict=False))
+    return _record(PhaseFields, values, **fields)
+
+
+def _record(kind: type[Record], values: Attributes, **defaults: Any) -> Record:
+    fields = {field: values[name] for field, name in _FIELDS[kind].items() if name in values}
+    return msgspec.convert(defaults | fields, kind, strict=False)
+
+
+def _fallbacks(values: Attributes, events: Iterable[otlp.Event]) -> tuple[Fallback, ...]:
+    """From the events; from the attributes alone where a pipeline has dropped the events."""
+    described = [_event(bytes(e.attributes)) for e in events if e.name == schema.FALLBACK_EVENT]
+    if len(described) < len(_under(schema.FALLBACK_NODES_PREFIX, values)):
+        known = {fallback.key for fallback in described}
+        described += (pair for pair in _pairs(values) if pair.key not in known)
+    return tuple(sorted(described, key=lambda fallback: fallback.rank))
+
+
+@lru_cache(maxsize=4096)
+def _event(attributes: bytes) -> Fallback:
+    return _record(Fallback, otlp.attributes(attributes), operator="")
+
+
+def _pairs(values: Attributes) -> tuple[Fallback, ...]:
+    pairs = []
+    for key, count in _under(schema.FALLBACK_NODES_PREFIX, values).items():
+        reason, _, operator = key.partition(".")
+        fields = {"reason": reason, "operator": operator, "count": count}
+        pairs.append(msgspec.convert(fields, Fallback, strict=False))
+    return tuple(pairs)
+
+
+@lru_cache(maxsize=4096)
+def _section(text: str) -> Section:
+    placement, nodes, last = text.split(":", 2)
+    if len(nodes) > 18 or not nodes.isdecimal():
+        raise ValueError(f"{schema.SECTIONS} holds {text[:40]!r}")
+    if placement == "tensorrt":
+        engine_id = int(last) if last else None
+        return Section(placement=placement, node_count=int(nodes), engine_id=engine_id)
+    return Section(placement=placement, node_count=int(nodes), operator=last)
+
+
+def _unmatched(text: str) -> UnmatchedExclusion:
+    entry, arrow, suggestions = text.rpartition(" -> ")
+    if not arrow:
+        return UnmatchedExclusion(entry=text)
+    return UnmatchedExclusion(entry=entry, suggestions=tuple(suggestions.split(", ")))
+
+
+def _texts(values: Attributes, name: str) -> tuple[str, ...]:
+    return msgspec.convert(values[name], tuple[str, ...]) if name in values else ()
+
+
+def _under(prefix: str, values: Attributes) -> Attributes:
+    return {name[len(prefix) :]: value for name, value in values.items() if name.startswith(prefix)}

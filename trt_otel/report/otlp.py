@@ -1,0 +1,109 @@
+"""The part of OTLP's JSON encoding that reports need. Attributes are decoded only on demand."""
+
+import math
+from typing import Annotated, Any
+
+from msgspec import Meta, Raw, Struct, json
+
+from trt_otel.report.lines import NOT_OTLP
+
+Attributes = dict[str, Any]
+
+_Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+_Time = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_NONE = Raw(b"[]")
+
+
+class _Message(Struct, rename="camel", gc=False):
+    pass
+
+
+class Span(_Message, gc=False):
+    trace_id: str = ""
+    span_id: str = ""
+    parent_span_id: str | None = None
+    name: str = ""
+    start_time_unix_nano: _Time = 0
+    end_time_unix_nano: _Time = 0
+    attributes: Raw = _NONE
+    events: Raw = _NONE
+
+
+class Event(_Message):
+    name: str = ""
+    attributes: Raw = _NONE
+
+
+class _ScopeSpans(_Message):
+    spans: list[Span] | None = None
+
+
+class _Resource(_Message):
+    attributes: Raw = _NONE
+
+
+class ResourceSpans(_Message):
+    resource: _Resource | None = None
+    scope_spans: list[_ScopeSpans] | None = None
+
+
+class _Request(_Message):
+    resource_spans: list[ResourceSpans] | None = None
+    resource_metrics: Raw = _NONE
+    resource_logs: Raw = _NONE
+
+
+class _Array(_Message):
+    values: "list[_Value] | None" = None
+
+
+class _Value(_Message):
+    string_value: str | None = None
+    int_value: _Integer | None = None
+    bool_value: bool | None = None
+    double_value: float | None = None
+    array_value: _Array | None = None
+
+
+class _KeyValue(_Message):
+    key: str = ""
+    value: _Value | None = None
+
+
+# Not strict, because OTLP writes a 64-bit integer as a string or as a number.
+_request = json.Decoder(_Request, strict=False)
+_events = json.Decoder(list[Event] | None, strict=False)
+_key_values = json.Decoder(list[_KeyValue] | None, strict=False)
+
+
+def parse_spans(text: str) -> list[ResourceSpans]:
+    """The spans of one export request; none if it holds another signal."""
+    request = _request.decode(text)
+    if request.resource_spans is None and request.resource_metrics is request.resource_logs:
+        raise ValueError(NOT_OTLP)
+    return request.resource_spans or []
+
+
+def events(raw: Raw) -> list[Event]:
+    return _events.decode(raw) or []
+
+
+def attributes(raw: Raw | bytes) -> Attributes:
+    """Plain values by name, less those of a kind that trt_otel never writes."""
+    return {
+        pair.key: value
+        for pair in _key_values.decode(raw) or ()
+        if pair.value and (value := _plain(pair.value)) is not None
+    }
+
+
+def _plain(value: _Value) -> object:
+    if value.string_value is not None:
+        return value.string_value
+    if value.int_value is not None:
+        return value.int_value
+    if value.array_value is not None:
+        return tuple(map(_plain, value.array_value.values or ()))
+    if value.double_value is not None and math.isfinite(value.double_value):
+        return value.double_value
+    return value.bool_value

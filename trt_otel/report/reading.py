@@ -1,0 +1,158 @@
+"""Puts compilations together from spans that come in any order, some of them twice."""
+
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from trt_otel.records import Compilation, Engine, Phase
+from trt_otel.report import decoding, lines, otlp
+from trt_otel.report.decoding import PhaseFields, RecompileLimit, Totals
+from trt_otel.report.lines import InputError, Place, Skipped, StrPath
+from trt_otel.telemetry import schema
+
+__all__ = ["InputError", "Recording", "read"]
+
+MAX_SPAN_DEPTH = 64
+_MAX_MISSING_ENGINES = 10_000
+
+
+@dataclass(frozen=True)
+class Recording:
+    compilations: list[Compilation]  # Oldest first.
+    # For each model, those of the process that compiled it last: a folder collects many runs.
+    latest: list[Compilation]
+    recompile_limits: list[RecompileLimit] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+def read(paths: Iterable[StrPath] | StrPath) -> Recording:
+    """Raises `InputError` for a path that is missing or cannot be opened."""
+    spans = _Spans()
+    for place, request in lines.requests(paths, spans.skipped, otlp.parse_spans):
+        for resource_spans in request:
+            spans.add(resource_spans, place)
+    return spans.assemble()
+
+
+@dataclass(slots=True)
+class _Root:
+    compilation: Compilation
+    totals: Totals
+    process: object
+    place: Place
+
+
+class _Siblings:
+    """The children of one span. Packed, since all must be held until the last line is read."""
+
+    __slots__ = ("fields", "numbers", "place")
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.fields: list[PhaseFields] = []
+        self.numbers = array("q")  # Key, start and end of each.
+
+
+class _Spans:
+    """A span's key is a 64-bit hash of its trace id and span id, in whatever encoding."""
+
+    def __init__(self) -> None:
+        self.skipped: list[Skipped] = []
+        self._roots: dict[int, _Root] = {}
+        self._children: dict[int, _Siblings] = {}
+        self._recompile_limits: dict[RecompileLimit, None] = {}
+
+    def add(self, resource_spans: otlp.ResourceSpans, place: Place) -> None:
+        for scope in resource_spans.scope_spans or ():
+            for span in scope.spans or ():
+                try:
+                    if span.name == schema.COMPILE_SPAN:
+                        key = hash((span.trace_id, span.span_id))
+                        process = _process(resource_spans)
+                        self._roots[key] = _Root(*decoding.compilation(span), process, place)
+                    elif span.name == schema.RECOMPILE_LIMIT_SPAN:
+                        self._recompile_limits[decoding.recompile_limit(span)] = None
+                    elif span.name.startswith(schema.SPAN_PREFIX):
+                        self._add_phase(span, place)
+                except (ValueError, RecursionError) as error:
+                    cause = f"a malformed {span.name[:80]} span ({str(error)[:200]})"
+                    self.skipped.append(Skipped(*place, cause))
+
+    def _add_phase(self, span: otlp.Span, place: Place) -> None:
+        fields = decoding.phase_fields(span.name, bytes(span.attributes))
+        parent = hash((span.trace_id, span.parent_span_id))
+        siblings = self._children.get(parent)
+        if siblings is None:
+            siblings = self._children[parent] = _Siblings(place)
+        siblings.fields.append(fields)
+        siblings.numbers.fromlist(
+            [
+                hash((span.trace_id, span.span_id)),
+                span.start_time_unix_nano,
+                span.end_time_unix_nano,
+            ]
+        )
+
+    def assemble(self) -> Recording:
+        for key, root in self._roots.items():
+            root.compilation = self._complete(key, root)
+        for place in dict.fromkeys(siblings.place for siblings in self._children.values()):
+            cause = f"spans whose parent is missing, or over {MAX_SPAN_DEPTH} levels deep"
+            self.skipped.append(Skipped(*place, cause))
+        roots = sorted(self._roots.values(), key=lambda root: root.compilation.start_ns)
+        last = {root.compilation.model_name: root.process for root in roots}
+        return Recording(
+            compilations=[root.compilation for root in roots],
+            latest=[r.compilation for r in roots if r.process == last[r.compilation.model_name]],
+            recompile_limits=list(self._recompile_limits),
+            skipped=self.skipped,
+        )
+
+    def _complete(self, key: int, root: _Root) -> Compilation:
+        found: list[Engine] = []
+        phases = self._phases(key, found, 1) if key in self._children else ()
+        found = sorted((e for e in found if e.id is not None), key=lambda engine: engine.id or 0)
+        engines = [engine for engine in found if not engine.forced]
+        if (missing := root.totals.engines - len(engines)) > 0:
+            self.skipped.append(Skipped(*root.place, f"{missing} of its engines have no span"))
+            engines += [Engine()] * min(missing, _MAX_MISSING_ENGINES)
+        forced = tuple(engine for engine in found if engine.forced)
+        return replace(
+            root.compilation, phases=phases, engines=tuple(engines), forced_engines=forced
+        )
+
+    def _phases(self, parent: int, engines: list[Engine], depth: int) -> tuple[Phase, ...]:
+        # Taking them out frees the memory, ends any cycle and leaves only the orphans behind.
+        siblings = self._children.pop(parent)
+        numbers = siblings.numbers
+        rows = zip(numbers[1::3], numbers[2::3], siblings.fields, strict=True)
+        phases = []
+        for key, (start, end, fields) in dict(zip(numbers[::3], rows, strict=True)).items():
+            nested = key in self._children and depth < MAX_SPAN_DEPTH
+            if fields.engine:
+                engines.append(fields.engine)
+            phases.append(
+                Phase(
+                    name=fields.name,
+                    step=fields.step,
+                    start_ns=start,
+                    end_ns=end if end > start else start,
+                    children=self._phases(key, engines, depth + 1) if nested else (),
+                    error_type=fields.error_type,
+                    engine=fields.engine,
+                    partition=fields.partition,
+                    cache_result=fields.cache_result,
+                    slowest_converters=fields.slowest_converters,
+                    omitted_steps=fields.omitted_steps,
+                )
+            )
+        return tuple(sorted(phases, key=_running_order))
+
+
+def _running_order(phase: Phase) -> tuple[int, int, int]:
+    return phase.start_ns, phase.end_ns, (phase.engine.id or 0) if phase.engine else 0
+
+
+def _process(resource_spans: otlp.ResourceSpans) -> object:
+    resource = resource_spans.resource
+    return otlp.attributes(resource.attributes).get("service.instance.id") if resource else None

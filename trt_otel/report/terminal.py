@@ -1,0 +1,126 @@
+"""The report as text."""
+
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from trt_otel.records import Compilation, Fallback, reasons
+from trt_otel.report import rollup, units, wording
+from trt_otel.report.console import Part, Printer
+from trt_otel.report.rollup import Rollup
+
+OUTCOME_STYLES = {"full": "green", "partial": "yellow", "none": "red", "failed": "bold red"}
+
+_SHORT_MODELS = 5
+_SHORT_FALLBACKS = 5
+_SHORT_FAILURES = 2
+_SHORT_MESSAGE_LINES = 4
+
+
+def print_short(compilations: Iterable[Compilation], file: TextIO) -> None:
+    """What fell back, why, where and what to do, for the few models that need it most."""
+    printer = Printer(file)
+    models = rollup.by_model(compilations)
+    if not models:
+        printer.line("No Torch-TensorRT compilation was recorded.")
+    for model in models[:_SHORT_MODELS]:
+        printer.line()
+        _short_model(printer, model)
+    if rest := models[_SHORT_MODELS:]:
+        affected = sum(model.outcome not in ("full", "empty") for model in rest)
+        printer.line()
+        more = units.count(len(rest), "more model")
+        printer.line(f"And {more}, {affected:,} of them not wholly in TensorRT.")
+
+
+def _short_model(printer: Printer, model: Rollup) -> None:
+    _heading(printer, model)
+    _failures(printer, model, _SHORT_FAILURES, _SHORT_MESSAGE_LINES)
+    _fallbacks(printer, model.fallbacks, _SHORT_FALLBACKS)
+    _notes(printer, wording.notes(model)[:_SHORT_FALLBACKS])
+
+
+def _heading(printer: Printer, model: Rollup) -> None:
+    several = len(model.compilations) > 1
+    graphs = f"{units.count(len(model.compilations), 'compilation')} in " if several else ""
+    printer.line(
+        (wording.title(model), "bold"),
+        "  ",
+        _outcome(model),
+        (f"  {graphs}{units.duration(model.seconds)}", "dim"),
+        *((f"  [{mark}]", "magenta") for mark in wording.marks(model)),
+    )
+    printer.line(wording.result(model), indent=2)
+
+
+def _outcome(model: Rollup) -> Part:
+    return model.outcome, OUTCOME_STYLES.get(model.outcome, "dim")
+
+
+def _failures(printer: Printer, model: Rollup, limit: int, line_limit: int | None = None) -> None:
+    for failure in model.failures[:limit]:
+        printer.line()
+        printer.line((wording.failure_title(failure), "red"), indent=2)
+        facts = wording.of_failure(failure)
+        printer.facts({k: _first_lines(text, line_limit) for k, text in facts.items()}, 5, 10)
+    if (rest := len(model.failures) - limit) > 0:
+        printer.line((f"and {units.count(rest, 'more failure')}", "dim"), indent=2)
+
+
+def _first_lines(text: str, limit: int | None) -> str:
+    rows = text.split("\n")
+    return text if limit is None or len(rows) <= limit else "\n".join([*rows[:limit], "..."])
+
+
+def _fallbacks(printer: Printer, fallbacks: Sequence[Fallback], limit: int | None = None) -> None:
+    """Causes one by one; then, a paragraph for each reason, what merely follows from them."""
+    causes = [f for f in fallbacks if f.kind != reasons.COLLATERAL and not f.cpu_artifact]
+    for rank, fallback in enumerate(causes[:limit], 1):
+        printer.line()
+        printer.line(
+            (fallback.operator, "bold cyan"),
+            f" x{fallback.count}  ",
+            (fallback.reason, "yellow"),
+            indent=2,
+            label=f"{rank}. ",
+        )
+        facts = wording.of_fallback(fallback)
+        if limit:
+            facts.pop("inputs", None)
+        printer.facts(facts, 5)
+    if limit and (rest := causes[limit:]):
+        printer.line()
+        operators = wording.some([fallback.operator for fallback in rest], 3)
+        printer.line(("Cheaper fallbacks: ", "dim"), operators, indent=2)
+    groups: dict[str, list[Fallback]] = {}
+    for fallback in fallbacks:
+        if fallback.cpu_artifact or fallback.kind == reasons.COLLATERAL:
+            name = wording.CPU_ARTIFACT if fallback.cpu_artifact else fallback.reason
+            groups.setdefault(name, []).append(fallback)
+    for name, group in groups.items():
+        _followers(printer, name, group, limit)
+
+
+def _followers(printer: Printer, name: str, group: Sequence[Fallback], limit: int | None) -> None:
+    nodes = units.count(sum(fallback.count for fallback in group), "node")
+    printer.line()
+    printer.line(f"{nodes}  ", (name, "blue"), indent=2, label="+  ")
+    if limit:
+        listed = wording.some([f"{f.operator} x{f.count}" for f in group], 3)
+    else:
+        listed = "\n".join(f"{f.operator} x{f.count}  {wording.where(f)}" for f in group)
+    causes = dict.fromkeys(key.partition(".")[2] for f in group for key in f.caused_by)
+    remedies = list(dict.fromkeys(map(wording.remedy, group)))
+    facts = {
+        "why": wording.why(group[0]),
+        "what": listed,
+        "cause": wording.some(list(causes), 3),
+        "fix": "\n".join(remedies[: 1 if limit else None]),
+    }
+    printer.facts({label: text for label, text in facts.items() if text}, 5)
+
+
+def _notes(printer: Printer, notes: Sequence[str]) -> None:
+    if notes:
+        printer.line()
+    for note in notes:
+        printer.line(note, indent=2, label=("!  ", "yellow"))

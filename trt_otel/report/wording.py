@@ -1,0 +1,189 @@
+"""The sentences that the terminal, Markdown and HTML reports share."""
+
+from collections.abc import Sequence
+
+from trt_otel.records import Compilation, Engine, Failure, Fallback, UnmatchedExclusion, reasons
+from trt_otel.report import units
+from trt_otel.report.decoding import RecompileLimit
+from trt_otel.report.rollup import Rollup
+
+Facts = dict[str, str]  # By label. Only a message can have several lines.
+
+CPU_ARTIFACT = "artefact of tracing on the CPU"
+
+
+def title(model: Rollup) -> str:
+    return (model.name or "(unnamed)") + (f" (version {model.version})" if model.version else "")
+
+
+def marks(model: Rollup) -> list[str]:
+    """What keeps this from being taken for a production build."""
+    return ["no-GPU mode"] * model.no_gpu + ["dry run"] * model.dry_run
+
+
+def result(model: Rollup) -> str:
+    if not model.node_count:
+        return "No module was produced." if not model.runnable else outcome(model.outcome)
+    nodes = units.count(model.node_count, "node")
+    if not model.engine_count and model.fallback_count:
+        return f"{model.fallback_count:,} of {nodes} in PyTorch, and no TensorRT engine."
+    shares = units.percent(model.coverage) + " of nodes"
+    if model.flops_coverage is not None:
+        shares += f", an estimated {units.percent(model.flops_coverage)} of FLOPs"
+    engines = units.count(model.engine_count, "TensorRT engine")
+    return f"{model.node_count - model.fallback_count:,} of {nodes} in {engines}: {shares}."
+
+
+def outcome(name: str) -> str:
+    return reasons.OUTCOMES.get(name, reasons.OUTCOMES["unknown"])
+
+
+def origin(compilation: Compilation) -> str:
+    dynamo = compilation.dynamo
+    graph = f" graph {dynamo.compile_id}" if dynamo else ""
+    place = f" at {compilation.file}:{compilation.line}" if compilation.file else ""
+    return compilation.frontend + graph + place
+
+
+def why(fallback: Fallback) -> str:
+    if fallback.cpu_artifact:
+        return "It falls back only because the model was traced on CPU tensors, not on a GPU."
+    return reasons.describe(fallback.reason).meaning
+
+
+def remedy(fallback: Fallback) -> str:
+    if fallback.cpu_artifact:
+        return fallback.remedy or "Nothing to fix. Compile on a GPU to see the real result."
+    return fallback.remedy or reasons.describe(fallback.reason).remedy
+
+
+def locations(fallback: Fallback) -> list[str]:
+    return list(dict.fromkeys(filter(None, (fallback.location, *fallback.locations))))
+
+
+def where(fallback: Fallback) -> str:
+    first, *others = locations(fallback) or [""]
+    module = f"in {fallback.module_path}" if fallback.module_path else ""
+    # Further lines of the same file need no second path.
+    others = [
+        place.replace(f"{fallback.file}:", "line ", 1)
+        if place.startswith(f"{fallback.file}:")
+        else place
+        for place in others
+    ]
+    return f"{first} {module}".strip() + (f"; also {some(others, 3)}" if others else "")
+
+
+def cost(fallback: Fallback) -> str:
+    parts = []
+    if fallback.boundaries:
+        parts.append(units.count(fallback.boundaries, "engine boundary", "engine boundaries"))
+    if fallback.shared_boundaries:
+        shared = units.count(fallback.shared_boundaries, "boundary", "boundaries")
+        parts.append(f"{shared} shared with other fallbacks")
+    if fallback.boundary_bytes:
+        parts.append(f"{units.size(fallback.boundary_bytes)} crossing")
+    if fallback.stranded_nodes:
+        parts.append(units.count(fallback.stranded_nodes, "supported node") + " stranded")
+    return "an estimated " + ", ".join(parts) if parts else ""
+
+
+def causes(fallback: Fallback) -> str:
+    return some([key.partition(".")[2] for key in fallback.caused_by], 3)
+
+
+def inputs(fallback: Fallback) -> str:
+    pairs = zip(fallback.input_dtypes, fallback.input_shapes, strict=False)
+    return some([f"{dtype} {shape}" for dtype, shape in pairs], 6)
+
+
+def of_fallback(fallback: Fallback) -> Facts:
+    return _known(
+        why=why(fallback),
+        detail=fallback.detail,
+        cause=causes(fallback),
+        where=where(fallback),
+        inputs=inputs(fallback),
+        cost=cost(fallback),
+        fix=remedy(fallback),
+    )
+
+
+def failure_title(failure: Failure) -> str:
+    phase = f" in {failure.phase}" if failure.phase else ""
+    fate = "; torch.compile kept the graph in PyTorch" if failure.swallowed else ""
+    return f"{failure.error_type}{phase}{fate}"
+
+
+def of_failure(failure: Failure) -> Facts:
+    meaning = reasons.FAILURE_CATEGORIES.get(failure.category)
+    return _known(
+        why=failure.category + (f": {meaning}" if meaning else ""),
+        at=", ".join(failure.operators),
+        message=failure.message.strip(),
+        TensorRT=failure.tensorrt_message.strip(),
+        fix=failure.remedy,
+    )
+
+
+def notes(model: Rollup) -> list[str]:
+    found = [_unmatched(unmatched) for unmatched in model.unmatched_exclusions]
+    if model.omitted_fallbacks or model.omitted_nodes:
+        pairs = units.count(model.omitted_fallbacks, "more fallback")
+        found.append(
+            f"{pairs} ({units.count(model.omitted_nodes, 'node')}) did not fit on the span. Raise "
+            "`OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT` and `OTEL_SPAN_EVENT_COUNT_LIMIT` to record them."
+        )
+    return found
+
+
+def recompile_limit(limit: RecompileLimit) -> str:
+    return (
+        f"{limit.model_name}: the frame at {limit.file}:{limit.line} reached Dynamo's recompile "
+        f"limit, and new variants of it run in PyTorch. {limit.reason}"
+    ).strip()
+
+
+def engine_name(engine: Engine) -> str:
+    return "engine" if engine.id is None else f"engine {engine.id}"
+
+
+def engine_summary(engine: Engine) -> str:
+    parts = [units.count(engine.node_count, "node")]
+    if engine.forced:
+        parts.append("forced into PyTorch")
+    elif engine.size_bytes is not None:
+        parts.append(units.size(engine.size_bytes))
+    if engine.cache_result != "off":
+        parts.append(f"cache {engine.cache_result}")
+    return ", ".join(parts)
+
+
+def times(model: Rollup) -> str:
+    phases = model.phase_seconds().items()
+    return ", ".join(f"{phase} {units.duration(seconds)}" for phase, seconds in phases)
+
+
+def environment(compilation: Compilation) -> Facts:
+    peak, dynamo = compilation.peak_memory_bytes, compilation.dynamo
+    return _known(
+        recompiled=(dynamo.recompile_reason or "yes") if dynamo and dynamo.recompilation else "",
+        settings=", ".join(f"{name}={value}" for name, value in compilation.settings.items()),
+        versions=", ".join(f"{name} {value}" for name, value in compilation.versions.items()),
+        GPU=compilation.gpu,
+        memory=f"{units.size(peak)} at the process's peak" if peak else "",
+    )
+
+
+def some(items: Sequence[str], limit: int) -> str:
+    rest = len(items) - limit
+    return ", ".join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _unmatched(unmatched: UnmatchedExclusion) -> str:
+    advice = f" Use {' or '.join(unmatched.suggestions)}." if unmatched.suggestions else ""
+    return f"'{unmatched.entry}' in `torch_executed_ops` matched no node.{advice}"
+
+
+def _known(**facts: str) -> Facts:
+    return {label: text for label, text in facts.items() if text}
