@@ -41,6 +41,8 @@ class Printer:
 
     def facts(self, facts: Mapping[str, str], indent: int, width: int = 8) -> None:
         for label, text in facts.items():
+            if not text:
+                continue
             heading = f"{label:{width - 1}} "
             for row in text.expandtabs(4).replace("\r\n", "\n").split("\n"):
                 self.line(row, indent=indent, label=(heading, "green" if label == "fix" else "dim"))

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from trt_otel.records import Compilation, Fallback, reasons
-from trt_otel.report import rollup, units, wording
+from trt_otel.report import overview, rollup, units, wording
 from trt_otel.report.console import Part, Printer
+from trt_otel.report.reading import Recording
 from trt_otel.report.rollup import Rollup
 
 OUTCOME_STYLES = {"full": "green", "partial": "yellow", "none": "red", "failed": "bold red"}
+
+DETAILED = 50
 
 _SHORT_MODELS = 5
 _SHORT_FALLBACKS = 5
@@ -32,6 +35,45 @@ def print_short(compilations: Iterable[Compilation], file: TextIO) -> None:
         printer.line(f"And {more}, {affected:,} of them not wholly in TensorRT.")
 
 
+def write(recording: Recording, file: TextIO) -> None:
+    """Each compilation; then, where the eye lands in a terminal, the models."""
+    printer = Printer(file)
+    report = overview.of(recording, DETAILED)
+    for index, compilation in enumerate(report.detailed):
+        if index:
+            printer.line()
+        _compilation(printer, compilation)
+    if report.total > 1:
+        printer.line()
+        printer.line(("By model, in its latest run", "bold underline"))
+        for model in [m for m in report.models if len(m.compilations) > 1][:_SHORT_MODELS]:
+            printer.line()
+            _short_model(printer, model)
+            printer.line()
+            printer.facts({"time": wording.times(model)}, 2, 11)
+        printer.line()
+        rows = ([wording.title(m), _outcome(m), *report.figures(m)] for m in report.models)
+        printer.table(report.headers, rows, left=2)
+    _notes(printer, [note for note in (report.scope, *report.notes) if note])
+
+
+def _compilation(printer: Printer, compilation: Compilation) -> None:
+    model = Rollup([compilation])
+    _heading(printer, model, f"{wording.origin(compilation)}, {units.moment(compilation.start_ns)}")
+    if compilation.outcome == "empty":
+        return
+    _failures(printer, model, 1)
+    _fallbacks(printer, compilation.fallbacks)
+    _notes(printer, wording.notes(model))
+    printer.line()
+    engines = "\n".join(
+        f"{wording.engine_name(engine)}: {wording.engine_summary(engine)}"
+        for engine in (*compilation.engines, *compilation.forced_engines)
+    )
+    facts = {"engines": engines, "time": wording.times(model)} | wording.environment(compilation)
+    printer.facts(facts, 2, 11)
+
+
 def _short_model(printer: Printer, model: Rollup) -> None:
     _heading(printer, model)
     _failures(printer, model, _SHORT_FAILURES, _SHORT_MESSAGE_LINES)
@@ -39,7 +81,7 @@ def _short_model(printer: Printer, model: Rollup) -> None:
     _notes(printer, wording.notes(model)[:_SHORT_FALLBACKS])
 
 
-def _heading(printer: Printer, model: Rollup) -> None:
+def _heading(printer: Printer, model: Rollup, origin: str = "") -> None:
     several = len(model.compilations) > 1
     graphs = f"{units.count(len(model.compilations), 'compilation')} in " if several else ""
     printer.line(
@@ -49,6 +91,8 @@ def _heading(printer: Printer, model: Rollup) -> None:
         (f"  {graphs}{units.duration(model.seconds)}", "dim"),
         *((f"  [{mark}]", "magenta") for mark in wording.marks(model)),
     )
+    if origin:
+        printer.line((origin, "dim"), indent=2)
     printer.line(wording.result(model), indent=2)
 
 
@@ -107,7 +151,10 @@ def _followers(printer: Printer, name: str, group: Sequence[Fallback], limit: in
     if limit:
         listed = wording.some([f"{f.operator} x{f.count}" for f in group], 3)
     else:
-        listed = "\n".join(f"{f.operator} x{f.count}  {wording.where(f)}" for f in group)
+        listed = "\n".join(
+            f"{f.operator} x{f.count}  {wording.where(f)}" + (f"  ({f.detail})" if f.detail else "")
+            for f in group
+        )
     causes = dict.fromkeys(key.partition(".")[2] for f in group for key in f.caused_by)
     remedies = list(dict.fromkeys(map(wording.remedy, group)))
     facts = {
@@ -116,7 +163,7 @@ def _followers(printer: Printer, name: str, group: Sequence[Fallback], limit: in
         "cause": wording.some(list(causes), 3),
         "fix": "\n".join(remedies[: 1 if limit else None]),
     }
-    printer.facts({label: text for label, text in facts.items() if text}, 5)
+    printer.facts(facts, 5)
 
 
 def _notes(printer: Printer, notes: Sequence[str]) -> None:

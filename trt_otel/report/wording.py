@@ -1,8 +1,17 @@
 """The sentences that the terminal, Markdown and HTML reports share."""
 
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 
-from trt_otel.records import Compilation, Engine, Failure, Fallback, UnmatchedExclusion, reasons
+from trt_otel.records import (
+    Compilation,
+    Engine,
+    Failure,
+    Fallback,
+    Phase,
+    UnmatchedExclusion,
+    reasons,
+)
 from trt_otel.report import units
 from trt_otel.report.decoding import RecompileLimit
 from trt_otel.report.rollup import Rollup
@@ -45,6 +54,13 @@ def origin(compilation: Compilation) -> str:
     return compilation.frontend + graph + place
 
 
+def brief_origin(compilation: Compilation) -> str:
+    """What tells it from its neighbours in a list."""
+    dynamo, name = compilation.dynamo, PureWindowsPath(compilation.file).name  # Either slash.
+    which = f"graph {dynamo.compile_id}" if dynamo else units.moment(compilation.start_ns)
+    return which + (f", {name}:{compilation.line}" if name else "")
+
+
 def why(fallback: Fallback) -> str:
     if fallback.cpu_artifact:
         return "It falls back only because the model was traced on CPU tensors, not on a GPU."
@@ -65,16 +81,15 @@ def where(fallback: Fallback) -> str:
     first, *others = locations(fallback) or [""]
     module = f"in {fallback.module_path}" if fallback.module_path else ""
     # Further lines of the same file need no second path.
-    others = [
-        place.replace(f"{fallback.file}:", "line ", 1)
-        if place.startswith(f"{fallback.file}:")
-        else place
-        for place in others
-    ]
+    same_file = f"{fallback.file}:"
+    others = [f"line {p[len(same_file) :]}" if p.startswith(same_file) else p for p in others]
     return f"{first} {module}".strip() + (f"; also {some(others, 3)}" if others else "")
 
 
 def cost(fallback: Fallback) -> str:
+    """An estimate, which the caller must say."""
+    if fallback.cpu_artifact:
+        return ""
     parts = []
     if fallback.boundaries:
         parts.append(units.count(fallback.boundaries, "engine boundary", "engine boundaries"))
@@ -85,7 +100,7 @@ def cost(fallback: Fallback) -> str:
         parts.append(f"{units.size(fallback.boundary_bytes)} crossing")
     if fallback.stranded_nodes:
         parts.append(units.count(fallback.stranded_nodes, "supported node") + " stranded")
-    return "an estimated " + ", ".join(parts) if parts else ""
+    return ", ".join(parts)
 
 
 def causes(fallback: Fallback) -> str:
@@ -104,7 +119,7 @@ def of_fallback(fallback: Fallback) -> Facts:
         cause=causes(fallback),
         where=where(fallback),
         inputs=inputs(fallback),
-        cost=cost(fallback),
+        cost=cost(fallback) and f"{cost(fallback)} (estimated)",
         fix=remedy(fallback),
     )
 
@@ -157,6 +172,16 @@ def engine_summary(engine: Engine) -> str:
     if engine.cache_result != "off":
         parts.append(f"cache {engine.cache_result}")
     return ", ".join(parts)
+
+
+def span_note(phase: Phase) -> str:
+    parts = (
+        phase.error_type,
+        engine_summary(phase.engine) if phase.engine else phase.cache_result,
+        phase.partition.partitioner if phase.partition else "",
+        f"{phase.omitted_steps:,} steps not recorded" if phase.omitted_steps else "",
+    )
+    return ", ".join(filter(None, parts))
 
 
 def times(model: Rollup) -> str:
