@@ -56,7 +56,7 @@ def _convert_ids(node: dict[str, Any], convert: Callable[[str], str]) -> None:
             continue
         if key in _IDS:
             node[key] = convert(value)
-        elif key in _DATA:
+        elif key in _DATA and isinstance(value, dict):  # A histogram point has a `sum` too.
             _convert_ids(value, convert)
         elif key in _LISTS:
             for child in value:
