@@ -4,7 +4,16 @@ import json
 from dataclasses import replace
 
 from trt_otel.export.files import write_compilations
-from trt_otel.records import Compilation, Engine, Failure, Fallback, Phase, Section
+from trt_otel.records import (
+    Compilation,
+    Dynamo,
+    Engine,
+    Failure,
+    Fallback,
+    Phase,
+    Section,
+    UnmatchedExclusion,
+)
 
 START = 1_790_000_000 * 10**9
 
@@ -117,3 +126,35 @@ def spans_in(file):
 
 def line_of(spans):
     return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}) + "\n"
+
+
+def hostile(text):
+    """`text` stands wherever a user's words can."""
+    words = dict.fromkeys(("detail", "module_path", "file", "remedy"), text)
+    lists = dict.fromkeys(("input_dtypes", "input_shapes", "locations"), (text,))
+    engine = Engine(id=0, name=text, node_count=1, cache_result=text, operators=(text,))
+    return compilation(
+        **dict.fromkeys(
+            ("model_name", "model_version", "frontend", "outcome", "file", "gpu"), text
+        ),
+        fallbacks=(
+            Fallback(operator=text, reason=text, count=1, **words, **lists),
+            replace(RELU, operator=text, caused_by=(f"x.{text}",), **words),
+        ),
+        engines=(engine,),
+        sections=(Section(placement="pytorch", node_count=1, operator=text),),
+        phases=(
+            phase("lower", 0, 1, step=text, error_type=text, slowest_converters=((text, 1.0),)),
+            phase("engine", 1, 2, engine=engine),
+        ),
+        failure=Failure(
+            **dict.fromkeys(("error_type", "category", "phase", "message", "remedy"), text),
+            tensorrt_message=text,
+            operators=(text,),
+            swallowed=True,
+        ),
+        dynamo=Dynamo(compile_id=text, recompilation=True, recompile_reason=text),
+        unmatched_exclusions=(UnmatchedExclusion(entry=text, suggestions=(text,)),),
+        versions={"torch": text},
+        settings={text: text},
+    )

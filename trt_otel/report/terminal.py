@@ -13,7 +13,7 @@ OUTCOME_STYLES = {"full": "green", "partial": "yellow", "none": "red", "failed":
 
 DETAILED = 50
 
-_SHORT_MODELS = 5
+_SHORT_MODELS = 3
 _SHORT_FALLBACKS = 5
 _SHORT_FAILURES = 2
 _SHORT_MESSAGE_LINES = 4

@@ -1,0 +1,96 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.report import samples
+from tests.report.samples import ATTENTION, CUMSUM, DEFORM, RELU, compilation
+
+
+@pytest.fixture
+def diff(cli, tmp_path):
+    def record_and_diff(before, after):
+        samples.record(tmp_path / "before", *before)
+        samples.record(tmp_path / "after", *after)
+        result = cli("diff", tmp_path / "before", tmp_path / "after")
+        result.out = " ".join(result.out.split())
+        return result
+
+    return record_and_diff
+
+
+def test_it_lists_what_is_new_gone_and_changed(diff):
+    before = compilation(fallbacks=(DEFORM, RELU))
+    after = compilation(
+        fallbacks=(replace(DEFORM, count=1, boundaries=2), CUMSUM),
+        engines=before.engines[:1],
+        phases=before.phases[:3],
+        versions={"torch": "2.15.0"},
+        settings={"debug": "True"},
+    )
+    result = diff([before], [after])
+    assert result.code == 1
+    for words in (
+        f"new {CUMSUM.operator} x1 converter_rejected detail cumsum_validator where head.py:7",
+        f"gone {RELU.operator} x3",
+        f"changed {DEFORM.operator} x2 -> x1",
+        "engines 2 -> 1",
+        "coverage 95.0% -> 98.0%",
+        "build 6.0 s -> 3.0 s",
+        "torch 2.14.1 -> 2.15.0",
+        "debug default -> True",
+        "min_block_size 4 -> default",
+    ):
+        assert words in result.out
+
+
+@pytest.mark.parametrize(
+    ("after", "code"),
+    [
+        ((DEFORM,), 0),
+        ((), 0),
+        ((replace(DEFORM, line=99),), 0),
+        ((DEFORM, ATTENTION), 0),
+        ((replace(DEFORM, count=3),), 1),
+        ((replace(DEFORM, reason="dynamic_shape"),), 1),
+    ],
+)
+def test_only_more_real_fallback_is_a_finding(diff, after, code):
+    assert diff([compilation(fallbacks=(DEFORM,))], [compilation(fallbacks=after)]).code == code
+
+
+def test_growth_that_a_cap_left_unnamed_is_a_finding(diff):
+    assert diff([compilation()], [compilation(omitted_nodes=5)]).code == 1
+
+
+def test_a_new_failure_is_a_finding_and_loses_no_fallback(diff):
+    result = diff([compilation()], [samples.failed()])
+    assert result.code == 1
+    assert "Error Code 10" in result.out
+    assert "gone" not in result.out
+
+
+def test_a_mended_failure_is_no_finding(diff):
+    assert diff([samples.failed()], [compilation()]).code == 0
+
+
+def test_earlier_runs_in_a_folder_do_not_add_up(diff, tmp_path):
+    samples.record(tmp_path / "after", samples.later(compilation(), -60))
+    assert diff([compilation()], [compilation()]).code == 0
+
+
+def test_models_are_paired_by_name(diff):
+    a, b, c = (compilation(model_name=name) for name in "abc")
+    result = diff([a, b], [b, c])
+    assert result.code == 1
+    assert "a only in BEFORE" in result.out
+    assert result.out.endswith("a new failure, in c.")
+
+
+def test_a_lone_model_may_be_renamed(diff):
+    result = diff([compilation(model_name="old")], [compilation(model_name="new\x1b")])
+    assert result.code == 0
+    assert result.out.startswith(r"old -> new\x1b")
+
+
+def test_a_missing_side_is_bad_input(cli, tmp_path):
+    assert cli("diff", samples.record(tmp_path, compilation()), tmp_path / "absent").code == 2
