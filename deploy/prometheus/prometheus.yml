@@ -3,7 +3,7 @@ global:
 
 storage:
   tsdb:
-    # Queued and spooled samples arrive late. Equal to `lateness` in generate/settings.py, so that
+    # Queued and spooled samples arrive late. Equal to LATENESS in generate/settings.py, so that
     # the rules count whatever Prometheus accepts.
     out_of_order_time_window: 3h
 

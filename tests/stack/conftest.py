@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.stack import webhook
+from tests.stack.history import History
 from tests.stack.servers import Stack
 
 
@@ -29,3 +31,17 @@ def pushgateway(stack):
 @pytest.fixture
 def jaeger(stack):
     return stack.jaeger.start()
+
+
+@pytest.fixture(params=["promtool", "promtool-2"], ids=["prometheus-3", "prometheus-2.42"])
+def history(request, tmp_path):
+    return History(request.param, tmp_path)
+
+
+@pytest.fixture
+def notifications(stack):
+    """Starts Alertmanager, and collects what it sends."""
+    with webhook.listening() as (url, received):
+        stack.alertmanager.notify(url)
+        stack.alertmanager.start()
+        yield received

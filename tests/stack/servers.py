@@ -191,6 +191,13 @@ class Prometheus(Server):
         """Sums the last value that each process reported, straight from the raw series."""
         return sum(value for _, value in self.query(f"max_over_time({selector}[1d])"))
 
+    def wait_for(self, expression, value):
+        def reached():
+            assert [found for _, found in self.query(expression)] == [value], expression
+            return True
+
+        eventually(reached)
+
     def exemplars(self, selector):
         found = self.get("/api/v1/query_exemplars", query=selector)["data"]
         return [exemplar for series in found for exemplar in series["exemplars"]]
@@ -207,6 +214,12 @@ class Pushgateway(Server):
 
     def groups(self):
         return [group["labels"] for group in self.get("/api/v1/metrics")["data"]]
+
+    def end_learning(self):
+        """Arms the new-fallback alerts, as docs/fleet.md says to."""
+        url = f"{self.url}/metrics/job/trt-otel-end-learning"
+        requests.post(url, timeout=10).raise_for_status()
+        self.stack.prometheus.wait_for("torchtrt:novelty:armed", 1)
 
 
 class Alertmanager(Server):

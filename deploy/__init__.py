@@ -1,0 +1,1 @@
+"""The observability stack for a compile fleet. See docs/fleet.md."""

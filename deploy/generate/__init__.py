@@ -1,0 +1,1 @@
+"""Writes the rules, dashboards and runbooks from `settings.py`."""

@@ -1,0 +1,225 @@
+"""The alerts other than those on novelty, each with its runbook entry."""
+
+from deploy.generate import links, settings
+from deploy.generate.promql import (
+    ERROR_TYPE,
+    HOOK,
+    MODEL,
+    OUTCOME,
+    REASON,
+    SUCCEEDED,
+    coverage,
+    mean_seconds,
+    running,
+    total,
+)
+from deploy.generate.rules import Alert, Group, label
+from deploy.generate.settings import BASELINE, RECENT
+
+EARLIER = f"{RECENT}1ms"  # Prometheus 2 would put a sample on the border into both windows.
+MODEL_DASHBOARD = links.from_alert(links.MODEL, model=MODEL)
+TIME_DASHBOARD = links.from_alert(links.COMPILE_TIME, model=MODEL)
+
+
+def group() -> Group:
+    alerts = (
+        *(_graph_fell_back, _compile_failed, _coverage_dropped),
+        *(_slower, _stuck, _recompile_storm),
+        *(_blind, _pipeline_down),
+    )
+    return Group("alerts", [alert() for alert in alerts])
+
+
+def _graph_fell_back() -> Alert:
+    no_engine = total("compilations", RECENT, f'{OUTCOME}="none"', by=MODEL)
+    causes = total("fallback_nodes", RECENT, f'{REASON}!="graph_too_small"', by=MODEL)
+    return Alert(
+        name="TorchTRTGraphFellBack",
+        expr=f"{no_engine}\nand {causes}",
+        severity="warning",
+        topic="fallback",
+        summary=f"A whole graph of {label(MODEL)} runs in PyTorch",
+        dashboard_url=MODEL_DASHBOARD,
+        meaning=(
+            f"A compilation in the last {RECENT} built no engine. A model whose only fallback is "
+            "graph_too_small does not raise it, since torch.compile makes tiny graphs routinely."
+        ),
+        steps=(
+            "Open the dashboard and read **Fallbacks**. Start with the refused operators: the "
+            "collateral ones follow from them.",
+            "If the blocks between them are too small, lower `min_block_size`.",
+        ),
+    )
+
+
+def _compile_failed() -> Alert:
+    return Alert(
+        name="TorchTRTCompileFailed",
+        expr=total("compilations", RECENT, f'{OUTCOME}="failed"', by=f"{MODEL}, {ERROR_TYPE}"),
+        severity="warning",
+        topic="fallback",
+        summary=f"Compiling {label(MODEL)} failed with {label(ERROR_TYPE)}",
+        dashboard_url=MODEL_DASHBOARD,
+        meaning=(
+            f"A compilation failed in the last {RECENT}. Under torch.compile the job may have "
+            "carried on, with the whole graph in PyTorch."
+        ),
+        steps=(
+            "Open the dashboard and click the error under **Failures**.",
+            "The `torchtrt.failure.*` attributes on the trace's root span give the phase, the "
+            "message, the operators at fault and, where one is known, the remedy.",
+        ),
+    )
+
+
+def _coverage_dropped() -> Alert:
+    before, now = coverage(BASELINE, by=MODEL, offset=EARLIER), coverage(RECENT, by=MODEL)
+    return Alert(
+        name="TorchTRTCoverageDropped",
+        expr=f"{before}\n- {now}\n> {settings.COVERAGE_DROP}",
+        severity="warning",
+        topic="fallback",
+        summary=f"{{{{ $value | humanizePercentage }}}} of {label(MODEL)}'s nodes left TensorRT",
+        dashboard_url=MODEL_DASHBOARD,
+        meaning=(
+            f"The share of the model's nodes in TensorRT in the last {RECENT} is more than "
+            f"{settings.COVERAGE_DROP * 100:g} points below that of the {BASELINE} before. It "
+            "returns with each run until the lower share has become the baseline."
+        ),
+        steps=(
+            "Open the dashboard. **Versions** shows which model or compiler version lost nodes, "
+            "and **Fallbacks that differ between versions** shows the operators.",
+            "If unrelated graphs share one name, name them apart with `trt_otel.model()`.",
+        ),
+    )
+
+
+def _slower() -> Alert:
+    before, now = mean_seconds(BASELINE, by=MODEL, offset=EARLIER), mean_seconds(RECENT, by=MODEL)
+    samples = total("timed_compilations", BASELINE, SUCCEEDED, by=MODEL, offset=EARLIER)
+    return Alert(
+        name="TorchTRTCompileSlower",
+        expr=(
+            f"{now}\n/ {before}\n> {settings.SLOWER_FACTOR}\n"
+            f"and {now}\n- {before}\n> {settings.SLOWER_SECONDS}\n"
+            f"and {samples} >= {settings.SLOWER_MIN_COMPILATIONS}"
+        ),
+        severity="info",
+        topic="compile-time",
+        summary=f'Compiling {label(MODEL)} takes {{{{ $value | printf "%.1f" }}}} times as long',
+        dashboard_url=TIME_DASHBOARD,
+        meaning=(
+            f"The mean compile time in the last {RECENT} is over {settings.SLOWER_FACTOR} times "
+            f"that of the {BASELINE} before, and over {settings.SLOWER_SECONDS} s longer. The "
+            f"baseline needs {settings.SLOWER_MIN_COMPILATIONS} compilations. Dry runs and "
+            "failures are left out."
+        ),
+        steps=(
+            "Open the dashboard. **Time by phase** shows what grew.",
+            "If it is `build`, look at **Engine cache hits**: a new compiler version or setting "
+            "empties the cache.",
+            "Open a trace from **Slowest compilations** and compare it with an earlier one.",
+        ),
+    )
+
+
+def _stuck() -> Alert:
+    return Alert(
+        name="TorchTRTCompileStuck",
+        expr=f"max by ({MODEL}, job, instance) {running()} > {settings.STUCK_SECONDS}",
+        hold="5m",
+        severity="warning",
+        topic="compile-time",
+        summary=f"{label(MODEL)} has been compiling for {{{{ $value | humanizeDuration }}}}",
+        dashboard_url=TIME_DASHBOARD,
+        meaning=(
+            f"A compilation has run for over {settings.STUCK_SECONDS / 60:g} minutes and its "
+            "process is still reporting. A job that was killed does not raise it."
+        ),
+        steps=(
+            "Open the dashboard. **Running now** gives the phase.",
+            'Over OTLP, `target_info{instance="…"}` names the host and the process.',
+            "Take a stack with `py-spy dump --pid PID`. The trace arrives only when the "
+            "compilation ends.",
+            "If this model's builds do take that long, raise `STUCK_SECONDS`.",
+        ),
+    )
+
+
+def _recompile_storm() -> Alert:
+    # By process, or eight ranks that each recompile once would look like a storm.
+    by_process = total("recompilations", RECENT, by=f"{MODEL}, instance")
+    return Alert(
+        name="TorchTRTRecompileStorm",
+        expr=(
+            f"max by ({MODEL}) ({by_process}) >= {settings.STORM_RECOMPILATIONS}\n"
+            f"or {total('recompile_limit_hits', RECENT, by=MODEL)}"
+        ),
+        severity="warning",
+        topic="compile-time",
+        summary=f"torch.compile keeps recompiling {label(MODEL)}",
+        dashboard_url=TIME_DASHBOARD,
+        meaning=(
+            f"In the last {RECENT} one process recompiled the model "
+            f"{settings.STORM_RECOMPILATIONS} times or more, or a frame reached Dynamo's "
+            "recompile limit, after which new inputs run in PyTorch."
+        ),
+        steps=(
+            "Open the dashboard and click the model under **Recompilations**. "
+            "`torchtrt.dynamo.recompile_reason` on each trace is the guard that failed.",
+            "If it is a size, mark that dimension with `torch._dynamo.mark_dynamic` or pad the "
+            "inputs to a few sizes.",
+        ),
+    )
+
+
+def _blind() -> Alert:
+    unknown = total("compilations", RECENT, f'{OUTCOME}="unknown"', by=MODEL)
+    return Alert(
+        name="TorchTRTInstrumentationBlind",
+        expr=f"{total('instrumentation_errors', RECENT, by=HOOK)}\nor {unknown}",
+        severity="warning",
+        topic="telemetry",
+        summary=(
+            f"{{{{ if $labels.{HOOK} }}}}trt_otel's hook {label(HOOK)} failed"
+            f"{{{{ else }}}}trt_otel could not see how {label(MODEL)} was compiled{{{{ end }}}}"
+        ),
+        dashboard_url=links.from_alert(links.FLEET),
+        meaning=(
+            f"In the last {RECENT} a hook failed or did not fit, or a compilation ended with the "
+            "outcome unknown. Compiles are unharmed, but fallbacks may go unreported."
+        ),
+        steps=(
+            "Run `trt-otel doctor` in the job's environment. The usual cause is a Torch-TensorRT "
+            "release that is newer than trt_otel.",
+            "The job's log has one warning for each hook that failed.",
+        ),
+    )
+
+
+def _pipeline_down() -> Alert:
+    return Alert(
+        name="TorchTRTPipelineDown",
+        expr=(
+            'up{job=~"trt-otel-(collector|pushgateway)"} == 0\n'
+            'or otelcol_exporter_queue_size{job="trt-otel-collector"}'
+            " / otelcol_exporter_queue_capacity > 0.5"
+        ),
+        hold="10m",
+        severity="warning",
+        topic="telemetry",
+        summary=(
+            f"{label('job')} {{{{ if $labels.exporter }}}}cannot empty its queue for "
+            f"{label('exporter')}{{{{ else }}}}is down{{{{ end }}}}"
+        ),
+        dashboard_url=links.from_alert(links.FLEET),
+        meaning=(
+            "The Collector or Pushgateway cannot be scraped, or a queue in the Collector is over "
+            "half full. Until that is mended, the other alerts may be silent for want of data."
+        ),
+        steps=(
+            "Read the log of the service. For a full queue, check the backend that it feeds.",
+            "Afterwards run [`trt-otel send`](delivery.md) where jobs kept what they could not "
+            f"deliver. Metrics count if they arrive within {settings.LATENESS}.",
+        ),
+    )

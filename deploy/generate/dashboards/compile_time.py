@@ -1,0 +1,139 @@
+"""Compile time: how long, in which phase, and what is running now."""
+
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from deploy.generate import ledger, links
+from deploy.generate.dashboards import layout, shared
+from deploy.generate.dashboards.panels import (
+    RANGE,
+    SECONDS,
+    SHARE,
+    STEP,
+    Column,
+    Panel,
+    bars,
+    points,
+    query,
+    stat,
+    table,
+)
+from deploy.generate.promql import (
+    CACHE_RESULT,
+    MODEL,
+    OUTCOME,
+    PHASE,
+    SUCCEEDED,
+    running,
+    select,
+    share,
+    total,
+)
+from trt_otel.telemetry import schema
+
+MODELS = f'{MODEL}=~"$model"'
+ESTIMATE = "Estimated from histogram buckets, without dry runs and failures."
+
+
+def build() -> Dashboard:
+    variables = [
+        layout.any_of(layout.variable("model", "Model", "torchtrt:compilations:added", MODEL))
+    ]
+    rows = [
+        _totals(),
+        [_percentiles(), _phases()],
+        [_slowest(), _running()],
+        [_cache(), _recompilations()],
+    ]
+    return layout.dashboard(links.COMPILE_TIME, "24h", variables, rows)
+
+
+def _percentile(quantile: float, window: str) -> str:
+    buckets = total("compile_seconds_bucket", window, MODELS, by="le")
+    return f"histogram_quantile({quantile}, {buckets})"
+
+
+def _totals() -> list[Panel]:
+    hits = total("engines", RANGE, MODELS, f'{CACHE_RESULT}="hit"')
+    lookups = total("engines", RANGE, MODELS, f'{CACHE_RESULT}!="off"')
+    return [
+        stat("Median", ESTIMATE, _percentile(0.5, RANGE), SECONDS),
+        stat("95th percentile", ESTIMATE, _percentile(0.95, RANGE), SECONDS),
+        stat(
+            "Time spent compiling",
+            "Over all processes, failures included and dry runs left out.",
+            total("compile_seconds", RANGE, MODELS),
+            SECONDS,
+        ),
+        stat(
+            "Engine cache hits",
+            "Of the engines that were looked up. None, if the cache is off.",
+            share(hits, lookups),
+            SHARE,
+        ),
+    ]
+
+
+def _percentiles() -> Panel:
+    series = {"Median": _percentile(0.5, STEP), "95th percentile": _percentile(0.95, STEP)}
+    description = f"{ESTIMATE} Each diamond is a compilation sent over OTLP, and opens its trace."
+    # Exemplars hang on the raw series, which are too many to graph. Their look-up ignores the
+    # offset, so this query fetches the exemplars and no samples.
+    raw = select(f"{ledger.DURATION}_bucket", MODELS, ledger.REAL_BUILD, SUCCEEDED)
+    exemplars = query(f"{raw} offset 10y", len(series)).range().exemplar(True)
+    return points("Percentiles", description, series, SECONDS).with_target(exemplars)
+
+
+def _phases() -> Panel:
+    return bars(
+        "Time by phase",
+        "Seconds spent by the compilations that finished in each interval, dry runs included.",
+        PHASE,
+        total("phase_seconds", STEP, MODELS, by=PHASE),
+        SECONDS,
+    )
+
+
+def _slowest() -> Panel:
+    by = f"{MODEL}, {OUTCOME}, instance"
+    longest = f"max_over_time(torchtrt:compile_seconds:by_process{{{MODELS}}}[{RANGE}])"
+    return table(
+        "Slowest compilations",
+        "The slowest of each process. Several that ended in the same minute show as their mean. "
+        "Click a process for its traces.",
+        by,
+        Column("Duration", f"topk(20, max by ({by}) ({longest}))", SECONDS),
+        links=shared.TO_MODEL | {"instance": ("Traces", links.process_traces())},
+    )
+
+
+def _running() -> Panel:
+    by = f"{MODEL}, {PHASE}, instance"
+    return table(
+        "Running now",
+        "A job that was killed leaves this list after three minutes.",
+        by,
+        Column("Elapsed", f"max by ({by}) {running(MODELS)}", SECONDS),
+        links=shared.TO_MODEL,
+    )
+
+
+def _cache() -> Panel:
+    return bars(
+        "Engines by cache result",
+        "off: the engine cache was not in use.",
+        CACHE_RESULT,
+        total("engines", STEP, MODELS, by=CACHE_RESULT),
+    )
+
+
+def _recompilations() -> Panel:
+    recompilations = total("recompilations", RANGE, MODELS, by=MODEL)
+    limit_hits = total("recompile_limit_hits", RANGE, MODELS, by=MODEL)
+    return table(
+        "Recompilations",
+        "Under torch.compile. Click a model for traces, which name the guard that failed.",
+        MODEL,
+        Column("Recompilations", f"{recompilations} or 0 * {limit_hits}"),
+        Column("Frames at the limit", f"{limit_hits} or 0 * {recompilations}"),
+        links={MODEL: ("Traces", links.traces({schema.RECOMPILATION: "true"}))},
+    )

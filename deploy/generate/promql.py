@@ -1,0 +1,63 @@
+"""Label names, and the expressions that rules and dashboards share."""
+
+from trt_otel.telemetry import schema
+from trt_otel.telemetry.schema import prometheus_label
+
+MODEL = prometheus_label(schema.MODEL_NAME)
+OPERATOR = prometheus_label(schema.OPERATOR)
+REASON = prometheus_label(schema.REASON)
+KIND = prometheus_label(schema.KIND)
+OUTCOME = prometheus_label(schema.OUTCOME)
+ERROR_TYPE = prometheus_label(schema.ERROR_TYPE)
+DRY_RUN = prometheus_label(schema.DRY_RUN)
+PLACEMENT = prometheus_label(schema.PLACEMENT)
+CACHE_RESULT = prometheus_label(schema.CACHE_RESULT)
+PHASE = prometheus_label(schema.PHASE)
+HOOK = prometheus_label(schema.HOOK)
+MODEL_VERSION = prometheus_label(schema.MODEL_VERSION)
+TORCH_TENSORRT_VERSION = prometheus_label(schema.TORCH_TENSORRT_VERSION)
+TENSORRT_VERSION = prometheus_label(schema.TENSORRT_VERSION)
+
+FALLBACK = f"{MODEL}, {OPERATOR}, {REASON}"
+VERSIONS = f"{MODEL_VERSION}, {TORCH_TENSORRT_VERSION}, {TENSORRT_VERSION}"
+SUCCEEDED = f'{OUTCOME}!="failed"'
+
+
+def select(series: str, *matchers: str) -> str:
+    return series + ("{" + ", ".join(matchers) + "}" if matchers else "")
+
+
+def total(ledger: str, window: str, *matchers: str, by: str = "", offset: str = "") -> str:
+    """What the ledger counted in the window. Exact, where increase() misses a first sample."""
+    samples = f"{select(f'torchtrt:{ledger}:added', *matchers)}[{window}]"
+    samples += f" offset {offset}" if offset else ""
+    return f"sum{f' by ({by}) ' if by else ''}(sum_over_time({samples}))"
+
+
+def share(part: str, whole: str) -> str:
+    """A ratio that is 0, not missing, when the ledger holds nothing for the part."""
+    return f"(({part} or 0 * {whole}) / {whole})"
+
+
+def coverage(
+    window: str, *matchers: str, by: str = "", offset: str = "", ledger: str = "graph_nodes"
+) -> str:
+    in_tensorrt = total(ledger, window, *matchers, f'{PLACEMENT}="tensorrt"', by=by, offset=offset)
+    return share(in_tensorrt, total(ledger, window, *matchers, by=by, offset=offset))
+
+
+def mean_seconds(window: str, *matchers: str, by: str = "", offset: str = "") -> str:
+    seconds, count = (
+        total(ledger, window, *matchers, SUCCEEDED, by=by, offset=offset)
+        for ledger in ("compile_seconds", "timed_compilations")
+    )
+    return f"({seconds} / {count})"
+
+
+def running(*matchers: str) -> str:
+    """Seconds that each running compilation has taken so far.
+
+    A killed job leaves its last value behind, so a clock that has stopped does not count.
+    """
+    elapsed = select(schema.COMPILE_ELAPSED.prometheus_name, *matchers)
+    return f"({elapsed} > 0 unless {elapsed} == {elapsed} offset 3m)"

@@ -1,0 +1,62 @@
+"""Prometheus rules, with what a runbook needs beside them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from deploy.generate import settings
+
+
+@dataclass(frozen=True)
+class Record:
+    name: str
+    expr: str
+
+    def as_rule(self) -> dict[str, object]:
+        return {"record": self.name, "expr": self.expr}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    name: str
+    expr: str
+    hold: str = ""
+    severity: Literal["info", "warning"]
+    topic: Literal["fallback", "compile-time", "telemetry"]  # Alertmanager groups by it.
+    summary: str
+    description: str = ""
+    dashboard_url: str
+    meaning: str
+    steps: tuple[str, ...]
+
+    def as_rule(self) -> dict[str, object]:
+        annotations = {
+            "summary": self.summary,
+            "description": self.description or self.meaning,
+            "dashboard_url": self.dashboard_url,
+            "runbook_url": f"{settings.DOCS_URL}/runbooks.md#{self.name.lower()}",
+        }
+        return {
+            "alert": self.name,
+            "expr": self.expr,
+            **({"for": self.hold} if self.hold else {}),
+            "labels": {"severity": self.severity, "torchtrt_topic": self.topic},
+            "annotations": annotations,
+        }
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rules that run in order, each seeing what those before it wrote."""
+
+    name: str
+    rules: Sequence[Record | Alert]
+
+    def as_group(self) -> dict[str, object]:
+        rules = [rule.as_rule() for rule in self.rules]
+        return {"name": f"torchtrt-{self.name}", "interval": "1m", "rules": rules}
+
+
+def label(name: str) -> str:
+    """A label's value in an annotation."""
+    return "{{ $labels." + name + " }}"

@@ -1,0 +1,45 @@
+"""docs/runbooks.md: an entry for each alert, with the thresholds that the rules really use."""
+
+import textwrap
+from collections.abc import Iterable
+
+from deploy.generate.rules import Alert
+from trt_otel.records import reasons
+
+INTRODUCTION = """\
+# Runbooks
+
+What each alert means and what to do about it. Thresholds are in `deploy/generate/settings.py`;
+[the fleet guide](fleet.md#alerts) covers grouping, learning and the limits.
+"""
+
+
+def render(alerts: Iterable[Alert]) -> str:
+    return "\n".join([INTRODUCTION, *map(_entry, alerts), _reasons()])
+
+
+def _entry(alert: Alert) -> str:
+    held = f", after {alert.hold}" if alert.hold else ""
+    steps = (
+        _wrap(f"{number}. {step}", indent="   ") for number, step in enumerate(alert.steps, start=1)
+    )
+    heading = f"## {alert.name}\n\nSeverity `{alert.severity}`, topic `{alert.topic}`{held}."
+    return "\n\n".join([heading, _wrap(alert.meaning), "\n".join(steps)]) + "\n"
+
+
+def _reasons() -> str:
+    kinds: dict[str, list[str]] = {}
+    for reason in reasons.CATALOGUE.values():
+        kinds.setdefault(reason.kind, []).append(f"[`{reason.name}`](reasons.md#{reason.name})")
+    rows = "".join(f"| {kind} | {', '.join(names)} |\n" for kind, names in kinds.items())
+    return (
+        f"## Reasons\n\n| Kind | Meaning and remedy |\n|---|---|\n{rows}\n"
+        "Any other reason comes from a newer Torch-TensorRT, whose own words are in the event's\n"
+        "`torchtrt.fallback.detail`.\n"
+    )
+
+
+def _wrap(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        text, 100, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )

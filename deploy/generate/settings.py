@@ -1,0 +1,29 @@
+"""The one configuration. Change it, then run `python -m deploy.generate`.
+
+Durations are written as in PromQL.
+"""
+
+# Where the links in alerts and dashboards lead, as a person's browser sees it.
+GRAFANA_URL = "http://localhost:3000"
+JAEGER_URL = "http://localhost:16686"
+DOCS_URL = "docs"  # Wherever your copy of docs/ is served.
+
+# Counting. The cost of the rules grows with both.
+LATENESS = "3h"  # A sample this late still counts. Keep out_of_order_time_window equal to it.
+PROCESS_MEMORY = "1d"  # A live process that is unseen for about this long is counted again.
+
+# New fallbacks
+MEMORY = "15d"  # Two runs of a weekly job, so that an outage may hide one.
+LEARNING_HOURS = 26  # Every nightly job has run by then.
+LEARNING_WINDOW = "8d"  # Those hours must lie in this window, so a long outage means relearning.
+END_LEARNING_JOB = "trt-otel-end-learning"  # A push to this Pushgateway job ends learning early.
+
+# The other alerts compare the last RECENT with the BASELINE before it.
+RECENT = "1h"
+BASELINE = "8d"
+COVERAGE_DROP = 0.05  # Of all nodes, not of the earlier coverage.
+SLOWER_FACTOR = 1.5
+SLOWER_SECONDS = 30
+SLOWER_MIN_COMPILATIONS = 3
+STUCK_SECONDS = 3600
+STORM_RECOMPILATIONS = 5  # In one process. Dynamo gives up on a frame after 8.

@@ -1,0 +1,233 @@
+"""Every panel's query, on real Prometheus, against a fleet small enough to add up by hand."""
+
+import math
+import time
+
+import pytest
+
+from tests.stack import grafana
+from tests.stack.reporter import OtlpReporter, PushgatewayReporter
+from tests.stack.servers import Stack
+from trt_otel.telemetry import schema
+
+LGAMMA = ("lgamma", "no_converter", "refused")
+POOL = ("pool", "converter_rejected", "refused")
+RELU = ("relu", "block_too_small", "collateral")
+V1, V2 = ("1", "2.14", "10"), ("2", "2.15", "10")
+
+
+def compile_(process, model, versions, seconds, tensorrt, fallbacks, engines):
+    pytorch = sum(fallbacks.values())
+    outcome = "full" if not pytorch else "partial" if tensorrt else "none"
+    process.record(schema.COMPILATIONS, 1, model, "export", outcome, "")
+    process.record(schema.COMPILE_DURATION, seconds, model, outcome, "false")
+    process.record(schema.PHASE_DURATION, 1, model, "lower")
+    process.record(schema.PHASE_DURATION, seconds - 1, model, "build")
+    for placement, nodes in {"tensorrt": tensorrt, "pytorch": pytorch}.items():
+        process.record(schema.GRAPH_NODES, nodes, model, placement)
+        process.record(schema.VERSION_NODES, nodes, model, *versions, placement)
+    for fallback, nodes in fallbacks.items():
+        process.record(schema.FALLBACK_NODES, nodes, model, *fallback)
+    for cache_result in engines:
+        process.record(schema.ENGINES, 1, model, cache_result)
+    process.flush()
+
+
+def play_fleet(stack):
+    wait_for = stack.prometheus.wait_for
+    first = OtlpReporter(stack, "first")
+    compile_(first, "detector", V1, 8, 90, {LGAMMA: 10}, ["miss", "miss"])
+    compile_(PushgatewayReporter(stack, "full"), "ranker", V1, 15, 50, {}, ["off"])
+    wait_for("count(last_over_time(torchtrt:fallback:first_seen[1h]))", 1)
+    stack.pushgateway.end_learning()
+    wait_for("sum(sum_over_time(torchtrt:timed_compilations:added[1h]))", 2)
+
+    compile_(first, "detector", V1, 4, 90, {LGAMMA: 10}, ["hit", "hit"])
+    upgraded = PushgatewayReporter(stack, "upgraded")
+    compile_(upgraded, "detector", V2, 48, 70, {LGAMMA: 10, POOL: 15, RELU: 5}, ["hit", "miss"])
+    compile_(OtlpReporter(stack, "none"), "tiny", V1, 25, 0, {LGAMMA: 50}, [])
+    troubled = OtlpReporter(stack, "troubled")
+    troubled.record(schema.COMPILATIONS, 1, "detector", "torch_compile", "failed", "KeyError")
+    troubled.record(schema.COMPILE_DURATION, 900, "detector", "failed", "false")
+    troubled.record(schema.RECOMPILATIONS, 3, "ranker")
+    troubled.record(schema.RECOMPILE_LIMIT_HITS, 1, "tiny")
+    troubled.record(schema.INSTRUMENTATION_ERRORS, 2, "partition")
+    troubled.record(schema.COMPILE_ELAPSED, 0, "ranker", "lower")
+    troubled.record(schema.COMPILE_ELAPSED, 77, "ranker", "build")
+    troubled.flush()
+    wait_for("sum(sum_over_time(torchtrt:timed_compilations:added[1h]))", 6)
+    time.sleep(5)  # Two more evaluations, which must add nothing.
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("stack")) as stack:
+        stack.start(stack.prometheus, stack.collector, stack.pushgateway)
+        started = int(time.time())
+        play_fleet(stack)
+        yield stack.prometheus, started, int(time.time())
+
+
+class Now:
+    """Equal to the milliseconds of any moment within ten minutes of this one."""
+
+    def __eq__(self, other):
+        return abs(other / 1000 - time.time()) < 600
+
+    __hash__ = None
+
+
+NOW = Now()
+# Timed and not failed: 4, 8, 15, 25 and 48 s, one in each bucket from (2.5, 5] to (30, 60].
+MEDIAN, P95 = 15, 52.5
+ADDED_IN_V2 = ["converter_rejected detector pool", "block_too_small detector relu"]
+FALLBACKS = {
+    "refused no_converter detector lgamma": 30,
+    "refused converter_rejected detector pool": 15,
+    "collateral block_too_small detector relu": 5,
+}
+
+# For each panel's queries: the value of each series, named by its label values in label order.
+KNOWN = {
+    "fleet": {
+        "Compilations": [6],
+        "Nodes in TensorRT": [300 / 400],
+        "Nodes in PyTorch": [100],
+        "Instrumentation errors": [2],
+        "New-fallback alerts": [1],
+        "Hours of learning left": [0],
+        "Newly seen": [dict.fromkeys([*ADDED_IN_V2, "no_converter tiny lgamma"], NOW)],
+        "Outcomes": [{"full": 1, "partial": 3, "none": 1, "failed": 1}],
+        "Coverage": [300 / 400],
+        "Fallback by reason": [
+            {"no_converter": 80, "converter_rejected": 15, "block_too_small": 5}
+        ],
+        "Fallback by operator": [
+            {
+                "refused no_converter lgamma": lgamma,
+                "refused converter_rejected pool": pool,
+                "collateral block_too_small relu": relu,
+            }
+            for lgamma, pool, relu in [(80, 15, 5), (2, 1, 1)]
+        ],
+        "Fallback by model": [
+            {"no_converter detector lgamma": 30, "no_converter tiny lgamma": 50}
+            | dict(zip(ADDED_IN_V2, (15, 5), strict=True))
+        ],
+        "Lowest coverage": [{"tiny": 0, "detector": 250 / 300, "ranker": 1}],
+        "Failures": [{"KeyError detector": 1}],
+    },
+    "model": {
+        "Compilations": [4],
+        "Nodes in TensorRT": [250 / 300],
+        "Engines per compilation": [6 / 4],
+        "Mean compile time": [20],
+        "Newly seen": [dict.fromkeys(ADDED_IN_V2, NOW)],
+        "Failures": [{"KeyError detector": 1}],
+        "Versions": [
+            *[{"1 10 2.14": NOW, "2 10 2.15": NOW}] * 2,
+            {"1 10 2.14": 0.9, "2 10 2.15": 0.7},
+        ],
+        "Fallbacks that differ between versions": [
+            {
+                "converter_rejected detector 2 pool 10 2.15": 1,
+                "block_too_small detector 2 relu 10 2.15": 1,
+            }
+        ],
+        "Outcomes": [{"partial": 3, "failed": 1}],
+        "Coverage by version": [{"1 10 2.14": 0.9, "2 10 2.15": 0.7}],
+        "Compile time": [20],
+        "Fallbacks": [FALLBACKS, *[dict.fromkeys(FALLBACKS, NOW)] * 2],
+    },
+    "compile-time": {
+        "Median": [MEDIAN],
+        "95th percentile": [P95],
+        "Time spent compiling": [1000],
+        "Engine cache hits": [3 / 6],
+        "Percentiles": [MEDIAN, P95, {}],  # Exemplars need spans: see test_alert_to_trace.py.
+        "Time by phase": [{"lower": 5, "build": 95}],
+        "Slowest compilations": [
+            {
+                "troubled detector failed": 900,
+                "upgraded detector partial": 48,
+                "none tiny none": 25,
+                "full ranker full": 15,
+                "first detector partial": 8,
+            }
+        ],
+        "Running now": [{"troubled ranker build": 77}],
+        "Engines by cache result": [{"hit": 3, "miss": 3, "off": 1}],
+        "Recompilations": [{"ranker": 3, "tiny": 0}, {"ranker": 0, "tiny": 1}],
+    },
+}
+PANELS = [
+    (name, each["title"]) for name, board in grafana.DASHBOARDS.items() for each in board["panels"]
+]
+
+
+def results(fleet, dashboard, title, **variables):
+    prometheus, started, finished = fleet
+    panel = grafana.panel(dashboard, title)
+    if panel["type"] == "timeseries":
+        # Points of an hour, so that one of them holds the whole fleet. The clock is shifted
+        # rather than the data, as the hour might otherwise turn in the middle of the fleet.
+        start, end = started - 198 * 3600, finished + 2 * 3600
+        prometheus = Shifted(prometheus, started % 3600)
+    else:
+        start, end = started - 3600, finished + 60
+    return [
+        {
+            " ".join(labels[key] for key in sorted(labels) if key != "__name__"): round(value, 9)
+            for labels, (value,) in grafana.run(prometheus, panel, target, start, end, **variables)
+            if not math.isnan(value)
+        }
+        for target in panel["targets"]
+    ]
+
+
+class Shifted:
+    def __init__(self, prometheus, seconds):
+        self._prometheus, self._seconds = prometheus, seconds
+
+    def get(self, path, start, end, **params):
+        times = {"start": start + self._seconds, "end": end + self._seconds}
+        return self._prometheus.get(path, **times, **params)
+
+
+@pytest.mark.parametrize(("dashboard", "title"), PANELS)
+def test_a_panel_shows_the_known_numbers(fleet, dashboard, title):
+    variables = {"model": "detector"} if dashboard == "model" else {}
+    known = [each if isinstance(each, dict) else {"": each} for each in KNOWN[dashboard][title]]
+    assert results(fleet, dashboard, title, **variables) == [
+        {name: value if value is NOW else round(value, 9) for name, value in each.items()}
+        for each in known
+    ]
+
+
+def test_the_variables_narrow_the_fleet(fleet):
+    chosen = {"model": "(tiny|ranker)", "reason": "no_converter"}
+    assert results(fleet, "fleet", "Compilations", **chosen) == [{"": 2}]
+    assert results(fleet, "fleet", "Nodes in PyTorch", **chosen) == [{"": 50}]
+    assert results(fleet, "compile-time", "Time spent compiling", **chosen) == [{"": 40}]
+
+
+def test_the_variables_offer_the_fleets_values(fleet):
+    known = {
+        "model": ["detector", "ranker", "tiny"],
+        "reason": ["block_too_small", "converter_rejected", "no_converter"],
+        "service": ["trt-otel"],
+    }
+    for board in grafana.DASHBOARDS.values():
+        for variable in board["templating"]["list"]:
+            if variable["type"] == "query":
+                series, label = variable["query"].removeprefix("label_values(")[:-1].split(", ")
+                offered = fleet[0].get(f"/api/v1/label/{label}/values", **{"match[]": series})
+                assert offered["data"] == known[variable["name"]]
+
+
+def test_no_rule_failed(fleet):
+    rules = [
+        rule for group in fleet[0].get("/api/v1/rules")["data"]["groups"] for rule in group["rules"]
+    ]
+    assert {rule["health"] for rule in rules} == {"ok"}
+    assert "error expanding" not in fleet[0].log().lower()
