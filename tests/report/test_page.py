@@ -47,7 +47,7 @@ def test_the_table_filters_and_its_rows_expand(open_report):
     expect(rows).to_have_count(1)
     expect(page.get_by_text("Pass a constant")).to_be_hidden()
     rows.locator("summary").click()
-    expect(page.get_by_text("Pass a constant")).to_be_visible()
+    expect(page.get_by_text("Pass a constant dim.", exact=True)).to_be_visible()
     page.get_by_role("searchbox").fill("nothing like it")
     expect(page.get_by_text("No fallback matches")).to_be_visible()
     page.get_by_role("searchbox").fill("")

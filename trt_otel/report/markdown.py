@@ -52,10 +52,7 @@ def _model(model: Rollup) -> Iterator[str]:
 def _compilation(compilation: Compilation) -> Iterator[str]:
     model = Rollup([compilation])
     yield from _model(model)
-    engines = "; ".join(
-        f"{wording.engine_name(engine)}: {wording.engine_summary(engine)}"
-        for engine in (*compilation.engines, *compilation.forced_engines)
-    )
+    engines = "; ".join(wording.engines(compilation))
     facts = {
         "from": _code(wording.origin(compilation)),
         "engines": _prose(engines),

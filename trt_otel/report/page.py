@@ -63,7 +63,8 @@ def _without_controls(value: object) -> object:
 
 def _prose(text: str) -> Markup:
     """Shows `code` as code."""
-    return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", escape(_without_controls(text))))
+    escaped = str(escape(_without_controls(text)))
+    return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", escaped))
 
 
 def _short_operator(name: str) -> str:

@@ -39,10 +39,15 @@ def write(recording: Recording, file: TextIO) -> None:
     """Each compilation; then, where the eye lands in a terminal, the models."""
     printer = Printer(file)
     report = overview.of(recording, DETAILED)
+    told: wording.Facts = {}
     for index, compilation in enumerate(report.detailed):
         if index:
             printer.line()
         _compilation(printer, compilation)
+        environment = wording.environment(compilation)
+        if compilation.outcome != "empty":
+            printer.facts(_news(environment, told), 2, 11)
+            told = environment
     if report.total > 1:
         printer.line()
         printer.line(("By model, in its latest run", "bold underline"))
@@ -65,13 +70,16 @@ def _compilation(printer: Printer, compilation: Compilation) -> None:
     _failures(printer, model, 1)
     _fallbacks(printer, compilation.fallbacks)
     _notes(printer, wording.notes(model))
-    printer.line()
-    engines = "\n".join(
-        f"{wording.engine_name(engine)}: {wording.engine_summary(engine)}"
-        for engine in (*compilation.engines, *compilation.forced_engines)
-    )
-    facts = {"engines": engines, "time": wording.times(model)} | wording.environment(compilation)
-    printer.facts(facts, 2, 11)
+    if compilation.fallbacks or compilation.failure:
+        printer.line()
+    engines = "\n".join(wording.engines(compilation))
+    printer.facts({"engines": engines, "time": wording.times(model)}, 2, 11)
+
+
+def _news(environment: wording.Facts, told: wording.Facts) -> wording.Facts:
+    """Leaves out what is the same for graph after graph."""
+    constant = ("versions", "GPU", "memory")
+    return {k: text for k, text in environment.items() if k not in constant or text != told.get(k)}
 
 
 def _short_model(printer: Printer, model: Rollup) -> None:
@@ -151,17 +159,18 @@ def _followers(printer: Printer, name: str, group: Sequence[Fallback], limit: in
     if limit:
         listed = wording.some([f"{f.operator} x{f.count}" for f in group], 3)
     else:
-        listed = "\n".join(
-            f"{f.operator} x{f.count}  {wording.where(f)}" + (f"  ({f.detail})" if f.detail else "")
-            for f in group
-        )
+        listed = "\n".join(f"{f.operator} x{f.count}  {wording.where(f)}" for f in group)
+    details = list(dict.fromkeys(f.detail for f in group if f.detail))
     causes = dict.fromkeys(key.partition(".")[2] for f in group for key in f.caused_by)
+    places = (place for fallback in group for place in wording.locations(fallback))
     remedies = list(dict.fromkeys(map(wording.remedy, group)))
     facts = {
         "why": wording.why(group[0]),
         "what": listed,
-        "cause": wording.some(list(causes), 3),
-        "fix": "\n".join(remedies[: 1 if limit else None]),
+        "detail": wording.some(details, 3),
+        "cause": wording.some([cause for cause in causes if cause not in details], 3),
+        "where": wording.some(list(dict.fromkeys(places)), 2) if limit else "",
+        "fix": "\n".join(remedies[:limit]),
     }
     printer.facts(facts, 5)
 

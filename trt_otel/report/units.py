@@ -1,15 +1,27 @@
 """Numbers and users' text, made fit to read."""
 
+import os
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
 # Control characters, and those that reorder or break a line.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_INSTALLED = re.compile(r".*[/\\](site|dist)-packages[/\\]")
 
 
 def printable(text: str) -> str:
     """One line, in which a control character is spelled out as in Python."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def path(file: str) -> str:
+    """From the package for an installed file, and from the working directory for one under it."""
+    if installed := _INSTALLED.match(file):
+        return file[installed.end() :]
+    with suppress(OSError):  # The working directory has been deleted.
+        return file.removeprefix(os.getcwd() + os.sep)
+    return file
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

@@ -36,11 +36,13 @@ def result(model: Rollup) -> str:
     nodes = units.count(model.node_count, "node")
     if not model.engine_count and model.fallback_count:
         return f"{model.fallback_count:,} of {nodes} in PyTorch, and no TensorRT engine."
+    built = units.count(model.engine_count, "TensorRT engine")
+    if not model.fallback_count:
+        return f"{nodes} in {built}, and none in PyTorch."
     shares = units.percent(model.coverage) + " of nodes"
     if model.flops_coverage is not None:
         shares += f", an estimated {units.percent(model.flops_coverage)} of FLOPs"
-    engines = units.count(model.engine_count, "TensorRT engine")
-    return f"{model.node_count - model.fallback_count:,} of {nodes} in {engines}: {shares}."
+    return f"{model.node_count - model.fallback_count:,} of {nodes} in {built}: {shares}."
 
 
 def outcome(name: str) -> str:
@@ -50,7 +52,7 @@ def outcome(name: str) -> str:
 def origin(compilation: Compilation) -> str:
     dynamo = compilation.dynamo
     graph = f" graph {dynamo.compile_id}" if dynamo else ""
-    place = f" at {compilation.file}:{compilation.line}" if compilation.file else ""
+    place = f" at {units.path(compilation.file)}:{compilation.line}" if compilation.file else ""
     return compilation.frontend + graph + place
 
 
@@ -74,14 +76,14 @@ def remedy(fallback: Fallback) -> str:
 
 
 def locations(fallback: Fallback) -> list[str]:
-    return list(dict.fromkeys(filter(None, (fallback.location, *fallback.locations))))
+    return list(dict.fromkeys(units.path(p) for p in (fallback.location, *fallback.locations) if p))
 
 
 def where(fallback: Fallback) -> str:
     first, *others = locations(fallback) or [""]
     module = f"in {fallback.module_path}" if fallback.module_path else ""
     # Further lines of the same file need no second path.
-    same_file = f"{fallback.file}:"
+    same_file = f"{units.path(fallback.file)}:"
     others = [f"line {p[len(same_file) :]}" if p.startswith(same_file) else p for p in others]
     return f"{first} {module}".strip() + (f"; also {some(others, 3)}" if others else "")
 
@@ -154,8 +156,8 @@ def notes(model: Rollup) -> list[str]:
 
 def recompile_limit(limit: RecompileLimit) -> str:
     return (
-        f"{limit.model_name}: the frame at {limit.file}:{limit.line} reached Dynamo's recompile "
-        f"limit, and new variants of it run in PyTorch. {limit.reason}"
+        f"{limit.model_name}: the frame at {units.path(limit.file)}:{limit.line} reached "
+        f"Dynamo's recompile limit, and new variants of it run in PyTorch. {limit.reason}"
     ).strip()
 
 
@@ -174,6 +176,11 @@ def engine_summary(engine: Engine) -> str:
     return ", ".join(parts)
 
 
+def engines(compilation: Compilation) -> list[str]:
+    every = (*compilation.engines, *compilation.forced_engines)
+    return [f"{engine_name(engine)}: {engine_summary(engine)}" for engine in every]
+
+
 def span_note(phase: Phase) -> str:
     parts = (
         phase.error_type,
@@ -185,8 +192,12 @@ def span_note(phase: Phase) -> str:
 
 
 def times(model: Rollup) -> str:
-    phases = model.phase_seconds().items()
-    return ", ".join(f"{phase} {units.duration(seconds)}" for phase, seconds in phases)
+    """Phases of under 2% of the whole are given together."""
+    phases, least = model.phase_seconds(), 0.02 * model.seconds
+    shown = {phase: seconds for phase, seconds in phases.items() if seconds >= least}
+    if len(shown) < len(phases):
+        shown["the rest"] = sum(seconds for seconds in phases.values() if seconds < least)
+    return ", ".join(f"{phase} {units.duration(seconds)}" for phase, seconds in shown.items())
 
 
 def environment(compilation: Compilation) -> Facts:
