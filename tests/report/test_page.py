@@ -72,9 +72,10 @@ def test_the_waterfall_expands_and_is_to_scale(open_report):
 def test_each_of_many_compilations_expands(open_report):
     page = open_report(samples.compilation(), samples.later(samples.failed(model_name="other"), 60))
     expect(page.locator("#models b")).to_have_text(["other", "detector"])
-    expect(page.get_by_text("Error Code 10")).to_be_hidden()
-    page.locator(".compilation > summary", has_text="other").click()
-    expect(page.get_by_text("Error Code 10")).to_be_visible()
+    expect(page.get_by_text("Error Code 10").first).to_be_visible()
+    expect(page.locator(".sections")).to_be_hidden()
+    page.locator(".compilation > summary", has_text="detector").click()
+    expect(page.locator(".sections")).to_be_visible()
 
 
 @pytest.mark.parametrize("others", [[], [samples.compilation()]], ids=["alone", "among others"])

@@ -99,3 +99,12 @@ def test_latest_is_each_models_last_process(tmp_path):
     recording = read([tmp_path])
     assert recording.compilations == [FIRST, SECOND, *again]
     assert recording.latest == [SECOND, *again]
+
+
+def test_older_compilations_can_go_without_their_steps(tmp_path):
+    recording = read(samples.record(tmp_path, FIRST, SECOND), detailed=1)
+    older, newest = recording.compilations
+    assert newest == SECOND
+    assert not any(span.step for phase in older.phases for span in phase.walk())
+    assert (older.phase_seconds(), older.engines) == (FIRST.phase_seconds(), FIRST.engines)
+    assert recording.skipped == []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trt_otel import environment
 from trt_otel.cli.errors import FINE, UsageError
-from trt_otel.report import lines, reading, units
+from trt_otel.report import lines, overview, reading, units
 
 # Each is a module of `trt_otel.report` with `write(recording, file)`.
 FORMATS = {"text": "terminal", "json": "document", "markdown": "markdown", "html": "page"}
@@ -39,7 +39,7 @@ def main(arguments: argparse.Namespace) -> int:
     output: Path | None = arguments.output
     name = arguments.format or _SUFFIXES.get(output.suffix.lower() if output else "", "text")
     write = import_module(f"trt_otel.report.{FORMATS[name]}").write
-    recording = load(paths)
+    recording = load(paths, overview.MOST_DETAILED)
     if output is None:
         if name == "markdown" and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
@@ -55,16 +55,17 @@ def main(arguments: argparse.Namespace) -> int:
     return FINE
 
 
-def load(paths: list[str]) -> reading.Recording:
+def load(paths: list[str], detailed: int = 0) -> reading.Recording:
     """Says on standard error what was skipped. A recording with no compilation is an error."""
     if "" in paths:
         raise UsageError("a path is empty")
-    gc.disable()  # Records have no cycles, and looking for some takes a quarter of the time.
+    gc.disable()  # Records have no cycles, and looking for some is slow.
     try:
-        recording = reading.read(paths)
+        recording = reading.read(paths, detailed=detailed)
     except reading.InputError as error:
         raise UsageError(f"{units.printable(str(error))}. {_HINT}") from None
     finally:
+        gc.freeze()
         gc.enable()
     for skipped in recording.skipped[:_SKIPPED_SHOWN]:
         print(units.printable(f"skipped {skipped}"), file=sys.stderr)

@@ -3,6 +3,7 @@
 A value of the wrong type raises `ValueError`.
 """
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -211,7 +212,7 @@ def _pairs(values: Attributes) -> tuple[Fallback, ...]:
     pairs = []
     for key, count in _under(schema.FALLBACK_NODES_PREFIX, values).items():
         reason, _, operator = key.partition(".")
-        fields = {"reason": reason, "operator": operator, "count": count}
+        fields = {"reason": reason, "operator": sys.intern(operator), "count": count}
         pairs.append(msgspec.convert(fields, Fallback, strict=False))
     return tuple(pairs)
 

@@ -1,6 +1,7 @@
 """The part of OTLP's JSON encoding that reports need. Attributes are decoded only on demand."""
 
 import math
+import sys
 from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, json
@@ -99,7 +100,7 @@ def attributes(raw: Raw | bytes) -> Attributes:
 
 def _plain(value: _Value) -> object:
     if value.string_value is not None:
-        return value.string_value
+        return sys.intern(value.string_value)  # Operators and paths come again and again.
     if value.int_value is not None:
         return value.int_value
     if value.array_value is not None:

@@ -8,6 +8,8 @@ from trt_otel.report import rollup, units, wording
 from trt_otel.report.reading import Recording
 from trt_otel.report.rollup import Rollup
 
+MOST_DETAILED = 100  # The compilations that any format shows span by span.
+
 # The columns of the table of models. The first two are words, and the rest numbers.
 HEADERS = ("Model", "Outcome", "Graphs", "Engines", "In PyTorch", "Coverage", "Time")
 

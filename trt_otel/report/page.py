@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from functools import cache
 from importlib import resources
 from typing import TextIO
 
@@ -15,12 +16,11 @@ from trt_otel.report import overview, units, wording
 from trt_otel.report.reading import Recording
 from trt_otel.report.rollup import Rollup
 
-DETAILED = 100
 FALLBACK_ROWS = 2000
 
 
 def write(recording: Recording, file: TextIO) -> None:
-    report = overview.of(recording, DETAILED)
+    report = overview.of(recording, overview.MOST_DETAILED)
     rows = [(model, fallback) for model in report.models for fallback in model.fallbacks]
     rows.sort(key=lambda row: row[1].rank)
     script = _asset("page.js")
@@ -37,6 +37,7 @@ def write(recording: Recording, file: TextIO) -> None:
     file.writelines(chunk.encode("ascii", "xmlcharrefreplace").decode() for chunk in chunks)
 
 
+@cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),

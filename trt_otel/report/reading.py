@@ -25,19 +25,24 @@ class Recording:
     skipped: list[Skipped] = field(default_factory=list)
 
 
-def read(paths: Iterable[StrPath] | StrPath) -> Recording:
-    """Raises `InputError` for a path that is missing or cannot be opened."""
+def read(paths: Iterable[StrPath] | StrPath, *, detailed: int | None = None) -> Recording:
+    """Raises `InputError` for a path that is missing or cannot be opened.
+
+    With `detailed`, only so many of the newest compilations keep their lowering passes and builder
+    phases. Those are most of a recording, and no total needs them.
+    """
     spans = _Spans()
     for place, request in lines.requests(paths, spans.skipped, otlp.parse_spans):
         for resource_spans in request:
             spans.add(resource_spans, place)
-    return spans.assemble()
+    return spans.assemble(detailed)
 
 
 @dataclass(slots=True)
 class _Root:
     compilation: Compilation
     totals: Totals
+    key: int
     process: object
     place: Place
 
@@ -69,7 +74,7 @@ class _Spans:
                     if span.name == schema.COMPILE_SPAN:
                         key = hash((span.trace_id, span.span_id))
                         process = _process(resource_spans)
-                        self._roots[key] = _Root(*decoding.compilation(span), process, place)
+                        self._roots[key] = _Root(*decoding.compilation(span), key, process, place)
                     elif span.name == schema.RECOMPILE_LIMIT_SPAN:
                         self._recompile_limits[decoding.recompile_limit(span)] = None
                     elif span.name.startswith(schema.SPAN_PREFIX):
@@ -93,13 +98,13 @@ class _Spans:
             ]
         )
 
-    def assemble(self) -> Recording:
-        for key, root in self._roots.items():
-            root.compilation = self._complete(key, root)
+    def assemble(self, detailed: int | None) -> Recording:
+        roots = sorted(self._roots.values(), key=lambda root: root.compilation.start_ns)
+        for age, root in enumerate(reversed(roots)):
+            root.compilation = self._complete(root, steps=detailed is None or age < detailed)
         for place in dict.fromkeys(siblings.place for siblings in self._children.values()):
             cause = f"spans whose parent is missing, or over {MAX_SPAN_DEPTH} levels deep"
             self.skipped.append(Skipped(*place, cause))
-        roots = sorted(self._roots.values(), key=lambda root: root.compilation.start_ns)
         last = {root.compilation.model_name: root.process for root in roots}
         return Recording(
             compilations=[root.compilation for root in roots],
@@ -108,9 +113,9 @@ class _Spans:
             skipped=self.skipped,
         )
 
-    def _complete(self, key: int, root: _Root) -> Compilation:
+    def _complete(self, root: _Root, steps: bool) -> Compilation:
         found: list[Engine] = []
-        phases = self._phases(key, found, 1) if key in self._children else ()
+        phases = self._phases(root.key, found, steps, 1) if root.key in self._children else ()
         found = sorted((e for e in found if e.id is not None), key=lambda engine: engine.id or 0)
         engines = [engine for engine in found if not engine.forced]
         if (missing := root.totals.engines - len(engines)) > 0:
@@ -121,7 +126,9 @@ class _Spans:
             root.compilation, phases=phases, engines=tuple(engines), forced_engines=forced
         )
 
-    def _phases(self, parent: int, engines: list[Engine], depth: int) -> tuple[Phase, ...]:
+    def _phases(
+        self, parent: int, engines: list[Engine], steps: bool, depth: int
+    ) -> tuple[Phase, ...]:
         # Taking them out frees the memory, ends any cycle and leaves only the orphans behind.
         siblings = self._children.pop(parent)
         numbers = siblings.numbers
@@ -129,6 +136,9 @@ class _Spans:
         phases = []
         for key, (start, end, fields) in dict(zip(numbers[::3], rows, strict=True)).items():
             nested = key in self._children and depth < MAX_SPAN_DEPTH
+            children = self._phases(key, engines, steps, depth + 1) if nested else ()
+            if fields.step and not steps:
+                continue
             if fields.engine:
                 engines.append(fields.engine)
             phases.append(
@@ -137,7 +147,7 @@ class _Spans:
                     step=fields.step,
                     start_ns=start,
                     end_ns=end if end > start else start,
-                    children=self._phases(key, engines, depth + 1) if nested else (),
+                    children=children,
                     error_type=fields.error_type,
                     engine=fields.engine,
                     partition=fields.partition,

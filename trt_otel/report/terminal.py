@@ -43,7 +43,7 @@ def write(recording: Recording, file: TextIO) -> None:
     for index, compilation in enumerate(report.detailed):
         if index:
             printer.line()
-        _compilation(printer, compilation)
+        _compilation(printer, compilation, alone=report.total == 1)
         environment = wording.environment(compilation)
         if compilation.outcome != "empty":
             printer.facts(_news(environment, told), 2, 11)
@@ -51,18 +51,21 @@ def write(recording: Recording, file: TextIO) -> None:
     if report.total > 1:
         printer.line()
         printer.line(("By model, in its latest run", "bold underline"))
-        for model in [m for m in report.models if len(m.compilations) > 1][:_SHORT_MODELS]:
+        told_already = [[compilation] for compilation in report.detailed]
+        for model in [m for m in report.models if m.compilations not in told_already][
+            :_SHORT_MODELS
+        ]:
             printer.line()
             _short_model(printer, model)
             printer.line()
-            printer.facts({"time": wording.times(model)}, 2, 11)
+            printer.facts({"time": _phase_table(model)}, 2, 11)
         printer.line()
         rows = ([wording.title(m), _outcome(m), *report.figures(m)] for m in report.models)
         printer.table(report.headers, rows, left=2)
     _notes(printer, [note for note in (report.scope, *report.notes) if note])
 
 
-def _compilation(printer: Printer, compilation: Compilation) -> None:
+def _compilation(printer: Printer, compilation: Compilation, alone: bool) -> None:
     model = Rollup([compilation])
     _heading(printer, model, f"{wording.origin(compilation)}, {units.moment(compilation.start_ns)}")
     if compilation.outcome == "empty":
@@ -73,7 +76,17 @@ def _compilation(printer: Printer, compilation: Compilation) -> None:
     if compilation.fallbacks or compilation.failure:
         printer.line()
     engines = "\n".join(wording.engines(compilation))
-    printer.facts({"engines": engines, "time": wording.times(model)}, 2, 11)
+    time = _phase_table(model) if alone else wording.times(model)
+    printer.facts({"engines": engines, "time": time}, 2, 11)
+
+
+def _phase_table(model: Rollup) -> str:
+    phases = wording.main_phases(model)
+    whole = sum(phases.values())
+    return "\n".join(
+        f"{phase:12} {units.duration(seconds):>11} {seconds / whole:4.0%}"
+        for phase, seconds in phases.items()
+    )
 
 
 def _news(environment: wording.Facts, told: wording.Facts) -> wording.Facts:

@@ -191,13 +191,18 @@ def span_note(phase: Phase) -> str:
     return ", ".join(filter(None, parts))
 
 
-def times(model: Rollup) -> str:
+def main_phases(model: Rollup) -> dict[str, float]:
     """Phases of under 2% of the whole are given together."""
     phases, least = model.phase_seconds(), 0.02 * model.seconds
     shown = {phase: seconds for phase, seconds in phases.items() if seconds >= least}
     if len(shown) < len(phases):
         shown["the rest"] = sum(seconds for seconds in phases.values() if seconds < least)
-    return ", ".join(f"{phase} {units.duration(seconds)}" for phase, seconds in shown.items())
+    return shown
+
+
+def times(model: Rollup) -> str:
+    phases = main_phases(model).items()
+    return ", ".join(f"{phase} {units.duration(seconds)}" for phase, seconds in phases)
 
 
 def environment(compilation: Compilation) -> Facts:
