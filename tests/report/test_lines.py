@@ -81,6 +81,7 @@ def test_gzip_that_is_cut_short_gives_what_came_before(read):
         (b'{"resourceSpans": ["caf\xe9"]}', "not UTF-8"),
         (b'{"resourceSpans": [{"a', "torn or malformed"),
         (b"{", "indented JSON"),
+        (b'[{"resourceSpans": []}]', "a JSON array"),
         (b"INFO starting", "not an OTLP"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -66,12 +66,22 @@ def test_without_events_the_counts_come_from_the_attributes(spans, read_spans):
     assert set(read_spans(spans).compilations[0].fallbacks) == bare
 
 
-def test_a_malformed_span_costs_only_its_own_compilation(spans, read_spans):
-    wrong = {"key": schema.NODE_COUNT, "value": {"stringValue": "many"}}
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        (schema.NODE_COUNT, {"stringValue": "many"}, "node_count"),
+        (schema.NODE_COUNT, {"intValue": "9" * 400}, "intValue"),
+        (schema.FALLBACK_COUNT, {"stringValue": "9" * 400}, "fallback_nodes"),
+        (schema.FLOPS_COVERAGE, {"stringValue": "nan"}, "flops_coverage"),
+        (schema.SECTIONS, {"arrayValue": {"values": [{"stringValue": "x"}]}}, schema.SECTIONS),
+    ],
+)
+def test_a_malformed_span_costs_only_its_own_compilation(spans, read_spans, key, value, cause):
+    wrong = {"key": key, "value": value}
     roots(spans)[0]["attributes"].append(wrong)
     recording = read_spans(spans)
     assert recording.compilations == [SECOND]
-    assert "node_count" in recording.skipped[0].cause
+    assert cause in recording.skipped[0].cause
 
 
 def test_lost_child_spans_are_reported_and_the_engines_still_counted(spans, read_spans):

@@ -225,3 +225,17 @@ def test_explain_gives_the_catalogue(cli):
     wrong = cli("explain", "no_convertor")
     assert wrong.code == 2
     assert "Did you mean no_converter?" in wrong.err
+
+
+def test_a_retry_does_not_count_the_fallbacks_of_the_attempt_that_raised():
+    out = short(samples.failed(fallbacks=(samples.DEFORM,)), samples.compilation())
+    assert f"{samples.DEFORM.operator} x2" in out
+
+
+def test_paths_are_shown_from_the_package_or_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own = replace(samples.CUMSUM, file=str(tmp_path / "head.py"))
+    installed = replace(samples.DEFORM, file="/env/lib/site-packages/vision/ops.py")
+    out = short(samples.compilation(fallbacks=(installed, own)))
+    assert "where   vision/ops.py:12" in out
+    assert "where   head.py:7" in out

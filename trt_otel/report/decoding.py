@@ -3,6 +3,7 @@
 A value of the wrong type raises `ValueError`.
 """
 
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -191,7 +192,7 @@ def phase_fields(span_name: str, attributes: bytes) -> PhaseFields:
 
 def _record(kind: type[Record], values: Attributes, **defaults: Any) -> Record:
     fields = {field: values[name] for field, name in _FIELDS[kind].items() if name in values}
-    return msgspec.convert(defaults | fields, kind, strict=False)
+    return msgspec.convert(defaults | fields, kind)
 
 
 def _fallbacks(values: Attributes, events: Iterable[otlp.Event]) -> tuple[Fallback, ...]:
@@ -213,15 +214,16 @@ def _pairs(values: Attributes) -> tuple[Fallback, ...]:
     for key, count in _under(schema.FALLBACK_NODES_PREFIX, values).items():
         reason, _, operator = key.partition(".")
         fields = {"reason": reason, "operator": sys.intern(operator), "count": count}
-        pairs.append(msgspec.convert(fields, Fallback, strict=False))
+        pairs.append(msgspec.convert(fields, Fallback))
     return tuple(pairs)
 
 
 @lru_cache(maxsize=4096)
 def _section(text: str) -> Section:
-    placement, nodes, last = text.split(":", 2)
-    if len(nodes) > 18 or not nodes.isdecimal():
+    match = re.fullmatch(r"(\w+):([0-9]{1,18}):(.*)", text, re.DOTALL)
+    if match is None:
         raise ValueError(f"{schema.SECTIONS} holds {text[:40]!r}")
+    placement, nodes, last = match.groups()
     if placement == "tensorrt":
         engine_id = int(last) if last else None
         return Section(placement=placement, node_count=int(nodes), engine_id=engine_id)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-MAX_LINE_LENGTH = 64 * 2**20  # Characters. A Collector's largest default batch takes about 8 Mi.
+MAX_LINE_LENGTH = 64 * 2**20  # Characters: room for a Collector's batch of many compilations.
 SIGNALS = ("resourceSpans", "resourceMetrics", "resourceLogs")
 NOT_OTLP = "not an OTLP export request"
 
@@ -123,7 +123,9 @@ def _as_text(raw: io.BufferedReader) -> io.TextIOWrapper:
 
 
 def _cause(text: str, error: ValueError) -> str:
-    if text in ("{", "["):
+    if text == "[" or text.startswith("[{"):
+        return "a JSON array, not one request a line (`jq -c '.[]'` converts it)"
+    if text == "{":
         return "indented JSON, not one request a line (`jq -c` converts it)"
     if not text.startswith("{"):
         return NOT_OTLP

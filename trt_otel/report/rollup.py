@@ -80,8 +80,10 @@ class Rollup:
     @cached_property
     def fallbacks(self) -> list[Fallback]:
         """One for each operator and reason, with counts and costs added, costliest first."""
+        # Those of a compile that raised would not add up with the totals, so they come second.
+        counted = [c for c in self.runnable if c.fallbacks] or self.compilations
         groups: dict[tuple[str, bool], list[Fallback]] = {}
-        for fallback in chain.from_iterable(c.fallbacks for c in self.compilations):
+        for fallback in chain.from_iterable(c.fallbacks for c in counted):
             groups.setdefault((fallback.key, fallback.cpu_artifact), []).append(fallback)
         return sorted(map(_merged, groups.values()), key=lambda fallback: fallback.rank)
 

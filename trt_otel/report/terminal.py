@@ -138,7 +138,7 @@ def _first_lines(text: str, limit: int | None) -> str:
 
 def _fallbacks(printer: Printer, fallbacks: Sequence[Fallback], limit: int | None = None) -> None:
     """Causes one by one; then, a paragraph for each reason, what merely follows from them."""
-    causes = [f for f in fallbacks if f.kind != reasons.COLLATERAL and not f.cpu_artifact]
+    causes = [fallback for fallback in fallbacks if not _follows(fallback)]
     for rank, fallback in enumerate(causes[:limit], 1):
         printer.line()
         printer.line(
@@ -151,18 +151,25 @@ def _fallbacks(printer: Printer, fallbacks: Sequence[Fallback], limit: int | Non
         facts = wording.of_fallback(fallback)
         if limit:
             facts.pop("inputs", None)
-        printer.facts(facts, 5)
+        printer.facts(facts, 4 + len(str(rank)))
     if limit and (rest := causes[limit:]):
         printer.line()
         operators = wording.some([fallback.operator for fallback in rest], 3)
         printer.line(("Cheaper fallbacks: ", "dim"), operators, indent=2)
     groups: dict[str, list[Fallback]] = {}
     for fallback in fallbacks:
-        if fallback.cpu_artifact or fallback.kind == reasons.COLLATERAL:
+        if _follows(fallback):
             name = wording.CPU_ARTIFACT if fallback.cpu_artifact else fallback.reason
             groups.setdefault(name, []).append(fallback)
     for name, group in groups.items():
         _followers(printer, name, group, limit)
+
+
+def _follows(fallback: Fallback) -> bool:
+    """Its operator is not at fault."""
+    return (
+        fallback.cpu_artifact or fallback.kind == reasons.COLLATERAL or fallback.reason == "forced"
+    )
 
 
 def _followers(printer: Printer, name: str, group: Sequence[Fallback], limit: int | None) -> None:
