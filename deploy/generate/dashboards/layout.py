@@ -38,7 +38,8 @@ def dashboard(
 
 def _link(uid: str) -> build.DashboardLink:
     link = build.DashboardLink(links.TITLES[uid]).type(model.DashboardLinkType.LINK)
-    link.build().placement = None  # The SDK's default hides the link in a menu.
+    # The SDK's default hides the link in a menu, and its types allow no way to unset that.
+    link.build().placement = None  # type: ignore[assignment]
     return link.icon("dashboard").url(links.between(uid))
 
 
