@@ -45,7 +45,7 @@ def build_parser(selected: Sequence[str]) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    arguments = build_parser(argv[:1]).parse_args(argv)
+    arguments = build_parser(argv[:1]).parse_args(argv, argparse.Namespace(argv=argv))
     try:
         code: int = import_module(f"trt_otel.cli.{arguments.subcommand}").main(arguments)
         sys.stdout.flush()

@@ -4,11 +4,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 from trt_otel.environment import SettingError
 
 VARIABLE = "TRT_OTEL_FORCE_FALLBACK"
 
+_BEYOND_ANY_ID = 1_000_000
 _ITEM = re.compile(r"\s*([0-9]{1,100})\s*(?:-\s*([0-9]{1,100})\s*)?")
 
 
@@ -34,6 +36,11 @@ class EngineIds:
     @classmethod
     def of(cls, ids: Iterable[int]) -> "EngineIds":
         return cls._merged((id, id) for id in ids)
+
+    @classmethod
+    def all_but(cls, ids: Iterable[int]) -> "EngineIds":
+        kept = [-1, *sorted(set(ids)), _BEYOND_ANY_ID]
+        return cls(tuple((a + 1, b - 1) for a, b in pairwise(kept) if b - a > 1))
 
     @classmethod
     def _merged(cls, ranges: Iterable[tuple[int, int]]) -> "EngineIds":

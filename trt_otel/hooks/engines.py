@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trt_otel.control import policy
-from trt_otel.hooks import builder, layout, result
+from trt_otel.hooks import builder, layout, result, source
 from trt_otel.hooks.entry_points import as_root, joins_current
 from trt_otel.hooks.graph import Block, operator_name, qualified_name, shapes_of, snapshot
 from trt_otel.hooks.hook import Call, Hook, Steps
@@ -55,7 +55,7 @@ def _converter_of(name_of: Callable[[Call], str]) -> Callable[[Call], Steps]:
         steps = _engine(call, name_of(call) or result.WHOLE_GRAPH)
         if joins_current():
             yield from steps
-        else:
+        elif not source.is_called_by("compile_module"):  # One engine of many is no clean compile.
             yield from as_root(call, "serialized_engine", call["module"], steps)
 
     return observe

@@ -1,8 +1,11 @@
 """Says what kind of failure an exception is, and who is at fault."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import torch
 
 from trt_otel.control.policy import FallbackError
 from trt_otel.records import Failure, Fallback, reasons
@@ -28,29 +31,26 @@ _BY_PHASE = {
     "build": "build",
 }
 
-_NAME = r"(\w+(?:::|\.)\w+(?:\.\w+)?)"
-_FAKE = 'Register its shapes with `@torch.library.register_fake("{0}")`.'
-_DEVICE = 'Register a kernel with `torch.library.register_kernel("{0}", "{1}")`.'
-_FACTORY = (
-    "It has no tensor input to choose a device by: register it under `CompositeExplicitAutograd` "
-    'or `BackendSelect`, as in `torch.library.impl("{0}", "CompositeExplicitAutograd")`.'
-)
-# torch tells these apart only in its messages.
+_NAME = r"(?P<name>\w+(?:::|\.)\w+(?:\.\w+)?)"
+_EXECUTING = re.compile(r"While executing .*?target=torch\.ops\.([\w.]+)\]")
+# torch tells these apart only in its messages. The first that matches wins.
 _MISSING_KERNELS = [
-    (re.compile(pattern, re.DOTALL), category, remedy)
-    for pattern, category, remedy in (
-        (rf"no fake impl registered for <CustomOpDef\({_NAME}", "missing_fake_kernel", _FAKE),
-        (rf"{_NAME}: attempted to run this operator with Meta", "missing_fake_kernel", _FAKE),
-        (rf"Could not run '{_NAME}' with arguments from the 'Meta'", "missing_fake_kernel", _FAKE),
-        (rf"no tensor arguments.*? for schema {_NAME}", "missing_factory_kernel", _FACTORY),
-        (
-            rf"Could not run '{_NAME}' with arguments from the '(\w+)'",
-            "missing_device_kernel",
-            _DEVICE,
-        ),
-        (rf"{_NAME} does not have a kernel registered for (\w+)", "missing_device_kernel", _DEVICE),
+    (re.compile(pattern, re.DOTALL), kind)
+    for pattern, kind in (
+        (rf"no fake impl registered for <CustomOpDef\({_NAME}", "fake"),
+        (rf"{_NAME}: attempted to run this operator with Meta", "fake"),
+        (rf"Could not run '{_NAME}' with arguments from the 'Meta'", "fake"),
+        (rf"no tensor arguments.*? for schema {_NAME}", "factory"),
+        (rf"Could not run '{_NAME}' with arguments from the '(?P<device>\w+)'", "device"),
+        (rf"have a kernel registered for (?P<device>\w+).*?target=torch\.ops\.{_NAME}", "device"),
     )
 ]
+_WHAT_TO_REGISTER = {
+    "fake": 'Register its shapes with `@torch.library.register_fake("{name}")`.',
+    "device": 'Register a kernel with `torch.library.register_kernel("{name}", "{device}")`.',
+    "factory": "It has no tensor input to choose a device by. Register it with "
+    '`torch.library.impl("{name}", "CompositeExplicitAutograd")`, or under `BackendSelect`.',
+}
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
@@ -101,7 +101,8 @@ def _classify(
             return "out_of_memory", (), ""
         if missing := _missing_kernel(cause):
             return missing
-    return _BY_PHASE.get(phase, "other"), (), ""
+    executing = _EXECUTING.search(str(error))  # FX's interpreter adds this to what it passes on.
+    return _BY_PHASE.get(phase, "other"), (f"torch.ops.{executing[1]}",) if executing else (), ""
 
 
 def _operators(fallbacks: Sequence[Fallback]) -> tuple[str, ...]:
@@ -112,21 +113,24 @@ def _operators(fallbacks: Sequence[Fallback]) -> tuple[str, ...]:
 def _missing_kernel(error: BaseException) -> tuple[str, tuple[str, ...], str] | None:
     # Fake tensors have an exception of this name, which holds the operator; so has Torch-TensorRT.
     if type(error).__name__ == "UnsupportedOperatorException" and hasattr(error, "func"):
-        return _kernel_failure("missing_fake_kernel", _FAKE, str(error.func))
-    message = str(error)[:4000]
-    for pattern, category, remedy in _MISSING_KERNELS:
-        if match := pattern.search(message):
-            return _kernel_failure(category, remedy, *match.groups())
+        return _kernel_failure("fake", str(error.func))
+    for pattern, kind in _MISSING_KERNELS:
+        if match := pattern.search(str(error)):
+            return _kernel_failure(kind, **match.groupdict())
     return None
 
 
-def _kernel_failure(
-    category: str, remedy: str, name: str, device: str = ""
-) -> tuple[str, tuple[str, ...], str]:
-    namespace, operator, overload, *_ = [*name.replace("::", ".").split("."), "default"]
-    suffix = "" if overload == "default" else f".{overload}"
-    return (
-        category,
-        (f"torch.ops.{namespace}.{operator}.{overload}",),
-        remedy.format(f"{namespace}::{operator}{suffix}", device.lower()),
-    )
+def _kernel_failure(kind: str, name: str, device: str = "") -> tuple[str, tuple[str, ...], str]:
+    path = [*name.replace("::", ".").split("."), "default"][:3]
+    operator = functools.reduce(lambda owner, step: getattr(owner, step, None), path, torch.ops)
+    if kind == "fake" and operator is not None and _cannot_be_dispatched(operator):
+        kind = "factory"  # Tracing misses the fake kernel first, but one would not make it run.
+    registered_as = "{}::{}.{}".format(*path).removesuffix(".default")
+    remedy = _WHAT_TO_REGISTER[kind].format(name=registered_as, device=device.lower())
+    return f"missing_{kind}_kernel", (f"torch.ops.{'.'.join(path)}",), remedy
+
+
+def _cannot_be_dispatched(operator: Any) -> bool:
+    keys = ("BackendSelect", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
+    takes_tensors = any("Tensor" in str(argument.type) for argument in operator._schema.arguments)
+    return not takes_tensors and not any(map(operator.has_kernel_for_dispatch_key, keys))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -25,6 +26,9 @@ def lay_out(recording: Recording, blocks: Sequence[Block], too_small: str) -> La
     position = {node: index for index, node in enumerate(ops)}
     for block in blocks:
         block.nodes = sorted(position.keys() & block.nodes, key=position.__getitem__)
+    placed = [node for block in blocks for node in block.nodes]
+    if not len(placed) == len(set(placed)) == len(ops):  # Rather unknown than wrong.
+        raise LookupError(f"{len(placed)} places were seen for {len(ops)} nodes")
     stretches = _stretches(blocks)
     refusals = _refusals(recording, ops, blocks, too_small)
     keys = {node: (refusal.reason, ops[node].operator) for node, refusal in refusals.items()}
@@ -51,10 +55,12 @@ def lay_out(recording: Recording, blocks: Sequence[Block], too_small: str) -> La
 def refusals_only(recording: Recording) -> Layout:
     """What is known of a graph whose compile failed before its nodes had a place."""
     graph = recording.graph
-    ops = graph.ops or []
-    refused = [op.node for op in ops if graph.verdicts.get(op.node)]
-    layout = lay_out(recording, [Block(refused)], "")
-    return Layout(len(ops), layout.fallbacks, {})
+    nodes = [op.node for op in graph.ops or ()]
+    refused = [node for node in nodes if graph.verdicts.get(node)]
+    others = [node for node in nodes if not graph.verdicts.get(node)]
+    fallbacks = lay_out(recording, [Block(refused), Block(others, "unplaced")], "").fallbacks
+    uncosted = [replace(f, boundaries=0, shared_boundaries=0, boundary_bytes=0) for f in fallbacks]
+    return Layout(len(nodes), tuple(sorted(uncosted, key=lambda fallback: fallback.rank)), {})
 
 
 def _stretches(blocks: Sequence[Block]) -> list[Block]:

@@ -147,22 +147,22 @@ def _fuse(call: Call) -> Steps:
         blocks[index].name = f"{_ENGINE}{number}"
     yield
     if call.error is None:
-        recording.graph.blocks = _in_running_order(call.result, blocks)
+        recording.graph.blocks = _in_running_order(call.result, blocks, position)
 
 
-def _in_running_order(fused: Any, blocks: list[Block]) -> list[Block]:
-    by_name = {block.name: block for block in blocks if not block.forced}
-    forced = {node: block for block in blocks if block.forced for node in block.nodes}
-    ordered: list[Block] = []
-    for node in fused.graph.nodes:
-        if node.op == "call_module" and node.target in by_name:
-            ordered.append(by_name[node.target])
-        elif node not in forced:
-            ordered.append(Block([node]))
-        elif forced[node].name == _ENGINE:
-            forced[node].name = f"_forced_{forced[node].id}"
-            ordered.append(forced[node])
-    return ordered
+def _in_running_order(fused: Any, blocks: list[Block], nodes: Iterable[Any]) -> list[Block]:
+    """Fusing ends by copying the graph, so its nodes are known by name alone."""
+    places = {node.name: Block([node]) for node in nodes}
+    for block in blocks:
+        if block.forced:
+            block.name = f"_forced_{block.id}"
+            places |= {node.name: block for node in block.nodes}
+    engines = {block.name: block for block in blocks}
+    found = (
+        engines[node.target] if node.target in engines else places.get(node.name)
+        for node in fused.graph.nodes
+    )
+    return list({id(block): block for block in found if block}.values())
 
 
 def _resource(call: Call) -> Steps:

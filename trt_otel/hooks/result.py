@@ -39,7 +39,7 @@ def compilation(recording: Recording, error: BaseException | None) -> Compilatio
         found = None
     with events.guard("context"):
         circumstances = _circumstances(recording)
-    engines = list(found.engines.values()) if found else []
+    engines = sorted(found.engines.values(), key=lambda engine: engine.id or 0) if found else []
     return Compilation(
         model_name=recording.model_name,
         model_version=recording.model_version,

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from types import FrameType
 from typing import Any
@@ -95,11 +95,21 @@ def module_path(op: Op) -> str:
     return re.sub(r"\.?_modules\['([^']*)'\]", r".\1", path).lstrip(".")
 
 
-def caller() -> Location:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and is_framework(frame.f_code.co_filename):
+def stack() -> Iterator[FrameType]:
+    """The calling frames, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
         frame = frame.f_back
-    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
+
+
+def caller() -> Location:
+    places = ((frame.f_code.co_filename, frame.f_lineno) for frame in stack())
+    return next((place for place in places if not is_framework(place[0])), ("", 0))
+
+
+def is_called_by(function: str) -> bool:
+    return any(frame.f_code.co_name == function for frame in stack())
 
 
 def class_name(model: Any) -> str:

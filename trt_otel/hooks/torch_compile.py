@@ -4,7 +4,7 @@ import re
 import sys
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 from weakref import WeakSet
 
@@ -166,12 +166,9 @@ def _users_location(frame: Frame) -> source.Location:
 
 def _compiled_module() -> str:
     """The class that `torch.compile` was given. After a graph break, the frame is a child's."""
-    python_frame: FrameType | None = sys._getframe()
-    while python_frame is not None:
-        code = python_frame.f_code
-        if code.co_qualname == "OptimizedModule.__call__":
-            return source.class_name(python_frame.f_locals["self"])
-        python_frame = python_frame.f_back
+    for caller in source.stack():
+        if caller.f_code.co_qualname == "OptimizedModule.__call__":
+            return source.class_name(caller.f_locals["self"])
     return ""
 
 

@@ -1,0 +1,48 @@
+# Everything installs itself: uv into .tools, the project and the compiler into .venv.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint format docs test-versions test-stack test-gpu bench up fill down
+
+demo: $(READY)
+	$(BIN)/trt-otel demo
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal --ignore=tests/stack -m "not gpu"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict trt_otel
+	$(BIN)/lint-imports --no-cache
+
+format: $(READY)
+	$(BIN)/ruff check --fix --quiet .
+	$(BIN)/ruff format .
+
+# Writes the generated pages and deploy/ files. The tests fail when they are stale.
+docs: $(READY)
+	$(BIN)/python -m docs.generate
+	$(BIN)/python -m deploy.generate
+
+test-versions: $(UV)
+	UV=$(UV) PYTHON=$(PYTHON) bash tests/versions/run.sh
+
+test-stack: $(READY)
+	bash tests/stack/provision.sh
+	$(BIN)/pytest tests/stack
+
+test-gpu: $(READY)
+	$(BIN)/pytest -m gpu tests/test_gpu.py
+
+# Some systems' Python has pip but no venv module, and some the other way round.
+$(UV):
+	{ $(PYTHON) -m venv .tools && .tools/bin/python -m pip install --quiet "uv>=0.9"; } \
+		|| { rm -rf .tools && $(PYTHON) -m pip install --quiet --target .tools "uv>=0.9"; }
+
+$(READY): pyproject.toml | $(UV)
+	test -x $(BIN)/python || $(UV) venv --quiet --python $(PYTHON) .venv
+	$(UV) pip install --quiet --python .venv --editable . --group compiler --group dev
+	touch $@

@@ -1,0 +1,122 @@
+"""Forbidding and forcing fallback."""
+
+import pytest
+import torch
+
+import trt_otel
+from tests.compiler.cases import CASES, between
+from tests.compiler.models import (
+    LGAMMA,
+    Chain,
+    Gamma,
+    compile_case,
+    compile_model,
+    convolution,
+    engines_in,
+    example,
+    line_of,
+    torch_compile,
+)
+from tests.support import counts, pairs
+from trt_otel import FallbackError
+from trt_otel.control import policy
+
+both_partitioners = pytest.mark.parametrize("fast", [True, False], ids=["fast", "global"])
+both_frontends = pytest.mark.parametrize("frontend", ["export", "torch_compile"])
+
+
+def compile_and_run(frontend, model, x, **settings):
+    if frontend == "export":
+        return compile_model(model, x, **settings)(x)
+    return torch_compile(model, **settings)(x)
+
+
+@pytest.fixture
+def forbidden(telemetry):
+    assert trt_otel.set_fallback_allowed(False) is True
+    return telemetry
+
+
+@both_partitioners
+@both_frontends
+def test_forbidden_fallback_raises_before_any_engine_is_built(frontend, fast, forbidden):
+    with pytest.raises(FallbackError) as raised:
+        compile_and_run(frontend, Gamma(), example(), use_fast_partitioner=fast)
+    assert "torch.ops.aten.lgamma.default x1: no_converter at " in str(raised.value)
+    assert f"models.py:{line_of(Gamma, 'the cut')}" in str(raised.value)
+    assert [fallback.key for fallback in raised.value.fallbacks] == [LGAMMA]
+    assert forbidden.spans("torchtrt.convert") == []
+    assert forbidden.only.failure.category == "fallback_forbidden"
+    assert pairs(forbidden.span()) == {LGAMMA: 1}
+
+
+def test_it_gets_past_suppress_errors(forbidden):
+    with torch._dynamo.config.patch(suppress_errors=True), pytest.raises(FallbackError):
+        torch_compile(Gamma())(example())
+
+
+@pytest.mark.parametrize("name", ["random_ops", "graph_too_small", "nothing_supported"])
+def test_what_require_full_compilation_lets_through(name, forbidden):
+    with pytest.raises(FallbackError):
+        compile_case(CASES[name]())
+
+
+def test_a_build_failure_that_would_be_swallowed_is_raised(forbidden):
+    with pytest.raises(FallbackError, match="compile_failed") as raised:
+        torch_compile(convolution(), workspace_size=1)(torch.randn(1, 3, 32, 32))
+    assert isinstance(raised.value.__cause__, RuntimeError | AssertionError)
+    assert (forbidden.only.failure.category, forbidden.only.failure.swallowed) == ("build", False)
+
+
+def test_requested_fallback_and_its_collateral_are_allowed(forbidden, no_build):
+    case = between(lambda x: sum(x.topk(2)).exp().neg().abs().sqrt(), min_block_size=5)
+    compile_case(case, torch_executed_ops={"torch.ops.aten.topk.default"})
+    reasons = {fallback.reason for fallback in forbidden.only.fallbacks}
+    assert reasons == {"excluded_op", "parent_fallback", "block_too_small"}
+
+
+def test_the_variable_wins_over_the_setter(forbidden, no_build, monkeypatch):
+    monkeypatch.setenv("TRT_OTEL_FALLBACK", " Yes ")
+    compile_model(Gamma())
+    trt_otel.set_fallback_allowed(True)
+    monkeypatch.setenv("TRT_OTEL_FALLBACK", "0")
+    with pytest.raises(FallbackError):
+        compile_model(Gamma())
+
+
+@both_partitioners
+@both_frontends
+def test_forced_engines_stay_in_pytorch(frontend, fast, telemetry, monkeypatch):
+    monkeypatch.setenv("TRT_OTEL_FORCE_FALLBACK", " 1, 3 - 999999999999")
+    x = example()
+    output = compile_and_run(frontend, Chain(4), x, use_fast_partitioner=fast)
+    torch.testing.assert_close(output, Chain(4)(x))
+    result = telemetry.only
+    assert sorted(engine.id for engine in result.engines) == [0, 2]
+    assert all(engine.size_bytes for engine in result.engines)
+    assert [engine.id for engine in result.forced_engines] == [1, 3]
+    assert counts(result) == {LGAMMA: 3} | {
+        f"forced.torch.ops.aten.{name}": 1
+        for name in ("sigmoid.default", "add.Tensor", "sin.default", "cos.default")
+    }
+    assert len(telemetry.spans("torchtrt.build")) == 2
+    spans = telemetry.spans("torchtrt.engine")
+    assert sorted(span.attributes["torchtrt.engine.id"] for span in spans) == [0, 1, 2, 3]
+
+
+def test_ids_count_through_the_process(telemetry, no_build, monkeypatch, caplog):
+    monkeypatch.setenv("TRT_OTEL_FORCE_FALLBACK", "0,2-3,6-8")
+    modules = [compile_model(Gamma()) for _ in range(3)]
+    assert [len(engines_in(module)) for module in modules] == [1, 0, 2]
+    assert [c.outcome for c in telemetry.compilations] == ["partial", "none", "partial"]
+    policy.report_unused_ids()
+    assert "TRT_OTEL_FORCE_FALLBACK names 6-8, which never came up" in caplog.text
+
+
+def test_forcing_a_required_full_compilation(forbidden, monkeypatch):
+    monkeypatch.setenv("TRT_OTEL_FORCE_FALLBACK", "0")
+    case = CASES["full_compilation_passes"]()
+    compiled = compile_case(case)
+    assert engines_in(compiled) == []
+    torch.testing.assert_close(compiled(*case.inputs), case.model(*case.inputs))
+    assert forbidden.only.settings["require_full_compilation"] == "True"

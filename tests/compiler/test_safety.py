@@ -1,0 +1,210 @@
+"""We never change or break a compile, keep nothing alive, and say so when we are blind."""
+
+import contextlib
+import gc
+import io
+import logging
+import pickle
+import sys
+import weakref
+
+import pytest
+import torch
+import torch_tensorrt
+from torch_tensorrt.dynamo import partitioning
+
+import trt_otel
+from tests.compiler.cases import CASES, Only
+from tests.compiler.models import (
+    Gamma,
+    compile_case,
+    compile_model,
+    example,
+    structure,
+    torch_compile,
+)
+from tests.support import Telemetry
+from trt_otel import patching
+from trt_otel.hooks import attachment
+
+
+def compile_in_several_ways():
+    x = example()
+    torch._dynamo.reset()
+    torch.testing.assert_close(torch_compile(Gamma())(x), Gamma()(x))
+    return [
+        structure(compile_model(Gamma(), use_fast_partitioner=False)),
+        structure(compile_case(CASES["dynamic_shape_converter"]())),
+    ]
+
+
+def breaking(observe, when, broken):
+    def faulty(call):
+        steps = observe(call)
+        if when == "after":
+            next(steps, None)
+            yield
+            next(steps, None)
+        broken.append(True)
+        raise ZeroDivisionError("injected")
+
+    return faulty
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("share", range(3))
+def test_a_fault_in_any_hook_leaves_the_compile_intact(when, share, faults, monkeypatch, caplog):
+    expected = compile_in_several_ways()
+    broken = {hook.name: [] for hook in attachment.HOOKS[share::3]}
+    for hook in attachment.HOOKS[share::3]:
+        monkeypatch.setattr(hook, "observe", breaking(hook.observe, when, broken[hook.name]))
+    telemetry = Telemetry()
+    assert compile_in_several_ways() == expected
+    errors = telemetry.counts("torchtrt.instrumentation.errors", "torchtrt.hook")
+    logged = [record.args[0] for record in caplog.records if record.name == "trt_otel"]
+    assert any(broken.values())
+    for name, times in broken.items():
+        assert errors.get(name, 0) == len(times)
+        assert logged.count(name) == bool(times)
+    assert "full" not in {compilation.outcome for compilation in telemetry.compilations}
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "hooks.layout:lay_out",
+        "hooks.source:caller",
+        "hooks.result:compilation",
+        "hooks.context:versions",
+        "hooks.timeline:Timeline.open",
+        "hooks.timeline:Timeline.close",
+        "hooks.validators:ExitWatch._on_event",
+        "telemetry.spans:SpanWriter.write",
+        "telemetry.metrics:MetricWriter.write",
+    ],
+)
+def test_a_fault_deeper_in_our_code(target, faults, no_build, monkeypatch):
+    expected = structure(compile_case(CASES["validator_pool_argument"]()))
+    telemetry = Telemetry()
+    monkeypatch.setattr(*patching.resolve(f"trt_otel.{target}"), lambda *_: 1 / 0)
+    assert structure(compile_case(CASES["validator_pool_argument"]())) == expected
+    assert sum(telemetry.counts("torchtrt.instrumentation.errors").values()) == len(faults) > 0
+    assert {compilation.outcome for compilation in telemetry.compilations} <= {"partial", "unknown"}
+    assert sys.getprofile() is None
+
+
+def test_a_fault_in_a_callback(telemetry, faults, no_build, caplog):
+    later = []
+    broken = trt_otel.on_compilation(lambda compilation: 1 / 0)
+    trt_otel.on_compilation(later.append)
+    compile_model(Gamma())
+    compile_model(Gamma())
+    broken.remove()
+    compile_model(Gamma())
+    assert len(later) == len(telemetry.spans("torchtrt.compile")) == 3
+    assert telemetry.counts("torchtrt.instrumentation.errors", "torchtrt.hook") == {"callback": 2}
+    assert caplog.text.count("'callback' hook failed") == 1
+
+
+def test_every_hook_fits_this_release(telemetry):
+    assert attachment.misfits() == []
+    assert telemetry.counts("torchtrt.instrumentation.errors") == {}
+
+
+def test_a_release_that_has_moved_a_hook_point_is_never_reported_clean(
+    no_build, monkeypatch, caplog
+):
+    original = partitioning.fast_partition
+    monkeypatch.setattr(partitioning, "fast_partition", lambda module, **k: original(module, **k))
+    telemetry = Telemetry()
+    trt_otel.instrument()
+    compile_model(Only(lambda x: x.relu().sin()))
+    torch_compile(Gamma())(example())
+    assert [compilation.outcome for compilation in telemetry.compilations] == ["unknown"] * 2
+    assert "lower" in telemetry.compilations[0].phase_seconds()
+    errors = telemetry.counts("torchtrt.instrumentation.errors", "torchtrt.hook")
+    assert errors == {"fast_partition": 1}
+    (warning,) = [r for r in caplog.records if (r.name, r.levelno) == ("trt_otel", logging.WARNING)]
+    assert "fast_partition (TypeError: fast_partition has no parameter gm)" in warning.getMessage()
+
+
+def attributes_of_the_compiler():
+    found = {}
+    for name, module in list(sys.modules.items()):
+        if name.startswith(
+            ("torch_tensorrt", "torch.fx.passes", "torch.export", "torch._dynamo.conv")
+        ):
+            for key, value in list(vars(module).items()):
+                owners = vars(value).items() if isinstance(value, type | logging.Logger) else ()
+                found |= {(name, key, k): v for k, v in [("", value), *owners] if callable(v)}
+    return found
+
+
+def test_uninstrument_puts_every_original_back(no_build):
+    before = attributes_of_the_compiler()
+    telemetry = Telemetry()
+    trt_otel.instrument()
+    held = torch_tensorrt.compile
+    assert held is not before["torch_tensorrt", "compile", ""]
+    compile_model(Gamma())
+    trt_otel.uninstrument()
+    after = attributes_of_the_compiler()
+    assert [key for key in before if after[key] is not before[key]] == []
+    assert [key for key in after.keys() - before.keys() if hasattr(after[key], "__wrapped__")] == []
+    held(Gamma(), inputs=[example()])
+    assert len(telemetry.compilations) == 1
+
+
+def test_nothing_of_ours_runs_at_inference(telemetry):
+    exported, jitted, x = compile_model(Gamma()), torch_compile(Gamma()), example()
+    jitted(x)
+    files = set()
+    sys.setprofile(lambda frame, event, argument: files.add(frame.f_code.co_filename))
+    try:
+        exported(x), jitted(x)
+    finally:
+        sys.setprofile(None)
+    ours = {file for file in files if "/trt_otel/" in file}
+    assert {file.rpartition("/trt_otel/")[2] for file in ours} == {"nogpu/engines.py"}
+
+
+def test_nothing_of_ours_is_left_in_the_module(no_build):
+    def saved():
+        module = compile_model(Gamma(), dryrun=True)
+        file = io.BytesIO()
+        torch.save(module, file)
+        parts = [m for m in module.modules() if isinstance(m, torch.fx.GraphModule)]
+        marks = [(sorted(vars(n)), sorted(n.meta)) for m in parts for n in m.graph.nodes]
+        return file.getvalue(), marks, [(sorted(vars(m)), sorted(m.meta)) for m in parts]
+
+    _, *plain = saved()
+    Telemetry()
+    content, *instrumented = saved()
+    assert instrumented == plain
+    assert b"trt_otel" not in content
+
+
+@pytest.mark.parametrize("require_full_compilation", [False, True], ids=["returns", "raises"])
+def test_no_graph_module_or_tensor_is_kept_alive(require_full_compilation, telemetry):
+    def graphs():
+        gc.collect()
+        return sum(type(thing) is torch.fx.Graph for thing in gc.get_objects())
+
+    def compile_once():
+        model = torch.nn.Sequential(torch.nn.Linear(8, 8), Gamma()).eval()
+        with contextlib.suppress(AssertionError):
+            compile_model(model, require_full_compilation=require_full_compilation)
+        return weakref.ref(model), weakref.ref(model[0].weight)
+
+    references = compile_once()
+    compile_once()  # torch itself remembers the latest export.
+    before = graphs()
+    compile_once()
+    assert graphs() == before
+    assert [reference() for reference in references] == [None, None]
+    assert pickle.loads(pickle.dumps(telemetry.compilations)) == telemetry.compilations
+    assert b"ctorch" not in pickle.dumps(telemetry.compilations, 0)
+
+
+def test_our_wrappers_pickle_as_the_functions_do(telemetry):
+    assert pickle.loads(pickle.dumps(torch_tensorrt.compile)) is torch_tensorrt.compile

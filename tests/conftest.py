@@ -1,0 +1,51 @@
+import os
+
+import pytest
+
+import trt_otel
+from tests.support import Telemetry
+from trt_otel import events
+from trt_otel.control import policy
+
+
+@pytest.fixture(autouse=True)
+def clean_slate(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("OTEL_", "TRT_OTEL_", "TRACEPARENT", "TRACESTATE", "GITHUB_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(events, "_logged", set())
+    monkeypatch.setattr(events, "_subscriptions", {})
+    monkeypatch.setattr(policy, "_allowed", True)
+    monkeypatch.setattr(policy, "_engines_seen", 0)
+    yield
+    trt_otel.uninstrument()
+
+
+@pytest.fixture(autouse=True)
+def _no_guard_swallowed_anything(request, monkeypatch):
+    swallowed = []
+    report_fault = events.report_fault
+
+    def note(hook, error):
+        swallowed.append((hook, error))
+        request.node.faults.append(hook)
+        report_fault(hook, error)
+
+    request.node.faults = []
+    monkeypatch.setattr(events, "report_fault", note)
+    yield
+    if swallowed and "faults" not in request.fixturenames:
+        hook, error = swallowed[0]
+        raise AssertionError(f"a guard swallowed a fault in the {hook!r} hook") from error
+
+
+@pytest.fixture
+def faults(request):
+    """The hooks in which a guard swallowed something. Without this fixture, that fails the test."""
+    return request.node.faults
+
+
+@pytest.fixture
+def telemetry():
+    """Instruments with an SDK that keeps everything in memory."""
+    return Telemetry()

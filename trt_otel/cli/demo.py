@@ -1,0 +1,42 @@
+"""`trt-otel demo`"""
+
+import argparse
+import sys
+
+import trt_otel
+from trt_otel.cli import compiler
+from trt_otel.cli.errors import FINE
+from trt_otel.nogpu import mode
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-gpu", action="store_true", help="use no-GPU mode even with a GPU")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    compiler.require()
+    from trt_otel.report import progress, terminal
+
+    print("Compiling a keyword spotter with Torch-TensorRT...", file=sys.stderr)
+    if arguments.no_gpu or not compiler.has_gpu():
+        trt_otel.enable_no_gpu()
+    mode.enable_if_asked()
+    torch_tensorrt = compiler.load()
+    telemetry = trt_otel.configure()
+    progress.show()
+    from trt_otel.cli import demo_model
+
+    device = "cpu" if mode.current else "cuda"
+    model = demo_model.KeywordSpotter().eval().requires_grad_(False).to(device)
+    compilations: list[trt_otel.Compilation] = []
+    with trt_otel.on_compilation(compilations.append):
+        torch_tensorrt.compile(model, inputs=[demo_model.example_audio().to(device)])
+    terminal.print_short(compilations, sys.stdout)
+    print()
+    sizes = [engine.size_bytes or 0 for each in compilations for engine in each.engines]
+    if any(sizes):
+        print(f"TensorRT built {len(sizes)} engines, {sum(sizes) / 1e6:.1f} MB in all.")
+    elif sizes:
+        print("No engine was built: without a GPU, only TensorRT-RTX can build one.")
+    print(f"Telemetry: {'; '.join(telemetry.destinations) or 'off'}")
+    return FINE
