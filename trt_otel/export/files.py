@@ -2,15 +2,16 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 
 from opentelemetry.sdk.trace import SpanLimits
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from trt_otel import __version__
+from trt_otel import __version__, environment
 from trt_otel.export import messages
-from trt_otel.export.resource import Identity, configured_attributes
+from trt_otel.export.resource import DEFAULT_SERVICE, SERVICE, Identity
 from trt_otel.export.sources import SpanSource
 from trt_otel.records import Compilation
 from trt_otel.telemetry import schema
@@ -48,7 +49,10 @@ class FullCopy:
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._identity = Identity(configured_attributes())
+        self._appending = threading.RLock()
+        self._identity = Identity(
+            {SERVICE: environment.text("OTEL_SERVICE_NAME") or DEFAULT_SERVICE}
+        )
         self._source = SpanSource(self._identity, ALWAYS_ON, SpanLimits(*[SpanLimits.UNSET] * 8))
         self._source.provider._disabled = False  # OTEL_SDK_DISABLED has no public override.
         self._writer = SpanWriter(
@@ -59,4 +63,5 @@ class FullCopy:
     def write(self, compilation: Compilation) -> None:
         self._writer.write(compilation)
         if request := self._source.take():
-            append(self._directory, self._identity, request)
+            with self._appending:
+                append(self._directory, self._identity, request)

@@ -2,12 +2,18 @@
 
 import base64
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from google.protobuf import json_format
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+    ExportMetricsServiceRequest,
+    ExportMetricsServiceResponse,
+)
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 
 TRACES = "traces"
 METRICS = "metrics"
@@ -27,6 +33,25 @@ def signal_of(request: Request) -> str:
     return TRACES if isinstance(request, ExportTraceServiceRequest) else METRICS
 
 
+def empty(signal: str) -> Request:
+    return ExportTraceServiceRequest() if signal == TRACES else ExportMetricsServiceRequest()
+
+
+def response_to(request: Request) -> Any:
+    traces = signal_of(request) == TRACES
+    return ExportTraceServiceResponse() if traces else ExportMetricsServiceResponse()
+
+
+def metrics_of(request: Any) -> Iterator[Any]:
+    for group in request.resource_metrics:
+        for scope in group.scope_metrics:
+            yield from scope.metrics
+
+
+def points_of(metric: Any) -> list[Any]:
+    return [*metric.sum.data_points, *metric.gauge.data_points, *metric.histogram.data_points]
+
+
 def to_line(request: Request) -> bytes:
     document = json_format.MessageToDict(request, use_integers_for_enums=True)
     _convert_ids(document, lambda id: base64.b64decode(id).hex())
@@ -43,11 +68,16 @@ def from_document(document: Any) -> Request:
     else:
         raise ValueError("it has neither resourceSpans nor resourceMetrics")
     try:
-        _convert_ids(document, lambda id: base64.b64encode(bytes.fromhex(id)).decode())
+        _convert_ids(document, _to_base64)
         json_format.ParseDict(document, request, ignore_unknown_fields=True)
     except (json_format.Error, AttributeError, TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"it is not valid OTLP: {str(error)[:200]}") from None
     return request
+
+
+def _to_base64(id: str) -> str:
+    # Any other length is base64 already, as protobuf's generic JSON writers leave it.
+    return base64.b64encode(bytes.fromhex(id)).decode() if len(id) in (16, 32) else id
 
 
 def _convert_ids(node: dict[str, Any], convert: Callable[[str], str]) -> None:

@@ -91,4 +91,5 @@ def _encode(attributes: Mapping[str, Any]) -> EncodedResource:
     # The official encoder has no public way in for a resource alone.
     context = SpanContext(1, 1, is_remote=False)
     carrier = ReadableSpan("", context, resource=Resource(attributes))
-    return encode_spans([carrier]).resource_spans[0].resource
+    encoded: EncodedResource = encode_spans([carrier]).resource_spans[0].resource
+    return encoded

@@ -22,20 +22,28 @@ class Recorder:
         meter_provider: metrics.MeterProvider | None = None,
         deliver: Callable[[], object] | None = None,
     ) -> None:
-        caps = Limits.from_environment()
         self.providers = (tracer_provider, meter_provider)
         self._deliver = deliver
-        self._spans = SpanWriter(trace.get_tracer(schema.SCOPE, __version__, tracer_provider), caps)
-        self._metrics = MetricWriter(
-            metrics.get_meter(schema.SCOPE, __version__, meter_provider), caps
-        )
+        self._caps = Limits.from_environment()
+        self._spans: list[SpanWriter] = []
+        self._metrics: list[MetricWriter] = []
+        self._add(tracer_provider, meter_provider)
+
+    def add_global_providers(self) -> None:
+        """Also writes to the application's providers, from whenever it sets them."""
+        self._add(None, None)
 
     def compilation(self, compilation: Compilation) -> None:
         context = Context()
-        with events.guard("spans"):
-            context = self._spans.write(compilation)
-        with events.guard("metrics"):
-            self._metrics.write(compilation, context)
+        for spans in self._spans:
+            with events.guard("spans"):
+                written = spans.write(compilation)
+                # Exemplars point to the application's trace, if it keeps one.
+                if not isinstance(trace.get_current_span(written), trace.NonRecordingSpan):
+                    context = written
+        for counts in self._metrics:
+            with events.guard("metrics"):
+                counts.write(compilation, context)
         with events.guard("summary"):
             summary.log(compilation)
         if self._deliver:
@@ -44,13 +52,26 @@ class Recorder:
             self._flush_application_providers()
 
     def recompile_limit(self, model: str, location: str, reason: str) -> None:
-        self._spans.write_recompile_limit(model, location, reason)
-        self._metrics.write_recompile_limit(model)
+        for spans in self._spans:
+            spans.write_recompile_limit(model, location, reason)
+        for counts in self._metrics:
+            counts.write_recompile_limit(model)
         if self._deliver:
             self._deliver()
 
     def error(self, hook: str) -> None:
-        self._metrics.write_error(hook)
+        for counts in self._metrics:
+            counts.write_error(hook)
+
+    def _add(
+        self,
+        tracer_provider: trace.TracerProvider | None,
+        meter_provider: metrics.MeterProvider | None,
+    ) -> None:
+        tracer = trace.get_tracer(schema.SCOPE, __version__, tracer_provider)
+        meter = metrics.get_meter(schema.SCOPE, __version__, meter_provider)
+        self._spans.append(SpanWriter(tracer, self._caps))
+        self._metrics.append(MetricWriter(meter, self._caps))
 
     def _flush_application_providers(self) -> None:
         """A signal is about to end the process, and no exit handler will run."""

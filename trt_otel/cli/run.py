@@ -1,0 +1,48 @@
+"""`trt-otel run`."""
+
+import argparse
+import sys
+from contextlib import suppress
+
+from trt_otel.cli.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] [--no-gpu] [--target-gpu CC] -- COMMAND..."
+    parser.add_argument(
+        "--no-gpu", action="store_true", help="compile with no driver; the results run in PyTorch"
+    )
+    parser.add_argument(
+        "--target-gpu", metavar="CC", help="in no-GPU mode, the compute capability, such as 8.9"
+    )
+    parser.add_argument(
+        "command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program and its arguments"
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from trt_otel.launch.process import launch
+    from trt_otel.report import terminal
+
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not command:
+        raise UsageError("give a command, as in `trt-otel run -- python build.py`")
+    run = launch(command, _overrides(arguments), quiet=False, export=True)
+    with suppress(OSError):  # The terminal may be gone, and the exit code is still the child's.
+        terminal.print_short(run.compilations, sys.stderr)
+        if run.destinations:
+            print(f"\nTelemetry: {'; '.join(run.destinations)}", file=sys.stderr)
+    return run.exit.code
+
+
+def _overrides(arguments: argparse.Namespace) -> dict[str, str]:
+    from trt_otel import environment
+    from trt_otel.nogpu import mode
+
+    overrides = {"TRT_OTEL_NO_GPU": "1"} if arguments.no_gpu else {}
+    if arguments.target_gpu is not None:
+        mode.parse_capability(arguments.target_gpu, "--target-gpu")
+        if not (arguments.no_gpu or environment.flag("TRT_OTEL_NO_GPU")):
+            raise UsageError("--target-gpu needs --no-gpu; otherwise the real GPU is the target")
+        overrides["TRT_OTEL_TARGET_GPU"] = arguments.target_gpu
+    return overrides

@@ -1,0 +1,112 @@
+"""`trt-otel send`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trt_otel.cli.errors import BAD_INPUT, FINDING, FINE, UsageError
+
+if TYPE_CHECKING:
+    from trt_otel.export.messages import Request
+    from trt_otel.export.resend import Tally
+    from trt_otel.report.lines import Skipped
+
+_LISTED = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path",
+        nargs="?",
+        metavar="PATH",
+        help="a file or folder of OTLP JSON Lines (default: TRT_OTEL_DIR, or ./trt-otel-data)",
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from trt_otel.export import resend, settings
+    from trt_otel.report import lines
+
+    chosen = settings.load()
+    if chosen.disabled:
+        raise UsageError("OTEL_SDK_DISABLED is set, so nothing may be sent")
+    if not any(route.endpoint for route in chosen.routes):
+        raise UsageError("say where to: set OTEL_EXPORTER_OTLP_ENDPOINT or TRT_OTEL_PUSHGATEWAY")
+    path = Path(arguments.path or chosen.directory)
+    try:
+        files = lines.find_files(path) if arguments.path or path.exists() else []
+    except lines.InputError as error:
+        raise UsageError(str(error)) from None
+
+    folders: dict[Path, list[Path]] = {}
+    for file in files:
+        folders.setdefault(file.absolute().parent, []).append(file.absolute())
+    reader = _Reader()
+    with closing(resend.Sender(chosen.routes, reader.read)) as sender:
+        for folder, group in folders.items():
+            sender.send_folder(folder, group)
+
+    if sender.tally == resend.Tally() and not reader.skipped:
+        print(f"There is nothing to send in {path}.")
+    _print_tally(sender.tally)
+    _print_list("Skipped", [str(line) for line in reader.skipped])
+    if reader.skipped and not reader.found_any:
+        return BAD_INPUT
+    return FINDING if sender.tally.problems or reader.skipped else FINE
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.skipped: list[Skipped] = []
+        self.found_any = False
+
+    def read(self, file: Path) -> Iterator[Request]:
+        from trt_otel.export import messages
+        from trt_otel.report import lines
+
+        try:
+            for place, document in lines.requests(file, self.skipped, lines.parse_request):
+                try:
+                    request = messages.from_document(document)
+                except ValueError as error:
+                    self.skipped.append(lines.Skipped(*place, str(error)))
+                else:
+                    self.found_any = True
+                    yield request
+        except lines.InputError as error:
+            self.skipped.append(lines.Skipped(str(file), 1, str(error)))
+
+
+def _print_tally(tally: Tally) -> None:
+    from trt_otel.report.units import count
+
+    for url, number in tally.delivered.items():
+        print(f"Delivered {count(number, 'request')} to {url}.")
+    if tally.sent_before:
+        print(f"Passed over {count(tally.sent_before, 'request')} that had been sent before.")
+    for note, number in tally.notes.items():
+        print(f"Left {count(number, 'request')} alone: {note}.")
+    if tally.late:
+        print(
+            f"{count(tally.late, 'metric snapshot')} dated from over 3 hours ago. A Collector "
+            "takes those, but the Prometheus behind it may drop them as too old."
+        )
+    for folder, problem in tally.unrecorded.items():
+        print(f"Cannot note what was sent in {folder} ({problem}).", file=sys.stderr)
+    for problem, files in tally.problems.items():
+        heading = f"Not delivered, and kept: {count(len(files), 'request')}, {problem}"
+        _print_list(heading, [str(file) for file in dict.fromkeys(files)])
+
+
+def _print_list(heading: str, items: list[str]) -> None:
+    from trt_otel.report.units import printable
+
+    if len(items) > _LISTED:
+        items = [*items[:_LISTED], f"and {len(items) - _LISTED} more"]
+    if items:
+        print(f"{heading}:", *map(printable, items), sep="\n  ", file=sys.stderr)

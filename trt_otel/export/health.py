@@ -1,0 +1,88 @@
+"""Tries each configured destination, for `trt-otel doctor`. No telemetry is sent."""
+
+import os
+import socket
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from trt_otel.environment import SettingError
+from trt_otel.export import disk, messages, scrape, settings, spool, transport
+from trt_otel.export.endpoints import Endpoint
+from trt_otel.export.transport_http import HttpTransport
+
+_TIMEOUT = 3.0
+
+
+@dataclass(frozen=True)
+class Result:
+    description: str
+    ok: bool
+    detail: str
+
+
+def check() -> list[Result]:
+    """One result a destination, with no credentials in any. A bad setting is a result too."""
+    try:
+        chosen = settings.load()
+    except SettingError as error:
+        return [Result("export settings", False, str(error))]
+    if not chosen.routes:
+        why = "OTEL_SDK_DISABLED is set" if chosen.disabled else "every exporter is set to none"
+        return [Result("telemetry", True, f"off, because {why}")]
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda route: _check(route, chosen.directory), chosen.routes))
+    if any(route.endpoint for route in chosen.routes):
+        results.append(_check_spool(chosen.directory / spool.FOLDER))
+    return results
+
+
+def _check(route: settings.Route, directory: Path) -> Result:
+    if route.endpoint:
+        ok, detail = _probe(route, replace(route.endpoint, timeout=_TIMEOUT))
+    elif route.kind == settings.SCRAPE:
+        ok, detail = _can_serve(*route.address)
+    else:
+        ok, detail = _can_write(directory) if route.kind == settings.FILE else (True, "")
+    return Result(f"{route.signal} {route.describe(directory)}", ok, detail)
+
+
+def _probe(route: settings.Route, endpoint: Endpoint) -> tuple[bool, str]:
+    if route.kind == settings.PUSHGATEWAY:
+        with closing(HttpTransport(endpoint)) as gateway:
+            outcome = gateway.exchange("GET", "/-/ready")
+    else:
+        # An empty request goes through TLS, the credentials and the path, and stores nothing.
+        with closing(transport.create(endpoint)) as client:
+            outcome = client.send(messages.empty(route.signal))
+    return outcome.status is transport.Status.DELIVERED, outcome.detail or "it answers"
+
+
+def _can_serve(host: str, port: int) -> tuple[bool, str]:
+    try:
+        if disk.is_locked(scrape.private_folder(port) / "port.lock"):
+            return True, "a running process serves it"
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        return False, error.strerror or str(error)
+    return True, "the port is free"
+
+
+def _can_write(directory: Path) -> tuple[bool, str]:
+    try:
+        existing = next(filter(os.path.lexists, (directory, *directory.parents)), directory)
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            file.write(b"\n")
+    except OSError as error:
+        return False, f"cannot write there: {error.strerror}"
+    return True, "it can be written"
+
+
+def _check_spool(folder: Path) -> Result:
+    ok, detail = _can_write(folder)
+    if ok and (waiting := sum(1 for _ in folder.glob("*.jsonl"))):
+        detail = f"{waiting} files are waiting for `trt-otel send`"
+    return Result(f"undelivered telemetry to {folder}", ok, detail)

@@ -1,0 +1,88 @@
+"""OTLP over gRPC."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import grpc
+from google.protobuf.message import DecodeError
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status as RpcStatus
+
+from trt_otel import __version__
+from trt_otel.export import endpoints, messages
+from trt_otel.export.transport import Outcome, Status, accepted
+
+_METHODS = {
+    messages.TRACES: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+    messages.METRICS: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+}
+_RETRYABLE = (
+    *("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED"),
+    *("OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS"),
+)
+_COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
+_OPTIONS = (
+    ("grpc.primary_user_agent", f"trt-otel/{__version__}"),
+    # A shared connection would keep its own backoff, and a parent's would outlive a fork.
+    ("grpc.use_local_subchannel_pool", 1),
+)
+
+
+class GrpcTransport:
+    def __init__(self, endpoint: endpoints.Endpoint) -> None:
+        self._endpoint = endpoint
+        self._channel: Any = None
+
+    def send(self, request: messages.Request) -> Outcome:
+        reply = messages.response_to(request)
+        try:
+            self._channel = self._channel or self._connect()
+            answer = self._channel.unary_unary(_METHODS[messages.signal_of(request)])(
+                request.SerializeToString(),
+                timeout=self._endpoint.timeout,
+                metadata=tuple(self._endpoint.headers.items()),
+            )
+        except (OSError, ValueError) as error:
+            self.close()
+            return Outcome(Status.UNAVAILABLE, self._endpoint.redact(str(error)))
+        except grpc.RpcError as error:
+            self.close()
+            return self._judge(error)
+        with suppress(DecodeError):
+            reply.ParseFromString(answer)
+        return accepted(reply, self._endpoint)
+
+    def close(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel is not None:
+            channel.close()
+
+    def _connect(self) -> Any:
+        endpoint = self._endpoint
+        parts = urlsplit(endpoint.url)
+        secure = parts.scheme == "https"
+        target = parts.netloc if parts.port else f"{parts.netloc}:{443 if secure else 80}"
+        compression = _COMPRESSIONS.get(endpoint.compression)
+        if not secure:
+            return grpc.insecure_channel(target, _OPTIONS, compression)
+        paths = (endpoint.certificate, endpoint.client_key, endpoint.client_certificate)
+        pems = [Path(path).read_bytes() if path else None for path in paths]
+        credentials = grpc.ssl_channel_credentials(*pems)
+        return grpc.secure_channel(target, credentials, _OPTIONS, compression)
+
+    def _judge(self, error: Any) -> Outcome:
+        code, delay = error.code().name, _retry_delay(error)
+        retryable = code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and delay is not None)
+        detail = f"gRPC {code} {self._endpoint.redact(error.details() or '')}".strip()
+        return Outcome(Status.UNAVAILABLE if retryable else Status.REFUSED, detail, delay or 0.0)
+
+
+def _retry_delay(error: Any) -> float | None:
+    details = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+    info = RetryInfo()
+    with suppress(DecodeError):
+        if any(detail.Unpack(info) for detail in RpcStatus.FromString(details).details):
+            return float(info.retry_delay.seconds + info.retry_delay.nanos / 1e9)
+    return None

@@ -1,0 +1,29 @@
+"""What happens inside each Python process of the command.
+
+Most of them never compile, so nothing is imported until Torch-TensorRT is.
+"""
+
+import os
+
+from trt_otel import importing
+
+# The folder in which the launcher collects a copy of the spans. It is not for users to set.
+RECORDING_VARIABLE = "_TRT_OTEL_RECORDING"
+DESTINATIONS_SUFFIX = ".destinations"
+
+
+def install() -> None:
+    folder = os.environ.get(RECORDING_VARIABLE)
+    importing.before_compiler_import(lambda: _start(folder))
+
+
+def _start(folder: str | None) -> None:
+    from trt_otel import events
+
+    with events.guard("start"):
+        try:
+            from trt_otel.launch import startup
+        except ImportError as error:
+            events.logger.error("trt_otel is off, because it is not fully installed: %s", error)
+        else:
+            startup.start(folder)

@@ -1,0 +1,70 @@
+"""Instruments a process of the command, just before it imports Torch-TensorRT."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from opentelemetry.metrics import NoOpMeterProvider
+from opentelemetry.trace import NoOpTracerProvider
+
+from trt_otel import events, instrumentor
+from trt_otel.environment import SettingError
+from trt_otel.export.configure import Telemetry, configure
+from trt_otel.export.files import FullCopy
+from trt_otel.launch.child import DESTINATIONS_SUFFIX
+from trt_otel.nogpu import mode
+from trt_otel.records import Compilation
+from trt_otel.report import progress
+from trt_otel.telemetry.recorder import Recorder
+
+
+def start(folder: str | None) -> None:
+    # First, and on its own: without it the program cannot even import the compiler.
+    with _logging_bad_settings("no-GPU mode is off"):
+        mode.enable_if_asked()
+    if not _program_chose_providers():
+        with _logging_bad_settings("nothing is exported"):
+            configure()
+    if events.sink is None:
+        with suppress(SettingError):  # The one that has just been logged.
+            instrumentor.activate(NoOpTracerProvider(), NoOpMeterProvider())
+    if folder:
+        events.on_compilation(_LaunchersCopy(Path(folder)).write)
+    progress.show()
+
+
+def _program_chose_providers() -> bool:
+    return isinstance(events.sink, Recorder) and events.sink.providers != (None, None)
+
+
+@contextmanager
+def _logging_bad_settings(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except SettingError as error:
+        events.logger.error("trt_otel: %s, because %s", consequence, error)
+
+
+class _LaunchersCopy:
+    """Tells the launcher what was compiled and where it went, whatever is exported."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._copies: dict[int, FullCopy] = {}
+        self._warned = False
+
+    def write(self, compilation: Compilation) -> None:
+        if not self._folder.is_dir():  # This process has outlived the launcher.
+            return
+        pid = os.getpid()
+        try:
+            if pid not in self._copies:
+                self._copies.setdefault(pid, FullCopy(self._folder))
+            self._copies[pid].write(compilation)
+            places = "\n".join(Telemetry().destinations)
+            (self._folder / f"{pid}{DESTINATIONS_SUFFIX}").write_bytes(os.fsencode(places))
+        except OSError as error:
+            if not self._warned:
+                self._warned = True
+                events.logger.warning("trt_otel: the report will be incomplete: %s", error)
