@@ -1,6 +1,5 @@
 """Caps that keep spans and series bounded, whatever is compiled."""
 
-import threading
 import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from trt_otel import environment
 LABEL_LENGTH = 128
 TEXT_LENGTH = 2048
 LIST_LENGTH = 512
+ERROR_TYPES = 20
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,12 @@ class Quota:
     def __init__(self, size: int) -> None:
         self._size = size
         self._admitted: set[Hashable] = set()
-        self._lock = threading.Lock()
 
     def admits(self, value: Hashable, *, minor: bool = False) -> bool:
-        with self._lock:
-            if len(self._admitted) < (self._size * 2 // 3 if minor else self._size):
-                self._admitted.add(value)
-            return value in self._admitted
+        # No lock, which a fork could leave held. Threads that race admit one more each, at worst.
+        if len(self._admitted) < (self._size * 2 // 3 if minor else self._size):
+            self._admitted.add(value)
+        return value in self._admitted
 
 
 def text(value: str, length: int = TEXT_LENGTH) -> str:

@@ -14,6 +14,7 @@ class MetricWriter:
         self._versions = limits.Quota(caps.models * 4)
         self._operators = limits.Quota(caps.operators)
         self._fallback_series = limits.Quota(caps.fallback_series)
+        self._error_types = limits.Quota(limits.ERROR_TYPES)
         self._elapsed_series: set[tuple[str, str]] = set()
         self._counters: dict[schema.Metric, Counter] = {}
         self._histograms: dict[schema.Metric, Histogram] = {}
@@ -24,7 +25,7 @@ class MetricWriter:
         model = self._model(compilation.model_name)
         outcome = model | {schema.OUTCOME: compilation.outcome}
         failure = compilation.failure
-        error = {schema.ERROR_TYPE: limits.label(failure.error_type)} if failure else {}
+        error = self._error(failure.error_type) if failure else {}
         self._counters[schema.COMPILATIONS].add(
             1, outcome | {schema.FRONTEND: compilation.frontend} | error, context
         )
@@ -66,6 +67,10 @@ class MetricWriter:
     def _model(self, name: str) -> dict[str, str]:
         name = limits.label(name)
         return {schema.MODEL_NAME: name if self._models.admits(name) else schema.OVERFLOW}
+
+    def _error(self, name: str) -> dict[str, str]:
+        name = limits.label(name)
+        return {schema.ERROR_TYPE: name if self._error_types.admits(name) else schema.OVERFLOW}
 
     def _version_labels(self, compilation: Compilation, model: dict[str, str]) -> dict[str, str]:
         version = limits.label(compilation.model_version or "")
