@@ -4,7 +4,10 @@ import gc
 import pytest
 import torch
 
+import trt_otel
+from trt_otel.export.files import write_compilations
 from trt_otel.nogpu import mode
+from trt_otel.report.reading import read
 
 
 @pytest.fixture(autouse=True)
@@ -19,3 +22,23 @@ def _fresh_dynamo():
 def no_build(monkeypatch):
     """A real compile that stops before each engine."""
     monkeypatch.setattr(mode, "current", dataclasses.replace(mode.current, build=False))
+
+
+@pytest.fixture(autouse=True)
+def _every_record_reads_back(clean_slate, tmp_path_factory, request):
+    """Whatever a test compiles must survive the way to a file and back."""
+    written = []
+    trt_otel.on_compilation(written.append)
+    yield
+    if written and "faults" not in request.fixturenames:
+        folder = tmp_path_factory.mktemp("round-trip")
+        write_compilations(written, folder)
+        recording = read(folder)
+        assert recording.skipped == []
+        # A partition's span holds its counts alone, so the phases are compared by their times.
+        assert [
+            (dataclasses.replace(c, phases=()), c.phase_seconds()) for c in recording.compilations
+        ] == [
+            (dataclasses.replace(c, phases=()), c.phase_seconds())
+            for c in sorted(written, key=lambda compilation: compilation.start_ns)
+        ]

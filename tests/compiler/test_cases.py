@@ -25,10 +25,11 @@ def expected_for(name, fast):
         return EXPECTED[name]["2.14"]
     if name == "data_dependent_shape" and RELEASE < (2, 13):  # The setting does not exist yet.
         return {"engines": 1, "fallbacks": {}}
-    if name == "complex_dtype" and RELEASE < (2, 14):  # Nor does the retracing of complex graphs.
-        reason = "complex_dtype" if RELEASE >= (2, 12) else "no_converter"
-        operators = ("_fft_r2c", "view_as_real")
-        return {"engines": 2, "fallbacks": {f"{reason}.{ATEN}.{o}.default": 1 for o in operators}}
+    if name == "complex_dtype" and RELEASE < (2, 12):  # The complex tensor reaches an engine.
+        return {"raises": "TypeError"}
+    if name == "complex_dtype" and RELEASE < (2, 14):  # Complex graphs are not retraced yet.
+        keys = [f"complex_dtype.{ATEN}.{name}.default" for name in ("_fft_r2c", "view_as_real")]
+        return {"engines": 2, "fallbacks": dict.fromkeys(keys, 1)}
     return expected if fast else expected.get("global_partitioner", expected)
 
 
@@ -107,7 +108,7 @@ def test_no_validator_is_called_again(name, monkeypatch):
     assert len(calls) == 2 * plain
 
 
-@pytest.mark.parametrize("name", ["no_converter", "getitem_after_refused_topk", "complex_dtype"])
+@pytest.mark.parametrize("name", ["no_converter", "getitem_after_refused_topk", "rank_above_eight"])
 def test_the_result_runs_its_source_graph(name):
     case = CASES[name]()
     output = compile_case(case)(*case.inputs)

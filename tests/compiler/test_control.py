@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import trt_otel
+from tests.compiler import RTX
 from tests.compiler.cases import CASES, between
 from tests.compiler.models import (
     LGAMMA,
@@ -17,9 +18,9 @@ from tests.compiler.models import (
     line_of,
     torch_compile,
 )
-from tests.support import counts, pairs
+from tests.support import cli, counts, pairs
 from trt_otel import FallbackError
-from trt_otel.control import policy
+from trt_otel.control import baseline, policy
 
 both_partitioners = pytest.mark.parametrize("fast", [True, False], ids=["fast", "global"])
 both_frontends = pytest.mark.parametrize("frontend", ["export", "torch_compile"])
@@ -120,3 +121,13 @@ def test_forcing_a_required_full_compilation(forbidden, monkeypatch):
     assert engines_in(compiled) == []
     torch.testing.assert_close(compiled(*case.inputs), case.model(*case.inputs))
     assert forbidden.only.settings["require_full_compilation"] == "True"
+
+
+@pytest.mark.skipif(RTX, reason="only the standard builder needs a GPU")
+def test_check_works_with_the_standard_flavour(tmp_path):
+    torch.export.save(torch.export.export(Gamma(), (example(),)), tmp_path / "gamma.pt2")
+    result = cli("check", "gamma.pt2", "--set", "min_block_size=1", "--update", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert baseline.read(tmp_path / "trt-otel-baseline.json") == {
+        "Gamma": baseline.Allowance(2, {LGAMMA: 1})
+    }

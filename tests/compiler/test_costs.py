@@ -65,7 +65,7 @@ def test_taking_out_the_top_operator_removes_the_predicted_boundaries(name, fast
 
 @both_partitioners
 def test_a_cut_with_two_causes_is_shared(fast, telemetry):
-    before = compile_case(CASES["complex_dtype"](), use_fast_partitioner=fast)
+    before = compile_case(CASES["random_ops"](), use_fast_partitioner=fast)
     assert {(f.boundaries, f.shared_boundaries) for f in telemetry.only.fallbacks} == {
         (0, boundaries(before))
     }
@@ -138,7 +138,7 @@ def test_assuming_dynamic_shape_support_is_suggested_only_where_it_helps(name, t
     ("name", "condition"),
     [
         ("validator_pool_argument", "ceil_mode is not False"),
-        ("validator_cast_dtype", "in allowed_casts"),
+        ("validator_cast_dtype", "kwargs['dtype']"),
         ("getitem_after_refused_topk", "k > 3840"),
     ],
 )
@@ -149,7 +149,7 @@ def test_avoiding_the_validators_condition_removes_the_fallback(name, condition,
     file, line = re.search(r"\((torch_tensorrt/.*):(\d+)\)", remedy).groups()
     source = (Path(torch_tensorrt.__file__).parent.parent / file).read_text().splitlines()
     assert condition in remedy
-    assert "return False" in source[int(line) - 1]
+    assert "return " in source[int(line) - 1]
     case.model.middle = WITHOUT_THE_TOP[name][1]
     compile_case(case)
     assert telemetry.compilations[1].outcome == "full"

@@ -4,7 +4,6 @@ import json
 import logging
 import random
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 import torch
@@ -13,7 +12,6 @@ from tests.compiler.models import compile_model, engines_in, structure
 from tests.support import Telemetry, counts, pairs
 from trt_otel.cli.main import main
 from trt_otel.export.files import write_compilations
-from trt_otel.report.reading import read
 
 STEPS = [
     *[lambda a, b: a + b, lambda a, b: a * b, lambda a, b: a.sin(), lambda a, b: a.relu()] * 2,
@@ -89,8 +87,6 @@ def test_random_graph(seed, no_build, caplog, tmp_path, capsys):
     assert pairs(telemetry.span()) == telemetry.fallback_counts() == counts(result)
     assert all(f"{operator} x{count} (" in caplog.text for operator, count in by_operator.items())
     write_compilations([result], tmp_path)
-    (read_back,) = read(tmp_path).compilations  # A partition span holds counts alone.
-    assert replace(read_back, phases=()) == replace(result, phases=())
     capsys.readouterr()
     assert main(["report", str(tmp_path), "--format", "json"]) == 0
     (reported,) = json.loads(capsys.readouterr().out)["compilations"]

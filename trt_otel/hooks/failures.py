@@ -10,6 +10,8 @@ import torch
 from trt_otel.control.policy import FallbackError
 from trt_otel.records import Failure, Fallback, reasons
 
+Diagnosis = tuple[str, tuple[str, ...], str]  # Category, operators at fault, remedy.
+
 
 class ErrorSite(NamedTuple):
     error: BaseException
@@ -41,6 +43,8 @@ _MISSING_KERNELS = [
         (rf"{_NAME}: attempted to run this operator with Meta", "fake"),
         (rf"Could not run '{_NAME}' with arguments from the 'Meta'", "fake"),
         (rf"no tensor arguments.*? for schema {_NAME}", "factory"),
+        # What torch 2.11 says when its fake tensors hand a device to such an operator.
+        (rf"{_NAME}\(\) expected at most \d+ argument", "suspected factory"),
         (rf"Could not run '{_NAME}' with arguments from the '(?P<device>\w+)'", "device"),
         (rf"have a kernel registered for (?P<device>\w+).*?target=torch\.ops\.{_NAME}", "device"),
     )
@@ -87,9 +91,7 @@ def describe(
     )
 
 
-def _classify(
-    error: BaseException, phase: str, fallbacks: Sequence[Fallback]
-) -> tuple[str, tuple[str, ...], str]:
+def _classify(error: BaseException, phase: str, fallbacks: Sequence[Fallback]) -> Diagnosis:
     if not isinstance(error, Exception):
         return "interrupted", (), ""
     if isinstance(error, FallbackError):
@@ -110,7 +112,7 @@ def _operators(fallbacks: Sequence[Fallback]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(fallback.operator for fallback in at_fault))
 
 
-def _missing_kernel(error: BaseException) -> tuple[str, tuple[str, ...], str] | None:
+def _missing_kernel(error: BaseException) -> Diagnosis | None:
     # Fake tensors have an exception of this name, which holds the operator; so has Torch-TensorRT.
     if type(error).__name__ == "UnsupportedOperatorException" and hasattr(error, "func"):
         return _kernel_failure("fake", str(error.func))
@@ -120,11 +122,13 @@ def _missing_kernel(error: BaseException) -> tuple[str, tuple[str, ...], str] | 
     return None
 
 
-def _kernel_failure(kind: str, name: str, device: str = "") -> tuple[str, tuple[str, ...], str]:
+def _kernel_failure(kind: str, name: str, device: str = "") -> Diagnosis | None:
     path = [*name.replace("::", ".").split("."), "default"][:3]
     operator = functools.reduce(lambda owner, step: getattr(owner, step, None), path, torch.ops)
-    if kind == "fake" and operator is not None and _cannot_be_dispatched(operator):
+    if kind != "device" and operator is not None and _cannot_be_dispatched(operator):
         kind = "factory"  # Tracing misses the fake kernel first, but one would not make it run.
+    if kind not in _WHAT_TO_REGISTER:
+        return None
     registered_as = "{}::{}.{}".format(*path).removesuffix(".default")
     remedy = _WHAT_TO_REGISTER[kind].format(name=registered_as, device=device.lower())
     return f"missing_{kind}_kernel", (f"torch.ops.{'.'.join(path)}",), remedy

@@ -77,10 +77,14 @@ def qualified_name(target: Any) -> str:
     return str(ConverterRegistry.qualified_name_or_str(target))
 
 
-def operator_name(target: Any, args: Sequence[Any] = ()) -> str:
-    """A custom operator that mutates its inputs is wrapped, but goes by its own name."""
+def unwrapped(target: Any, args: Sequence[Any]) -> Any:
+    """A custom operator that mutates its inputs is hidden in a wrapper."""
     wrapped = args and getattr(target, "__name__", "").startswith("auto_functionalized")
-    return qualified_name(args[0] if wrapped else target)
+    return args[0] if wrapped else target
+
+
+def operator_name(target: Any, args: Sequence[Any]) -> str:
+    return qualified_name(unwrapped(target, args))
 
 
 def values_of(node: Any) -> Iterator[Any]:

@@ -59,7 +59,10 @@ def refusals_only(recording: Recording) -> Layout:
     refused = [node for node in nodes if graph.verdicts.get(node)]
     others = [node for node in nodes if not graph.verdicts.get(node)]
     fallbacks = lay_out(recording, [Block(refused), Block(others, "unplaced")], "").fallbacks
-    uncosted = [replace(f, boundaries=0, shared_boundaries=0, boundary_bytes=0) for f in fallbacks]
+    uncosted = [
+        replace(f, boundaries=0, shared_boundaries=0, boundary_bytes=0, stranded_nodes=0)
+        for f in fallbacks
+    ]
     return Layout(len(nodes), tuple(sorted(uncosted, key=lambda fallback: fallback.rank)), {})
 
 

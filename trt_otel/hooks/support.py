@@ -8,7 +8,7 @@ import torch
 from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTERS
 
 from trt_otel.hooks import validators
-from trt_otel.hooks.graph import CALLS, Refusal, operator_name, qualified_name
+from trt_otel.hooks.graph import CALLS, Refusal, operator_name, qualified_name, unwrapped
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.recording import Recording, active, current
 from trt_otel.records import reasons
@@ -139,7 +139,8 @@ def _refusal(probe: Probe, support: Any) -> Refusal:
 
 def _registry_refusal(probe: Probe, settings: Any) -> Refusal:
     candidates = _candidates(probe.node.target)
-    if not candidates:
+    wrapped = unwrapped(probe.node.target, probe.node.args)  # From 2.15 the wrapper has one.
+    if not candidates or not _candidates(wrapped):
         return Refusal("no_converter", _without_converter_inside(probe.node))
     if getattr(settings, "fallback_pytorch_plugin_ops", False) and any(
         getattr(candidate, "requires_pytorch_plugin", False) for candidate in candidates

@@ -116,7 +116,10 @@ class _Spans:
     def _complete(self, root: _Root, steps: bool) -> Compilation:
         found: list[Engine] = []
         phases = self._phases(root.key, found, steps, 1) if root.key in self._children else ()
-        found = sorted((e for e in found if e.id is not None), key=lambda engine: engine.id or 0)
+        found.sort(key=lambda engine: engine.id or 0)
+        failure = root.compilation.failure
+        if root.compilation.outcome == "unknown" or (failure and failure.swallowed):
+            found = []  # Whatever was built is not known to be in use.
         engines = [engine for engine in found if not engine.forced]
         if (missing := root.totals.engines - len(engines)) > 0:
             self.skipped.append(Skipped(*root.place, f"{missing} of its engines have no span"))

@@ -1,0 +1,143 @@
+"""`trt-otel check` on recorded files and on commands that need no compiler."""
+
+import json
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from tests.control.records import LGAMMA, compilation, fallback
+from tests.support import cli
+from trt_otel.cli.main import main
+from trt_otel.control.gate import UndecidableError, judge
+from trt_otel.export.files import write_compilations
+from trt_otel.records import Dynamo, Failure
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*compilations, options=()):
+        shutil.rmtree("data", ignore_errors=True)
+        write_compilations(compilations, tmp_path / "data")
+        code = main(["check", "data", *options])
+        return code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def gate(check):
+    assert check(compilation(fallback(count=2)), options=["--update"])[0] == 0
+    return check
+
+
+def stored(tmp_path):
+    return json.loads((tmp_path / "trt-otel-baseline.json").read_text())
+
+
+def test_update_writes_a_small_file_and_keeps_other_models(gate, tmp_path):
+    gate(compilation(model="Another", engines=1), options=["--update"])
+    assert stored(tmp_path) == {
+        "version": 1,
+        "models": {
+            "Another": {"engines": 1, "fallbacks": {}},
+            "Net": {"engines": 2, "fallbacks": {f"no_converter.{LGAMMA}": 2}},
+        },
+    }
+
+
+@pytest.mark.parametrize(
+    ("now", "code", "words"),
+    [
+        (compilation(fallback(count=2)), 0, "No new fallback in 1 model.\n"),
+        (compilation(fallback(count=1)), 0, "can be tightened"),
+        (compilation(fallback(count=2), engines=1), 0, "can be tightened"),
+        (
+            compilation(fallback(count=3)),
+            1,
+            "up from 2 to 3 nodes (no_converter)\n      at      model.py:7",
+        ),
+        (compilation(fallback(count=2), engines=3), 1, "engines are up from 2 to 3"),
+        (compilation(fallback(reason="dynamic_shape")), 1, "is a new fallback (dynamic_shape)"),
+        (compilation(fallback(), model="New"), 1, "not in the baseline"),
+        (compilation(model="New"), 0, "Net: is in the baseline, but was not compiled"),
+        (compilation(outcome="unknown"), 2, "is unknown"),
+        (compilation(dry_run=True, settings={"dryrun": "True"}), 2, "only dry runs"),
+    ],
+)
+def test_against_a_baseline(now, code, words, gate):
+    result = gate(now)
+    assert result[0] == code
+    assert words in result[1]
+
+
+def test_a_recording_that_left_fallbacks_off_cannot_pass():
+    with pytest.raises(UndecidableError, match="3 fallbacks of Net were left off its span"):
+        judge([compilation(omitted_fallbacks=3)], {})
+
+
+def test_a_cpu_artifact_is_marked_and_not_failed_on(gate):
+    attention = fallback("attention_for_cpu", cpu_artifact=True, boundaries=2)
+    code, output = gate(compilation(fallback(count=2), attention, engines=3))
+    assert code == 0
+    assert "attention_for_cpu falls back only when traced on the CPU" in output
+
+
+def test_graphs_add_up_and_repeats_do_not(check, tmp_path):
+    graphs = [compilation(fallback(), dynamo=Dynamo(compile_id=id)) for id in ("0/0", "0/1", "1/0")]
+    check(*graphs, *graphs, options=["--update"])
+    assert stored(tmp_path)["models"]["Net"] == {
+        "engines": 4,
+        "fallbacks": {f"no_converter.{LGAMMA}": 2},
+    }
+
+
+def test_a_failed_compile_fails_and_never_enters_the_baseline(gate, tmp_path):
+    before = stored(tmp_path)
+    failure = Failure(error_type="RuntimeError", category="build", message="no tactic")
+    code, output = gate(compilation(outcome="failed", failure=failure), options=["--update"])
+    assert (code, stored(tmp_path)) == (1, before)
+    assert "does not compile (build): RuntimeError: no tactic" in output
+
+
+def test_annotations_for_github_actions_keep_text_as_text(check, monkeypatch, tmp_path):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    odd = fallback(locations=(f"{tmp_path}/a,b.py:7",), detail="100%\n::warning::x")
+    _, output = check(compilation(odd))
+    (command,) = [line for line in output.splitlines() if line.lstrip().startswith("::")]
+    assert command.startswith("::error file=a%2Cb.py,line=7,title=Torch-TensorRT fallback::Net: ")
+    assert "100%25%0A::warning::x" in command
+
+
+def test_a_broken_or_missing_baseline_is_an_error_and_is_left_alone(check, tmp_path):
+    (tmp_path / "broken.json").write_text("{")
+    assert check(compilation(), options=["--baseline", "broken.json", "--update"])[0] == 2
+    assert (tmp_path / "broken.json").read_text() == "{"
+    code, output = check(compilation(), options=["--baseline", "typo.json"])
+    assert (code, "typo.json: No such file" in output) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "give one exported program"),
+        (["--", sys.executable, "-c", "pass"], "no compilation was found"),
+        (["--", sys.executable, "-c", "exit(3)"], "the command failed with exit code 3"),
+        (["--", "no-such-program"], "cannot run 'no-such-program'"),
+        (["missing.pt2"], "missing.pt2 does not exist"),
+        (["text.pt2"], "is no exported program"),
+        (["weights.pt2"], "torch.save or TorchScript wrote it"),
+        (["text.pt2", "--target-gpu", "H100"], "--target-gpu='H100' is not valid"),
+        (["--set", "a=1", "--", "true"], "apply only to a .pt2"),
+    ],
+)
+def test_bad_input(arguments, words, tmp_path):
+    (tmp_path / "text.pt2").write_text("hello")
+    with zipfile.ZipFile(tmp_path / "weights.pt2", "w") as archive:
+        archive.writestr("weights/data.pkl", "")
+    result = cli("check", *arguments, cwd=tmp_path)
+    assert (result.returncode, "Traceback" in result.stderr) == (2, False)
+    assert words in result.stderr

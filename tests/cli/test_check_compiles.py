@@ -1,0 +1,112 @@
+"""`trt-otel check` on the real compiler."""
+
+import json
+import shlex
+
+import pytest
+import torch
+import yaml
+
+from tests.compiler.cases import CASES
+from tests.compiler.models import LGAMMA, Gamma, example, line_of
+from tests.support import ROOT, cli, run
+from trt_otel.cli.main import main
+from trt_otel.nogpu import mode
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch, capsys):
+    """In this process, where the compiler is already loaded."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(mode, "current", mode.current)
+
+    def run_check(case, *options):
+        if case:
+            program = torch.export.export(
+                case.model, case.inputs, dynamic_shapes=case.dynamic_shapes
+            )
+            torch.export.save(program, "model.pt2")
+        return main(["check", "model.pt2", *options]), "".join(capsys.readouterr())
+
+    return run_check
+
+
+@pytest.mark.slow
+def test_an_exported_program_with_a_new_fallback(tmp_path):
+    torch.export.save(torch.export.export(Gamma(), (example(),)), tmp_path / "gamma.pt2")
+    options = ["--set", "min_block_size=1", "--target-gpu", "sm_86"]
+    result = cli("check", "gamma.pt2", *options, cwd=tmp_path, GITHUB_ACTIONS="true")
+    assert result.returncode == 1
+    assert (
+        "Gamma: torch.ops.aten.lgamma.default x1 is a new fallback (no_converter)" in result.stdout
+    )
+    assert f"models.py,line={line_of(Gamma, 'the cut')},title=" in result.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["gamma.pt2"]
+
+
+@pytest.mark.slow
+def test_the_example_workflow():
+    workflow = yaml.safe_load((ROOT / "examples/github-workflow.yml").read_text())
+    command = workflow["jobs"]["check"]["steps"][-1]["run"]
+    result = run(*shlex.split(command), cwd=ROOT)
+    assert (result.returncode, result.stdout) == (0, "No new fallback in 1 model.\n")
+
+
+def test_settings_and_dynamic_shapes(check, tmp_path):
+    options = [
+        "--set",
+        "min_block_size = 1",
+        "--set",
+        "torch_executed_ops=torch.ops.aten.sin.default",
+    ]
+    assert check(CASES["dynamic_shape_converter"](), *options, "--update")[0] == 0
+    stored = json.loads((tmp_path / "trt-otel-baseline.json").read_text())
+    assert stored["models"]["Between"]["fallbacks"] == {
+        "dynamic_shape.torch.ops.aten._cdist_forward.default": 1,
+        "excluded_op.torch.ops.aten.sin.default": 1,
+    }
+    code, output = check(None, *options, "--set", "assume_dynamic_shape_support=TRUE", "--no-build")
+    assert (code, "can be tightened" in output) == (0, True)
+
+
+def test_it_gives_a_real_compiles_answer_and_not_a_dry_runs(check):
+    code, output = check(CASES["graph_too_small"](), "--no-build")
+    assert (code, "(graph_too_small)" in output) == (1, True)
+    code, output = check(CASES["rank_above_eight"](), "--set", "min_block_size=1")
+    assert (code, "does not compile (conversion" in output) == (1, True)
+
+
+def test_it_stops_before_a_builder_that_needs_a_gpu(check, monkeypatch, tmp_path):
+    monkeypatch.setattr("trt_otel.nogpu.engines.builder_needs_a_gpu", True)
+    monkeypatch.setattr("tensorrt.Builder", None)
+    assert check(CASES["no_converter"](), "--set", "min_block_size=1", "--update")[0] == 0
+    stored = json.loads((tmp_path / "trt-otel-baseline.json").read_text())
+    assert stored["models"]["Between"] == {"engines": 2, "fallbacks": {LGAMMA: 1}}
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        (["--set", "min_blok_size=1"], "did you mean min_block_size?"),
+        (["--set", "dryrun=true"], "no compile setting that check can use"),
+        (["--set", "min_block_size=few"], "use a whole number"),
+        (["--set", "min_block_size"], "use NAME=VALUE"),
+        (["--import", "no_such_module"], "--import no_such_module failed"),
+    ],
+)
+def test_a_bad_option(option, words, check):
+    code, output = check(CASES["no_converter"](), *option)
+    assert (code, words in output) == (2, True)
+
+
+def test_a_program_whose_custom_operator_is_not_registered(check):
+    with torch.library._scoped_library("gone", "DEF") as library:
+        library.define("twice(Tensor x) -> Tensor")
+        library.impl("twice", lambda x: x * 2, "CompositeExplicitAutograd")
+        case = CASES["no_converter"]()
+        case.model.middle = torch.ops.gone.twice
+        torch.export.save(torch.export.export(case.model, case.inputs), "model.pt2")
+    code, output = check(None)
+    assert code == 2
+    assert "gone.twice" in output
+    assert "--import" in output
