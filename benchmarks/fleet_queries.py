@@ -18,6 +18,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -94,6 +95,7 @@ class History:
     def __init__(self, folder: Path, now: int, files: ExitStack) -> None:
         self.folder, self.now, self._stack = folder, now, files
         self._files: dict[int, TextIO] = {}
+        self._refreshed: dict[str, int] = defaultdict(int)
         self.raw_series = 0
 
     def write(self, name: str, labels: list[str], value: float, at: int) -> None:
@@ -124,17 +126,20 @@ class History:
             for moment in reports:
                 self.write(f"torchtrt_{series.raw}", labels, series.value, moment)
             if series.ledger:
+                noted = [label.replace('le="', 'bound="') for label in labels]
                 for hour in hours:
-                    self.write(f"torchtrt:{series.ledger}:credited", labels, series.value, hour)
+                    self.write(f"torchtrt:{series.ledger}:credited", noted, series.value, hour)
                 self.write(
                     f"torchtrt:{series.ledger}:added", [model, series.kept], series.value, at
                 )
         labels = [*process, TIMED, 'torchtrt_dry_run="false"']
         self.write("torchtrt:compile_seconds:by_process", labels, seconds, at)
+        refreshes = [hour for hour in hours if hour >= self._refreshed[model] + HOUR and not live]
+        self._refreshed[model] = max(refreshes, default=self._refreshed[model])
         for fallback in fallbacks(number % MODELS):
             self.write("torchtrt:fallback:by_version", [model, fallback, versions], 1, at)
             labels = [model, fallback, 'torchtrt_fallback_kind="refused"']
-            for hour in hours[: 0 if live else None]:
+            for hour in refreshes:
                 self.write("torchtrt:fallback:first_seen", labels, 0, hour)
 
 
@@ -212,7 +217,7 @@ def main() -> None:
     parser.add_argument("--days", type=int, default=7)
     parser.add_argument("--live", type=int, default=0, help="processes that keep reporting")
     parser.add_argument("--phase-buckets", action="store_true", help="160 more series for each job")
-    parser.add_argument("--minutes", type=int, default=3, help="for which to watch the rules")
+    parser.add_argument("--minutes", type=int, default=4, help="for which to watch the rules")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Stack(Path(folder), intervals={}) as stack:
         jobs = load(stack, options, int(time.time()))

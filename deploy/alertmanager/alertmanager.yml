@@ -2,7 +2,7 @@ route:
   receiver: on-call
   # By topic, not by model or alert name: one upgrade raises several alerts on each of many models.
   group_by: [torchtrt_topic]
-  group_wait: 2m # long enough for every rule group to have run
+  group_wait: 4m # long enough for every rule group to have run
   group_interval: 15m # must stay well under the hour for which an alert fires
   repeat_interval: 12h
 

@@ -52,7 +52,8 @@ def group() -> Group:
     ]
     phase_seconds = f"{schema.PHASE_DURATION.prometheus_name}_sum"
     rules += _counter("phase_seconds", phase_seconds, f"{MODEL}, {PHASE}")
-    return Group("ledger", [*rules, *_compile_duration(), _fallback_by_version()])
+    rules += [*_compile_duration(), _fallback_by_version()]
+    return Group("ledger", rules, settings.LEDGER_INTERVAL)
 
 
 def _counter(name: str, series: str, by: str) -> list[Record]:
@@ -78,15 +79,18 @@ def _compile_duration() -> list[Record]:
     counted = "torchtrt:timed_compilations:credited"
     seconds = reported(select(f"{DURATION}_sum", REAL_BUILD))
     buckets = reported(select(f"{DURATION}_bucket", REAL_BUILD, SUCCEEDED))
-    # Prometheus 3 stores a scraped bound as "1.0" and one from OTLP as "1".
-    grown = rf'label_replace({_growth("compile_seconds_bucket")}, "le", "$1", "le", "(.*)\\.0")'
-    any_grown = _growth("compile_seconds_bucket", 'le="+Inf"')
+    # Prometheus 3 stores a scraped bound as "1.0" and one from OTLP as "1". They are made one, so
+    # that a process which reports by two routes is still counted once.
+    bounds = rf'label_replace({buckets}, "bound", "$1", "le", "(.*?)(?:\\.0)?")'
+    grown = f'label_replace({_growth("compile_seconds_bucket")}, "le", "$1", "bound", "(.*)")'
+    any_grown = _growth("compile_seconds_bucket", 'bound="+Inf"')
     return [
         *_counter("timed_compilations", select(f"{DURATION}_count", REAL_BUILD), by),
         Record("torchtrt:compile_seconds:credited", f"{seconds} and {counted}"),
         _added("compile_seconds", by),
         Record(
-            "torchtrt:compile_seconds_bucket:credited", f"{buckets}\nand ignoring (le) {counted}"
+            "torchtrt:compile_seconds_bucket:credited",
+            f"max without (le) ({bounds})\nand ignoring (bound) {counted}",
         ),
         # Empty buckets are kept: a percentile is interpolated from the bound below it.
         Record(

@@ -51,10 +51,11 @@ class Group:
 
     name: str
     rules: Sequence[Record | Alert]
+    interval: str = "1m"
 
     def as_group(self) -> dict[str, object]:
         rules = [rule.as_rule() for rule in self.rules]
-        return {"name": f"torchtrt-{self.name}", "interval": "1m", "rules": rules}
+        return {"name": f"torchtrt-{self.name}", "interval": self.interval, "rules": rules}
 
 
 def label(name: str) -> str:

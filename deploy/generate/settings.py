@@ -8,7 +8,8 @@ GRAFANA_URL = "http://localhost:3000"
 JAEGER_URL = "http://localhost:16686"
 DOCS_URL = "docs"  # Wherever your copy of docs/ is served.
 
-# Counting. The cost of the rules grows with both.
+# Counting. Most of the rules' cost is PROCESS_MEMORY's look-back, once every LEDGER_INTERVAL.
+LEDGER_INTERVAL = "2m"  # Keep group_wait in alertmanager.yml two minutes above it.
 LATENESS = "3h"  # A sample this late still counts. Keep out_of_order_time_window equal to it.
 PROCESS_MEMORY = "1d"  # A live process that is unseen for about this long is counted again.
 
@@ -26,4 +27,4 @@ SLOWER_FACTOR = 1.5
 SLOWER_SECONDS = 30
 SLOWER_MIN_COMPILATIONS = 3
 STUCK_SECONDS = 3600
-STORM_RECOMPILATIONS = 5  # In one process. Dynamo gives up on a frame after 8.
+STORM_RECOMPILATIONS = 10  # Over all of a process's frames, of which each may well recompile once.

@@ -6,7 +6,7 @@ metadata:
 spec:
   groups:
   - name: torchtrt-ledger
-    interval: 1m
+    interval: 2m
     rules:
     - record: torchtrt:compilations:credited
       expr: |-
@@ -107,14 +107,14 @@ spec:
         ) > 0
     - record: torchtrt:compile_seconds_bucket:credited
       expr: |-
-        max_over_time(torchtrt_compile_duration_seconds_bucket{torchtrt_dry_run="false", torchtrt_outcome!="failed"}[3h])
-        and ignoring (le) torchtrt:timed_compilations:credited
+        max without (le) (label_replace(max_over_time(torchtrt_compile_duration_seconds_bucket{torchtrt_dry_run="false", torchtrt_outcome!="failed"}[3h]), "bound", "$1", "le", "(.*?)(?:\\.0)?"))
+        and ignoring (bound) torchtrt:timed_compilations:credited
     - record: torchtrt:compile_seconds_bucket:added
       expr: |-
         sum by (torchtrt_model_name, le) (
-          label_replace((torchtrt:compile_seconds_bucket:credited - last_over_time(torchtrt:compile_seconds_bucket:credited[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited), "le", "$1", "le", "(.*)\\.0")
+          label_replace((torchtrt:compile_seconds_bucket:credited - last_over_time(torchtrt:compile_seconds_bucket:credited[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited), "le", "$1", "bound", "(.*)")
         )
-        and on (torchtrt_model_name) (torchtrt:compile_seconds_bucket:credited{le="+Inf"} - last_over_time(torchtrt:compile_seconds_bucket:credited{le="+Inf"}[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited{le="+Inf"}) > 0
+        and on (torchtrt_model_name) (torchtrt:compile_seconds_bucket:credited{bound="+Inf"} - last_over_time(torchtrt:compile_seconds_bucket:credited{bound="+Inf"}[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited{bound="+Inf"}) > 0
     - record: torchtrt:compile_seconds:by_process
       expr: |-
         (torchtrt:compile_seconds:credited - last_over_time(torchtrt:compile_seconds:credited[1d] offset 1ms) or torchtrt:compile_seconds:credited)
@@ -255,14 +255,14 @@ spec:
         runbook_url: docs/runbooks.md#torchtrtcompilestuck
     - alert: TorchTRTRecompileStorm
       expr: |-
-        max by (torchtrt_model_name) (sum by (torchtrt_model_name, instance) (sum_over_time(torchtrt:recompilations:added[1h]))) >= 5
+        max by (torchtrt_model_name) (sum by (torchtrt_model_name, instance) (sum_over_time(torchtrt:recompilations:added[1h]))) >= 10
         or sum by (torchtrt_model_name) (sum_over_time(torchtrt:recompile_limit_hits:added[1h]))
       labels:
         severity: warning
         torchtrt_topic: compile-time
       annotations:
         summary: torch.compile keeps recompiling {{ $labels.torchtrt_model_name }}
-        description: In the last 1h one process recompiled the model 5 times or more, or a frame reached Dynamo's recompile limit, after which new inputs run in PyTorch.
+        description: In the last 1h one process recompiled the model 10 times or more, or a frame reached Dynamo's recompile limit, after which new inputs run in PyTorch.
         dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
         runbook_url: docs/runbooks.md#torchtrtrecompilestorm
     - alert: TorchTRTInstrumentationBlind

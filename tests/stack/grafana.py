@@ -10,8 +10,8 @@ DASHBOARDS = {
     path.stem: json.loads(path.read_text())
     for path in sorted((DEPLOY / "grafana" / "dashboards").glob("*.json"))
 }
-# The steps that Grafana rounds an interval to, in seconds.
-STEPS = (60, 120, 300, 600, 900, 1200, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+# The steps that Grafana rounds an interval to, in seconds, from the panels' minimum up.
+STEPS = (120, 300, 600, 900, 1200, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 
 
 def panel(dashboard, title):

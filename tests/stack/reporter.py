@@ -51,6 +51,7 @@ class PushgatewayReporter:
         self._url, self._instance = stack.pushgateway.url, instance
         self._registry = prometheus_client.CollectorRegistry()
         self._families = {}
+        self._identity = {}
 
     def record(self, metric, value, *labels):
         kind, method, options = {
@@ -63,12 +64,29 @@ class PushgatewayReporter:
             ),
         }[metric.type]
         if metric not in self._families:
-            names = map(schema.prometheus_label, metric.attributes)
+            names = [*map(schema.prometheus_label, metric.attributes), *self._identity]
             self._families[metric] = kind(
                 metric.prometheus_name, "", names, registry=self._registry, **options
             )
-        getattr(self._families[metric].labels(*labels), method)(value)
+        getattr(self._families[metric].labels(*labels, *self._identity.values()), method)(value)
 
     def flush(self):
         key = {"instance": self._instance}
         prometheus_client.push_to_gateway(self._url, "trt-otel", self._registry, key)
+
+
+class ScrapedReporter(PushgatewayReporter):
+    """Serves its numbers from flush() until close()."""
+
+    def __init__(self, stack, instance):
+        super().__init__(stack, instance)
+        self._identity = {"job": "trt-otel", "instance": instance}
+        self._prometheus = stack.prometheus
+
+    def flush(self):
+        self._server, _ = prometheus_client.start_http_server(0, "127.0.0.1", self._registry)
+        self._prometheus.scrape(self._server.server_port)
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()

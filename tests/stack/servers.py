@@ -21,7 +21,8 @@ BIN = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trt-ot
 QUICKER = {
     "scrape_interval: 15s": "scrape_interval: 1s",
     "  interval: 1m": "  interval: 2s",
-    "group_wait: 2m": "group_wait: 6s",
+    "  interval: 2m": "  interval: 2s",
+    "group_wait: 4m": "group_wait: 6s",
     "group_interval: 15m": "group_interval: 2s",
 }
 

@@ -1,4 +1,4 @@
-"""Every panel's query, on real Prometheus, against a fleet small enough to add up by hand."""
+"""Every panel's query, on real Prometheus, against a small known fleet on all three routes."""
 
 import math
 import time
@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.stack import grafana
-from tests.stack.reporter import OtlpReporter, PushgatewayReporter
+from tests.stack.reporter import OtlpReporter, PushgatewayReporter, ScrapedReporter
 from tests.stack.servers import Stack
 from trt_otel.telemetry import schema
 
@@ -45,7 +45,8 @@ def play_fleet(stack):
     compile_(first, "detector", V1, 4, 90, {LGAMMA: 10}, ["hit", "hit"])
     upgraded = PushgatewayReporter(stack, "upgraded")
     compile_(upgraded, "detector", V2, 48, 70, {LGAMMA: 10, POOL: 15, RELU: 5}, ["hit", "miss"])
-    compile_(OtlpReporter(stack, "none"), "tiny", V1, 25, 0, {LGAMMA: 50}, [])
+    scraped = ScrapedReporter(stack, "none")
+    compile_(scraped, "tiny", V1, 25, 0, {LGAMMA: 50}, [])
     troubled = OtlpReporter(stack, "troubled")
     troubled.record(schema.COMPILATIONS, 1, "detector", "torch_compile", "failed", "KeyError")
     troubled.record(schema.COMPILE_DURATION, 900, "detector", "failed", "false")
@@ -56,6 +57,7 @@ def play_fleet(stack):
     troubled.record(schema.COMPILE_ELAPSED, 77, "ranker", "build")
     troubled.flush()
     wait_for("sum(sum_over_time(torchtrt:timed_compilations:added[1h]))", 6)
+    scraped.close()
     time.sleep(5)  # Two more evaluations, which must add nothing.
 
 

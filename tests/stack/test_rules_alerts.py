@@ -97,9 +97,9 @@ def test_compile_stuck(history):
 
 
 def test_recompile_storm(history):
-    history.process("recompilations_total", {5: 5}, model="storm")
+    history.process("recompilations_total", {5: 10}, model="storm")
     for _rank in range(8):
-        history.process("recompilations_total", {5: 4}, model="ranks")
+        history.process("recompilations_total", {5: 9}, model="ranks")
     history.process("recompile_limit_hits_total", {5: 1}, model="limit")
     expect_for_an_hour(history, 5, "RecompileStorm", *models("storm", "limit"))
     history.check(*RULES)

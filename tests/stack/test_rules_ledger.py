@@ -1,10 +1,12 @@
+import itertools
+
 from tests.stack.history import DAY, HOUR
 
 NODES = "sum(sum_over_time(torchtrt:fallback_nodes:added[{}m]))"
 BOUNDS = (1, 10, 60)
 
 
-def timed(history, samples, bound_format="{}", **labels):
+def timed(history, samples, bound_formats=("{}",), **labels):
     """`samples` maps a minute to the durations of all that the process has compiled by then."""
     labels = {"model": "m", "outcome": "full", "dry_run": "false", **labels}
     labels["instance"] = f"{min(samples)}-{sorted(labels.values())}"
@@ -16,7 +18,7 @@ def timed(history, samples, bound_format="{}", **labels):
     write("count", len)
     write("sum", sum)
     write("bucket", len, le="+Inf")
-    for bound in BOUNDS:
+    for bound, bound_format in itertools.product(BOUNDS, bound_formats):
         le = bound_format.format(bound)
         write("bucket", lambda seconds, bound=bound: sum(s <= bound for s in seconds), le=le)
 
@@ -57,13 +59,14 @@ def test_a_sample_counts_if_it_is_first_read_within_the_lateness(history):
 
 def test_buckets_from_every_route_add_up_without_dry_runs_and_failures(history):
     timed(history, {1: [5]})
-    timed(history, {2: [30]}, bound_format="{}.0")
+    timed(history, {2: [30]}, bound_formats=["{}.0"])
+    timed(history, {4: [6]}, bound_formats=["{}", "{}.0"])  # By two routes at once.
     timed(history, {3: [0.5]}, dry_run="true")
     timed(history, {3: [0.5]}, outcome="failed")
     history.expect(
         2 * HOUR,
         "sum by (le) (sum_over_time(torchtrt:compile_seconds_bucket:added[2h]))",
-        *((count, {"le": le}) for le, count in {"1": 0, "10": 1, "60": 2, "+Inf": 2}.items()),
+        *((count, {"le": le}) for le, count in {"1": 0, "10": 2, "60": 3, "+Inf": 3}.items()),
     )
     history.check("ledger")
 

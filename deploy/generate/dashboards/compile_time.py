@@ -98,7 +98,7 @@ def _slowest() -> Panel:
     longest = f"max_over_time(torchtrt:compile_seconds:by_process{{{MODELS}}}[{RANGE}])"
     return table(
         "Slowest compilations",
-        "The slowest of each process. Several that ended in the same minute show as their mean. "
+        "The slowest of each process. Several that ended within minutes may show as their mean. "
         "Click a process for its traces.",
         by,
         Column("Duration", f"topk(20, max by ({by}) ({longest}))", SECONDS),

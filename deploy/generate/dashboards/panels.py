@@ -13,7 +13,7 @@ from grafana_foundation_sdk.models import common
 from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, DynamicConfigValue
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from deploy.generate import promql
+from deploy.generate import promql, settings
 
 Panel = Stat | Table | Graph
 
@@ -80,7 +80,7 @@ def points(title: str, description: str, series: Mapping[str, str], unit: str) -
         .height(8)
         .unit(unit)
         .min(0)
-        .interval("1m")
+        .interval(settings.LEDGER_INTERVAL)
         .max_data_points(200)
         .legend(legend)
         .show_points(common.VisibilityMode.ALWAYS)

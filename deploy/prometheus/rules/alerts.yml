@@ -68,14 +68,14 @@ groups:
       runbook_url: docs/runbooks.md#torchtrtcompilestuck
   - alert: TorchTRTRecompileStorm
     expr: |-
-      max by (torchtrt_model_name) (sum by (torchtrt_model_name, instance) (sum_over_time(torchtrt:recompilations:added[1h]))) >= 5
+      max by (torchtrt_model_name) (sum by (torchtrt_model_name, instance) (sum_over_time(torchtrt:recompilations:added[1h]))) >= 10
       or sum by (torchtrt_model_name) (sum_over_time(torchtrt:recompile_limit_hits:added[1h]))
     labels:
       severity: warning
       torchtrt_topic: compile-time
     annotations:
       summary: torch.compile keeps recompiling {{ $labels.torchtrt_model_name }}
-      description: In the last 1h one process recompiled the model 5 times or more, or a frame reached Dynamo's recompile limit, after which new inputs run in PyTorch.
+      description: In the last 1h one process recompiled the model 10 times or more, or a frame reached Dynamo's recompile limit, after which new inputs run in PyTorch.
       dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
       runbook_url: docs/runbooks.md#torchtrtrecompilestorm
   - alert: TorchTRTInstrumentationBlind
