@@ -5,11 +5,13 @@ from contextlib import ExitStack
 import pytest
 
 from tests.export.backends import HttpBackend
+from tests.export.jobs import cache_bytecode
 from trt_otel.export.configure import shutdown
 
 
 @pytest.fixture(autouse=True)
-def _own_folders(tmp_path, monkeypatch):
+def _own_folders(tmp_path, tmp_path_factory, monkeypatch):
+    cache_bytecode(monkeypatch, tmp_path_factory.getbasetemp())
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))

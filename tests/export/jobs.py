@@ -38,6 +38,13 @@ def compile_once(model="net", **fields):
     events.publish(record(model, **fields))
 
 
+def cache_bytecode(monkeypatch, folder):
+    """Where writing it is turned off, compiling the SDK's source is most of a job's time."""
+    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(folder / "bytecode"))
+
+
 def program(code):
     return [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
 
