@@ -44,5 +44,5 @@ $(UV):
 
 $(READY): pyproject.toml | $(UV)
 	test -x $(BIN)/python || $(UV) venv --quiet --python $(PYTHON) .venv
-	$(UV) pip install --quiet --python .venv --editable . --group compiler --group dev
+	$(UV) pip install --quiet --compile-bytecode --python .venv --editable . --group compiler --group dev
 	touch $@

@@ -17,10 +17,10 @@ provision() {
     *) echo "No recipe for Torch-TensorRT $release" >&2; exit 2 ;;
   esac
   [ -x "$environment/bin/python" ] || "$uv" venv --quiet --python "${PYTHON:-python3}" "$environment"
-  "$uv" pip install --quiet --python "$environment" --editable . --group test "${compiler[@]}"
+  "$uv" pip install --quiet --compile-bytecode --python "$environment" --editable . --group test "${compiler[@]}"
   if [ "$release" = 2.15 ]; then
     # There is only a standard wheel. Its Python code runs on TensorRT-RTX; its libraries cannot.
-    "$uv" pip install --quiet --python "$environment" --no-deps torch-tensorrt==2.15.0
+    "$uv" pip install --quiet --compile-bytecode --python "$environment" --no-deps torch-tensorrt==2.15.0
     local packages=("$environment"/lib/python*/site-packages)
     rm -f "${packages[0]}"/torch_tensorrt/lib/libtorchtrt*
     cp tests/versions/tensorrt.py "${packages[0]}"

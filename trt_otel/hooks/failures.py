@@ -19,6 +19,7 @@ class ErrorSite(NamedTuple):
     operator: str = ""
 
 
+_LONGEST_MESSAGE = 2000
 _BY_PHASE = {
     "export": "tracing",
     "dynamo": "tracing",
@@ -83,9 +84,9 @@ def describe(
         error_type=type(error).__name__,
         category=category,
         phase=phase,
-        message=str(error).strip(),
+        message=str(error).strip()[:_LONGEST_MESSAGE],
         operators=operators,
-        tensorrt_message="\n".join(dict.fromkeys(tensorrt_errors)),
+        tensorrt_message="\n".join(dict.fromkeys(tensorrt_errors))[:_LONGEST_MESSAGE],
         remedy=remedy,
         swallowed=swallowed,
     )

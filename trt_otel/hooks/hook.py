@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from trt_otel import events
 
@@ -54,6 +54,9 @@ class Hook:
     needs: tuple[str, ...] = ()  # Parameters that the target must have.
     # While this is None, the original is called straight away.
     only_in: ContextVar[Any] | None = None
+    # For a function that runs several times a node: observe it afterwards, and only the rare
+    # calls that did this.
+    only_if: Literal["raises", "true"] | None = None
     essential: bool = False  # Without it, a compile could look cleaner than it was.
     since: tuple[int, int] = (0, 0)  # The first release that has the target.
     copies: bool = True  # Also replace what `from module import function` made.
@@ -80,21 +83,23 @@ def wrap(
     parameters = parameters_of(original)
     only_in = hook.only_in
 
-    def advance(steps: Steps) -> None:
+    def advance(steps: Steps) -> bool:
         try:
-            next(steps, None)
+            for _ in steps:
+                return True
         except Exception as error:
             events.report_fault(hook.name, error)
             on_fault(hook)
+        return False
 
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def around(*args: Any, **kwargs: Any) -> Any:
         if (only_in is not None and only_in.get() is None) or hook not in attached:
             return original(*args, **kwargs)
         call = Call(parameters, args, kwargs)
         steps = hook.observe(call)
+        if not advance(steps):
+            return original(*args, **kwargs)
         try:
-            advance(steps)
             call.result = original(*call.args, **call.kwargs)
             return call.result
         except BaseException as error:
@@ -109,4 +114,25 @@ def wrap(
                 # An exception refers to this frame. The cycle would keep the model alive.
                 call.error = call.raise_instead = None
 
-    return wrapper
+    def tell(args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception | None) -> None:
+        if (only_in is None or only_in.get() is not None) and hook in attached:
+            call = Call(parameters, args, kwargs)
+            call.error = error
+            steps = hook.observe(call)
+            while advance(steps):
+                pass
+
+    def if_it_raises(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        except Exception as error:
+            tell(args, kwargs, error)
+            raise
+
+    def if_true(*args: Any, **kwargs: Any) -> Any:
+        if result := original(*args, **kwargs):
+            tell(args, kwargs, None)
+        return result
+
+    wrappers = {None: around, "raises": if_it_raises, "true": if_true}
+    return functools.wraps(original)(wrappers[hook.only_if])

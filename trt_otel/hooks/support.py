@@ -26,20 +26,20 @@ UPSTREAM_TEXTS = {
     "excluded by torch_executed_modules": "excluded_module",
 }
 
+_FEW = 16  # Supported nodes, past which no first check is watched.
+
 
 class Probe:
     """What happened while a support check looked at one node."""
 
     error: str | None = None  # The registry's KeyError.
-    found: Any = None  # The converter and its flags.
     dynamic = False
     upstream_text = ""
     refused_inside = ""  # The operator in a `cond` branch that was refused.
     exit: validators.Exit | None = None
 
-    def __init__(self, node: Any, trace: bool) -> None:
+    def __init__(self, node: Any) -> None:
         self.node = node
-        self.trace = trace
 
 
 _probe: ContextVar[Probe | None] = ContextVar("trt_otel_probe", default=None)
@@ -50,9 +50,15 @@ def _check(call: Call) -> Steps:
     if node.op not in CALLS:
         return
     graph = recording.graph
-    probe = Probe(node, _worth_tracing(recording, node))
+    probe = Probe(node)
+    watch = _exit_watch(recording, node)
     token = _probe.set(probe)
+    if watch:
+        watch.start()
     yield
+    if watch:
+        watch.stop()
+        probe.exit = watch.exit
     _probe.reset(token)
     if call.error is not None:
         recording.note_error(call.error, operator_name(node.target, node.args))
@@ -67,48 +73,40 @@ def _check(call: Call) -> Steps:
             graph.traced_targets.add(node.target)
 
 
-def _worth_tracing(recording: Recording, node: Any) -> bool:
-    """Tracing is slow, so it is kept for one refused node of each operator.
+def _exit_watch(recording: Recording, node: Any) -> validators.ExitWatch | None:
+    """Watching is slow, so it is kept for one refused node of each operator.
 
     Those are known at their second check. A graph that is skipped as too small gets no second
-    one, so the first is traced as long as that may still happen.
+    one, so the first is watched as long as that may still happen.
     """
     graph = recording.graph
     if node in graph.verdicts:
         verdict = graph.verdicts[node]
         wanted = verdict is not None and verdict.reason == "converter_rejected"
     else:
-        wanted = graph.accepted < min(getattr(recording.settings, "min_block_size", 1), 16)
-    return (
-        wanted
-        and node.target not in graph.traced_targets
-        and any(map(validators.has_validator, _candidates(node.target)))
-    )
+        wanted = graph.accepted < _FEW and graph.accepted < getattr(
+            recording.settings, "min_block_size", 1
+        )
+    if not wanted or node.target in graph.traced_targets:
+        return None
+    candidates = list(filter(validators.has_validator, _candidates(node.target)))
+    return validators.ExitWatch(candidates) if candidates else None
 
 
-def _look_up(call: Call) -> Steps:
+def _failed_look_up(call: Call) -> Steps:
+    yield
     probe, node = _probe.get(), call["node"]
     assert probe is not None
-    if node is not probe.node:  # A validator asks about a parent, or about a branch's nodes.
-        yield
-        if call.error is not None and not probe.refused_inside:
-            probe.refused_inside = operator_name(node.target, node.args)
-        return
-    watch = validators.ExitWatch(_candidates(node.target)) if probe.trace else None
-    if watch:
-        watch.start()
-    yield
-    if watch:
-        watch.stop()
-        probe.exit = watch.exit
-    probe.found = call.result
-    probe.error = str(call.error) if isinstance(call.error, KeyError) else None
+    if node is probe.node:
+        probe.error = str(call.error)
+    elif not probe.refused_inside:  # A validator asked about a parent, or a branch's nodes.
+        probe.refused_inside = operator_name(node.target, node.args)
 
 
-def _dynamic_shape_check(call: Call) -> Steps:
-    """The registry asks this only after a validator has said yes."""
+def _dynamic_shapes_found(call: Call) -> Steps:
+    """The registry asks about these only after a validator has said yes."""
     yield
-    if call.result and (probe := _probe.get()) and call["node"] is probe.node:
+    if (probe := _probe.get()) and call["node"] is probe.node:
         probe.dynamic = True
 
 
@@ -124,17 +122,21 @@ def _refusal(probe: Probe, support: Any) -> Refusal:
         return Refusal(UPSTREAM_TEXTS[text])
     if text and text != _GENERAL_TEXT:
         return Refusal(reasons.slug(text), text)
-    if probe.error is None and probe.found is None:
-        return Refusal("complex_dtype" if _is_complex(node) else "unknown")
+    if probe.error is None and _is_complex(node):
+        return Refusal("complex_dtype")
     settings = DYNAMO_CONVERTERS.compilation_settings
     if _is_excluded(node, support) or "disallowed" in (probe.error or ""):
         return Refusal("excluded_op")
-    if probe.found is None:
+    if probe.error is not None:
         return _registry_refusal(probe, settings)
-    data_dependent = probe.found[2].get("requires_output_allocator")
-    if data_dependent and getattr(settings, "fallback_data_dependent_ops", False):
+    if _set_and_applies(settings, "fallback_data_dependent_ops", node, "requires_output_allocator"):
         return Refusal("data_dependent_shape")
     return Refusal("unknown")
+
+
+def _set_and_applies(settings: Any, setting: str, node: Any, flag: str) -> bool:
+    flagged = (getattr(candidate, flag, False) for candidate in _candidates(node.target))
+    return getattr(settings, setting, False) and any(flagged)
 
 
 def _registry_refusal(probe: Probe, settings: Any) -> Refusal:
@@ -142,8 +144,8 @@ def _registry_refusal(probe: Probe, settings: Any) -> Refusal:
     wrapped = unwrapped(probe.node.target, probe.node.args)  # From 2.15 the wrapper has one.
     if not candidates or not _candidates(wrapped):
         return Refusal("no_converter", _without_converter_inside(probe.node))
-    if getattr(settings, "fallback_pytorch_plugin_ops", False) and any(
-        getattr(candidate, "requires_pytorch_plugin", False) for candidate in candidates
+    if _set_and_applies(
+        settings, "fallback_pytorch_plugin_ops", probe.node, "requires_pytorch_plugin"
     ):
         return Refusal("pytorch_plugin")
     if probe.dynamic:
@@ -240,14 +242,22 @@ HOOKS = [
         )
         for name, owner in (("fast", _FAST), ("global", _GLOBAL))
     ),
-    Hook("look_up", (f"{_REGISTRY}:ConverterRegistry.__getitem__",), _look_up, ("node",), _probe),
+    Hook(
+        "look_up",
+        (f"{_REGISTRY}:ConverterRegistry.__getitem__",),
+        _failed_look_up,
+        ("node",),
+        _probe,
+        "raises",
+    ),
     # Validators hold copies of this function, and their calls of it mean something else.
     Hook(
         "dynamic_shapes",
         (f"{_REGISTRY}:node_has_dynamic_shapes",),
-        _dynamic_shape_check,
+        _dynamic_shapes_found,
         ("node",),
         _probe,
+        "true",
         copies=False,
     ),
 ]

@@ -44,7 +44,7 @@ def _function_of(candidate: Any) -> Any:
 
 
 class ExitWatch:
-    """Sees where validators return during one look-up, unless the user has a profiler running."""
+    """Sees where validators return during one check, unless the user has a profiler running."""
 
     def __init__(self, candidates: Sequence[Any]) -> None:
         codes = (getattr(_function_of(candidate), "__code__", None) for candidate in candidates)
