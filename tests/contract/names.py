@@ -1,0 +1,68 @@
+"""Lists the public contract as it is now: `python -m tests.contract.names`."""
+
+import argparse
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import trt_otel
+from trt_otel import records
+from trt_otel.cli import main
+from trt_otel.records import reasons
+from trt_otel.telemetry import schema
+
+PACKAGE = Path(trt_otel.__file__).parent
+
+
+def python_names():
+    for name in trt_otel.__all__:
+        yield f"python {name}"
+        value = getattr(trt_otel, name)
+        if inspect.isfunction(value):
+            for index, parameter in enumerate(inspect.signature(value).parameters.values()):
+                place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else index
+                need = "required" if parameter.default is parameter.empty else "optional"
+                yield f"argument {name} {parameter.name} {place} {need}"
+    for name in records.__all__:
+        record = getattr(records, name)
+        members = {field.name for field in dataclasses.fields(record)} | set(vars(record))
+        yield from (f"record {name}.{member}" for member in members if member[0] != "_")
+
+
+def command_names():
+    parser = main.build_parser(main.COMMANDS)
+    (commands,) = [a for a in parser._actions if isinstance(a, argparse._SubParsersAction)]
+    for name, command in commands.choices.items():
+        yield f"command {name}"
+        for action in command._actions:
+            for flag in set(action.option_strings) - {"-h", "--help"}:
+                yield f"flag {name} {flag}"
+                yield from (f"flag {name} {flag} {choice}" for choice in action.choices or ())
+
+
+def variables():
+    source = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
+    return set(re.findall(r'"(TRT_OTEL_[A-Z_]+)"', source))
+
+
+def telemetry_names():
+    yield from (f"span {name}" for name in (schema.COMPILE_SPAN, schema.RECOMPILE_LIMIT_SPAN))
+    yield from (f"span {schema.SPAN_PREFIX}{phase}" for phase in schema.PHASES)
+    yield f"event {schema.FALLBACK_EVENT}"
+    yield from (f"attribute {name}" for place in schema.ATTRIBUTES.values() for name in place)
+    for metric in schema.METRICS.values():
+        yield f"metric {metric.name} {metric.type} {metric.prometheus_name}"
+        yield from (f"label {metric.name} {attribute}" for attribute in metric.attributes)
+    yield from (f"reason {reason.name} {reason.kind}" for reason in reasons.CATALOGUE.values())
+    yield from (f"outcome {name}" for name in reasons.OUTCOMES)
+    yield from (f"failure {name}" for name in reasons.FAILURE_CATEGORIES)
+
+
+def current():
+    named = (f"variable {name}" for name in variables())
+    return {*python_names(), *command_names(), *named, *telemetry_names()}
+
+
+if __name__ == "__main__":
+    print("\n".join(sorted(current())))

@@ -1,0 +1,73 @@
+"""Programs written against a release keep working, and what they stored keeps opening."""
+
+import json
+from pathlib import Path
+
+from tests.contract import names
+from tests.support import counts
+from trt_otel.cli.main import main
+from trt_otel.control import baseline
+from trt_otel.report.reading import read
+
+HERE = Path(__file__).parent
+PROMISED = set((HERE / "names.txt").read_text().splitlines())
+RECORDING, BASELINE = HERE / "stored/recording-1", HERE / "stored/baseline-1.json"
+
+
+def test_no_promised_name_is_gone():
+    assert PROMISED - names.current() == set()
+
+
+def test_every_public_name_is_promised():
+    assert names.current() - PROMISED == set(), "add these to names.txt, for good"
+
+
+def test_a_stored_recording_opens_whole():
+    recording = read(RECORDING)
+    assert recording.skipped == []
+    detector, swallowed = recording.compilations
+    assert (detector.model_name, detector.model_version, detector.outcome) == (
+        "Detector",
+        "1",
+        "partial",
+    )
+    assert counts(detector) == {
+        "no_converter.torch.ops.aten.cummax.default": 1,
+        "parent_fallback._operator.getitem": 1,
+    }
+    assert (detector.fallbacks[0].location, detector.fallbacks[0].boundaries) == (
+        "detector.py:18",
+        2,
+    )
+    assert [(engine.id, engine.size_bytes > 0) for engine in detector.engines] == [
+        (0, True),
+        (1, True),
+    ]
+    assert [section.placement for section in detector.sections] == [
+        "tensorrt",
+        "pytorch",
+        "tensorrt",
+    ]
+    assert {"export", "lower", "partition", "convert", "build"} <= detector.phase_seconds().keys()
+    assert (swallowed.failure.category, swallowed.failure.swallowed) == ("build", True)
+    assert swallowed.dynamo.compile_id == "0/0"
+
+
+def keeps(old, new):
+    """Whether `new` has all that `old` has. It may have more keys."""
+    if isinstance(old, dict):
+        return all(key in new and keeps(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(keeps, old, new))
+    return old == new
+
+
+def test_the_json_report_keeps_its_fields(capsys):
+    assert main(["report", str(RECORDING), "--format", "json"]) == 0
+    stored = json.loads((HERE / "stored/report-1.json").read_text())
+    assert keeps(stored, json.loads(capsys.readouterr().out))
+
+
+def test_a_stored_baseline_opens_and_passes_its_recording():
+    assert baseline.read(BASELINE)["Detector"].engines == 2
+    assert main(["check", str(RECORDING), "--baseline", str(BASELINE)]) == 0
