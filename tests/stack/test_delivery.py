@@ -133,8 +133,8 @@ def test_the_three_routes_give_the_same_series(stack, relabelled):
     }
 
     def series(route):
-        # The push_* series are the Pushgateway's own.
-        found = stack.prometheus.query(f'{{job="ml/{route}", __name__!~"push_.*"}}')
+        # The Pushgateway and the recording rules add series of their own to a job.
+        found = stack.prometheus.query(f'{{job="ml/{route}", __name__=~"torchtrt_.*|target_info"}}')
         assert len({labels.pop("instance") for labels, _ in found}) == 1
         for labels, _ in found:
             del labels["job"]

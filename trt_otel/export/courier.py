@@ -21,6 +21,7 @@ from trt_otel.export.spool import Spool
 from trt_otel.export.transport import Outcome, Status
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 0.25, 5.0, 3600.0
+_NOTICEABLE = 0.25  # Seconds. A distant endpoint that keeps up is not worth a warning.
 _LONGEST_QUEUE = 2000  # Anything older stays in the spool, for `trt-otel send`.
 _LONGEST_QUEUE_WITHOUT_DISK = 50
 
@@ -53,6 +54,7 @@ class Courier:
         self._thread: threading.Thread | None = None
         self._backoff = 0.0  # Zero unless the endpoint is unavailable.
         self._next_attempt = self._throttled_until = 0.0
+        self._latency = 0.0  # Of the last attempt.
         self._closed = False
 
     def submit(self, request: messages.Request) -> None:
@@ -73,6 +75,7 @@ class Courier:
 
     def wait(self, deadline: float, *, last: bool) -> None:
         """Returns with everything delivered or spooled. It does not wait out a backoff."""
+        started = time.monotonic()
         with self._changed:
             if last and self._throttled_until < deadline:
                 self._backoff, self._next_attempt = 0.0, self._throttled_until
@@ -84,7 +87,8 @@ class Courier:
             finally:
                 if self._queue and not self._backoff:
                     self.prompt = False
-                    self._report("it is too slow to answer")
+                    if last or max(self._latency, time.monotonic() - started) > _NOTICEABLE:
+                        self._report("it is too slow to answer")
                 self._store_all()
 
     def close(self) -> None:
@@ -102,8 +106,8 @@ class Courier:
                 request = parcel.request or self._spool.read(parcel.name)
                 outcome = self._transport.send(request) if request else Outcome(Status.DELIVERED)
             with self._changed, events.guard("export"):
-                quick = time.monotonic() - started < PROMPT
-                self.prompt = quick and outcome.status is Status.DELIVERED
+                self._latency = time.monotonic() - started
+                self.prompt = self._latency < PROMPT and outcome.status is Status.DELIVERED
                 self._changed.notify_all()
                 self._settle(parcel, outcome)
         self._transport.close()

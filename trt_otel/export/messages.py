@@ -71,7 +71,9 @@ def from_document(document: Any) -> Request:
         _convert_ids(document, _to_base64)
         json_format.ParseDict(document, request, ignore_unknown_fields=True)
     except (json_format.Error, AttributeError, TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"it is not valid OTLP: {str(error)[:200]}") from None
+        # The parser names every field on the way down. The last one is at fault.
+        cause = str(error).rpartition("Failed to parse ")[2]
+        raise ValueError(f"it is not valid OTLP: {cause[:200]}") from None
     return request
 
 

@@ -75,9 +75,10 @@ class Pipeline:
 
     def deliver(self) -> None:
         """Returns when what has been recorded is delivered or on disk."""
+        with events.guard("export"):
+            self._export_metrics()  # First, so that they travel while the spans are encoded.
         if spans := self.spans.take():
             self._write(TRACES, spans)
-        self._export_metrics()
         for signal, provider in application.providers().items():
             self._flushers.setdefault(signal, application.Flusher(provider)).start()
         self._patience.wait_for([*self._couriers, *self._flushers.values()])
@@ -121,7 +122,7 @@ class Pipeline:
 
     def _write(self, signal: str, request: Request, *, is_repeat: bool = False) -> None:
         for route, write in self._active(signal):
-            if route.endpoint or not is_repeat:
+            if not (is_repeat and route.kind in (settings.FILE, settings.CONSOLE)):
                 with events.guard("export"):
                     write(request)
 
