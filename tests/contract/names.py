@@ -9,6 +9,7 @@ from pathlib import Path
 import trt_otel
 from trt_otel import records
 from trt_otel.cli import main
+from trt_otel.export import resource
 from trt_otel.records import reasons
 from trt_otel.telemetry import schema
 
@@ -49,6 +50,7 @@ def variables():
 def telemetry_names():
     yield from (f"span {name}" for name in (schema.COMPILE_SPAN, schema.RECOMPILE_LIMIT_SPAN))
     yield from (f"span {schema.SPAN_PREFIX}{phase}" for phase in schema.PHASES)
+    yield from (f"resource {name}" for name in (*resource.RANKS, resource.VISIBLE_GPUS))
     yield f"event {schema.FALLBACK_EVENT}"
     yield from (f"attribute {name}" for place in schema.ATTRIBUTES.values() for name in place)
     for metric in schema.METRICS.values():

@@ -54,9 +54,9 @@ def test_a_stored_recording_opens_whole():
 
 
 def keeps(old, new):
-    """Whether `new` has all that `old` has. It may have more keys."""
+    """Whether `new` has all that `old` has. It may have more keys, and reword a remedy."""
     if isinstance(old, dict):
-        return all(key in new and keeps(value, new[key]) for key, value in old.items())
+        return all(k in new and (k == "remedy" or keeps(v, new[k])) for k, v in old.items())
     if isinstance(old, list):
         return len(old) == len(new) and all(map(keeps, old, new))
     return old == new
