@@ -37,6 +37,7 @@ UNCOUNTED = 900  # The rules have recorded nothing for this many seconds when Pr
 MODELS, FALLBACKS = 500, 15
 PHASES = ("export", "decompose", "lower", "support", "partition", "convert", "build", "cleanup")
 REASONS = ("no_converter", "converter_rejected", "dynamic_shape", "complex_dtype", "rank_limit")
+CPU = "process_cpu_seconds_total"
 TIMED = 'torchtrt_outcome="partial"'
 
 
@@ -184,7 +185,7 @@ def time_rules(prometheus: Any, minutes: int) -> None:
     before = own_metrics(prometheus)
     time.sleep(60 * minutes)
     after = own_metrics(prometheus)
-    cpu = (after["process_cpu_seconds_total"] - before["process_cpu_seconds_total"]) / minutes
+    cpu = (after[CPU] - before[CPU]) / minutes
     print(f"rules: {cpu:.2f} CPU-seconds a minute, for the whole process (target: under 2)")
     for group in prometheus.get("/api/v1/rules")["data"]["groups"]:
         print(f"  {group['name']}: {group['evaluationTime']:.2f} s")
@@ -199,16 +200,17 @@ def time_panels(prometheus: Any, days: int) -> None:
         variables = {"model": "model-7"} if name == "model" else {}
         for panel in board["panels"]:
             for target in panel["targets"]:
-                runs = []
+                runs, cpu = [], own_metrics(prometheus)[CPU]
                 for _ in range(5):
                     began = time.perf_counter()
                     grafana.run(prometheus, panel, target, end - days * DAY, end, **variables)
                     runs.append(time.perf_counter() - began)
                 title = f"{name} / {panel['title']} / {target['refId']}"
-                timings.append((statistics.median(runs), max(runs), title))
-    print(f"{len(timings)} queries over {days} days: median and worst of 5 (target: under 1 s)")
-    for median, worst, title in sorted(timings, reverse=True):
-        print(f"  {median:6.3f} {worst:6.3f}  {title}")
+                cpu = (own_metrics(prometheus)[CPU] - cpu) / len(runs)
+                timings.append((statistics.median(runs), max(runs), cpu, title))
+    print(f"{len(timings)} queries over {days} days: median, worst and mean CPU of 5 (target: 1 s)")
+    for median, worst, cpu, title in sorted(timings, reverse=True):
+        print(f"  {median:6.3f} {worst:6.3f} {cpu:6.3f}  {title}")
 
 
 def main() -> None:

@@ -53,7 +53,7 @@ def group() -> Group:
     phase_seconds = f"{schema.PHASE_DURATION.prometheus_name}_sum"
     rules += _counter("phase_seconds", phase_seconds, f"{MODEL}, {PHASE}")
     rules += [*_compile_duration(), _fallback_by_version()]
-    return Group("ledger", rules, settings.LEDGER_INTERVAL)
+    return Group("ledger", rules, settings.RECORDING_MINUTES)
 
 
 def _counter(name: str, series: str, by: str) -> list[Record]:

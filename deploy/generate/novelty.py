@@ -37,6 +37,7 @@ def group() -> Group:
             _new_reason(),
             _new_fallback(),
         ],
+        settings.RECORDING_MINUTES,
     )
 
 
@@ -63,8 +64,10 @@ def _first_seen(name: str, present: str) -> Record:
 
 def _first_hour(alert: str, first_seen: str) -> str:
     fired = f'ALERTS{{alertname="{alert}"}}'
-    # Four minutes into an outage Alertmanager drops an alert, and would take its return for news.
-    interrupted = f"count_over_time({fired}[2h]) >= 3 unless last_over_time({fired}[4m])"
+    # Alertmanager drops an alert after four missed evaluations, and would take its return for news.
+    # One that fired only briefly may not have been notified, so it is let back.
+    lately = f"{fired}[{4 * settings.RECORDING_MINUTES}m]"
+    interrupted = f"count_over_time({fired}[2h]) >= 3 unless last_over_time({lately})"
     return (
         f"time() - (last_over_time({first_seen}[2h]) > 0) < 3600\n"
         f"unless ignoring (alertname, alertstate, severity, torchtrt_topic) (\n  {interrupted}\n)"

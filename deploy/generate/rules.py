@@ -51,11 +51,11 @@ class Group:
 
     name: str
     rules: Sequence[Record | Alert]
-    interval: str = "1m"
+    minutes: int = 1
 
     def as_group(self) -> dict[str, object]:
         rules = [rule.as_rule() for rule in self.rules]
-        return {"name": f"torchtrt-{self.name}", "interval": self.interval, "rules": rules}
+        return {"name": f"torchtrt-{self.name}", "interval": f"{self.minutes}m", "rules": rules}
 
 
 def label(name: str) -> str:

@@ -8,8 +8,10 @@ GRAFANA_URL = "http://localhost:3000"
 JAEGER_URL = "http://localhost:16686"
 DOCS_URL = "docs"  # Wherever your copy of docs/ is served.
 
-# Counting. Most of the rules' cost is PROCESS_MEMORY's look-back, once every LEDGER_INTERVAL.
-LEDGER_INTERVAL = "2m"  # Keep group_wait in alertmanager.yml two minutes above it.
+# The recording rules run this often. Their cost is in the look-backs, PROCESS_MEMORY and MEMORY.
+RECORDING_MINUTES = 2  # Keep group_wait in alertmanager.yml two minutes above it.
+
+# Counting
 LATENESS = "3h"  # A sample this late still counts. Keep out_of_order_time_window equal to it.
 PROCESS_MEMORY = "1d"  # A live process that is unseen for about this long is counted again.
 

@@ -129,7 +129,7 @@ spec:
           )
         )
   - name: torchtrt-novelty
-    interval: 1m
+    interval: 2m
     rules:
     - record: torchtrt:fallback:present
       expr: group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_fallback_kind) (max_over_time(torchtrt_fallback_nodes_total[3h]) > 0)
@@ -163,7 +163,7 @@ spec:
       expr: |-
         time() - (last_over_time(torchtrt:reason:first_seen[2h]) > 0) < 3600
         unless ignoring (alertname, alertstate, severity, torchtrt_topic) (
-          count_over_time(ALERTS{alertname="TorchTRTNewFallbackReason"}[2h]) >= 3 unless last_over_time(ALERTS{alertname="TorchTRTNewFallbackReason"}[4m])
+          count_over_time(ALERTS{alertname="TorchTRTNewFallbackReason"}[2h]) >= 3 unless last_over_time(ALERTS{alertname="TorchTRTNewFallbackReason"}[8m])
         )
       labels:
         severity: warning
@@ -177,7 +177,7 @@ spec:
       expr: |-
         time() - (last_over_time(torchtrt:fallback:first_seen{torchtrt_fallback_kind!="collateral"}[2h]) > 0) < 3600
         unless ignoring (alertname, alertstate, severity, torchtrt_topic) (
-          count_over_time(ALERTS{alertname="TorchTRTNewFallback"}[2h]) >= 3 unless last_over_time(ALERTS{alertname="TorchTRTNewFallback"}[4m])
+          count_over_time(ALERTS{alertname="TorchTRTNewFallback"}[2h]) >= 3 unless last_over_time(ALERTS{alertname="TorchTRTNewFallback"}[8m])
         )
       labels:
         severity: info

@@ -139,7 +139,7 @@ def test_an_alert_cut_short_by_an_outage_returns_only_if_it_may_not_have_been_se
     history.step = back = 40
     alert = {"alertname": "TorchTRTNewFallbackReason", "alertstate": "firing"}
     alert |= {"severity": "warning", "torchtrt_topic": "fallback"}
-    fired = {"sent": range(10, 20), "unsent": [10], "quick_restart": range(10, 39)}
+    fired = {"sent": range(10, 32), "unsent": [10, 12], "quick_restart": range(10, 34)}
     for reason, minutes in fired.items():
         history.series("torchtrt:reason:first_seen", {10: 600}, reason=reason)
         history.series("ALERTS", dict.fromkeys(minutes, 1), reason=reason, **alert)

@@ -80,7 +80,7 @@ def points(title: str, description: str, series: Mapping[str, str], unit: str) -
         .height(8)
         .unit(unit)
         .min(0)
-        .interval(settings.LEDGER_INTERVAL)
+        .interval(f"{settings.RECORDING_MINUTES}m")
         .max_data_points(200)
         .legend(legend)
         .show_points(common.VisibilityMode.ALWAYS)
