@@ -12,7 +12,7 @@ from tests.support import cli
 from trt_otel.cli.main import main
 from trt_otel.control.gate import UndecidableError, judge
 from trt_otel.export.files import write_compilations
-from trt_otel.records import Dynamo, Failure
+from trt_otel.records import Failure, Section
 
 
 @pytest.fixture
@@ -81,18 +81,28 @@ def test_a_recording_that_left_fallbacks_off_cannot_pass():
 
 def test_a_cpu_artifact_is_marked_and_not_failed_on(gate):
     attention = fallback("attention_for_cpu", cpu_artifact=True, boundaries=2)
-    code, output = gate(compilation(fallback(count=2), attention, engines=3))
+    engine = Section(placement="tensorrt", node_count=5)
+    cuts = [
+        Section(placement="pytorch", node_count=1, operator=o) for o in (LGAMMA, attention.operator)
+    ]
+    sections = (engine, cuts[0], engine, cuts[1], engine)
+    code, output = gate(compilation(fallback(count=2), attention, engines=3, sections=sections))
     assert code == 0
     assert "attention_for_cpu falls back only when traced on the CPU" in output
 
 
 def test_graphs_add_up_and_repeats_do_not(check, tmp_path):
-    graphs = [compilation(fallback(), dynamo=Dynamo(compile_id=id)) for id in ("0/0", "0/1", "1/0")]
+    graphs = [compilation(fallback(), file="model.py", line=line) for line in (3, 3, 9)]
     check(*graphs, *graphs, options=["--update"])
     assert stored(tmp_path)["models"]["Net"] == {
         "engines": 4,
         "fallbacks": {f"no_converter.{LGAMMA}": 2},
     }
+
+
+def test_one_model_cannot_hide_behind_another_of_the_same_name(gate):
+    code, output = gate(compilation(fallback(count=2)), compilation(fallback(count=1)))
+    assert (code, "up from 2 to 3 nodes" in output) == (1, True)
 
 
 def test_a_failed_compile_fails_and_never_enters_the_baseline(gate, tmp_path):

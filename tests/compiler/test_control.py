@@ -2,10 +2,11 @@
 
 import pytest
 import torch
+from torch_tensorrt.dynamo.conversion import impl
 
 import trt_otel
-from tests.compiler import RTX
-from tests.compiler.cases import CASES, between
+from tests.compiler import RELEASE, RTX
+from tests.compiler.cases import CASES, Only, between
 from tests.compiler.models import (
     LGAMMA,
     Chain,
@@ -131,3 +132,50 @@ def test_check_works_with_the_standard_flavour(tmp_path):
     assert baseline.read(tmp_path / "trt-otel-baseline.json") == {
         "Gamma": baseline.Allowance(2, {LGAMMA: 1})
     }
+
+
+@both_partitioners
+@both_frontends
+def test_a_forced_engine_keeps_its_folded_constants(
+    frontend, fast, telemetry, no_build, monkeypatch
+):
+    monkeypatch.setenv("TRT_OTEL_FORCE_FALLBACK", "0")
+    model, x = Only(lambda x: (x.abs() + torch.arange(8) + 1).lgamma().sin()), example()
+    output = compile_and_run(frontend, model, x, use_fast_partitioner=fast)
+    torch.testing.assert_close(output, model(x))
+    assert len(telemetry.only.forced_engines) == 1
+
+
+def test_an_error_that_only_dynamo_swallows(telemetry, monkeypatch):
+    def broken(*args, **kwargs):
+        raise ValueError("the backend does not catch this type")
+
+    monkeypatch.setattr(impl.unary, "sin", broken)
+    with torch._dynamo.config.patch(suppress_errors=True):
+        torch_compile(Gamma())(example())
+        assert telemetry.fallback_counts() == {"compile_failed.graph": 6}
+        torch._dynamo.reset()
+        trt_otel.set_fallback_allowed(False)
+        with pytest.raises(FallbackError, match="does not catch this type"):
+            torch_compile(Only(torch.sin))(example())
+
+
+def test_reaching_the_recompile_limit_is_forbidden_too(forbidden, no_build):
+    compiled = torch_compile(Only(torch.sin))
+    with torch._dynamo.config.patch(recompile_limit=1):
+        compiled(torch.randn(2))
+        with pytest.raises(FallbackError, match="recompile limit"):
+            compiled(torch.randn(3))
+
+
+def test_an_exclusion_does_not_excuse_a_graph_that_is_too_small_anyway(forbidden):
+    model = Only(lambda x: (x.exp(), x.sin().cos()))
+    with pytest.raises(FallbackError, match="graph_too_small"):
+        compile_model(model, min_block_size=5, torch_executed_ops={torch.ops.aten.exp.default})
+
+
+@pytest.mark.skipif(RELEASE < (2, 12), reason="complex tensors are not refused yet")
+def test_an_excluded_operator_is_allowed_though_an_earlier_check_refuses_it(forbidden, no_build):
+    excluded = {torch.ops.aten._fft_r2c.default, "torch.ops.aten.view_as_real.default"}
+    compile_case(CASES["complex_dtype"](), torch_executed_ops=excluded)
+    assert {fallback.reason for fallback in forbidden.only.fallbacks} == {"complex_dtype"}

@@ -105,6 +105,8 @@ def test_coverage_by_flops_differs_from_coverage_by_nodes(telemetry):
     )
 
 
+LAYERS = torch.nn.Sequential(torch.nn.Linear(8, 8), Only(lambda x: sqrt_of(x.lgamma())))
+WITH_WEIGHTS = between(LAYERS, min_block_size=5)
 SMALL_GRAPH = between(torch.lgamma, min_block_size=5)
 SMALL_TUPLE = between(lambda x: sum(x.lgamma().exp().split(4, 1)).digamma(), min_block_size=5)
 
@@ -112,7 +114,13 @@ SMALL_TUPLE = between(lambda x: sum(x.lgamma().exp().split(4, 1)).digamma(), min
 @both_partitioners
 @pytest.mark.parametrize(
     "case",
-    [CASES["stranded_by_min_block_size"](), CASES["graph_too_small"](), SMALL_GRAPH, SMALL_TUPLE],
+    [
+        CASES["stranded_by_min_block_size"](),
+        CASES["graph_too_small"](),
+        SMALL_GRAPH,
+        SMALL_TUPLE,
+        WITH_WEIGHTS,
+    ],
 )
 def test_the_suggested_min_block_size_recovers_the_nodes(case, fast, telemetry):
     compile_case(case, use_fast_partitioner=fast)

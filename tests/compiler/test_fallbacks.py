@@ -4,11 +4,13 @@ import cProfile
 import dataclasses
 import logging
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from torch_tensorrt.dynamo.conversion._ConverterRegistry import (
     DYNAMO_ATEN_CONVERTERS,
+    DYNAMO_CONVERTERS,
     ConverterSupport,
 )
 
@@ -213,3 +215,62 @@ def test_a_reason_text_that_we_do_not_know_becomes_its_own_reason(telemetry, mon
     assert {(f.reason, f.kind) for f in telemetry.only.fallbacks} == {
         ("tensor_rank_exceeds_tensorrt_limit", "refused")
     }
+
+
+def test_a_node_that_torch_added_is_not_located_in_torch(telemetry):
+    case = between(lambda x: x.lgamma().reshape(x.shape[0] * 2, -1), dynamic_axis=0)
+    compile_case(case, min_block_size=50)
+    assert "torch.ops.aten.sym_size.int" in {f.operator for f in telemetry.only.fallbacks}
+    assert {Path(f.file).parent for f in telemetry.only.fallbacks} == {Path(__file__).parent}
+    assert {fallback.module_path for fallback in telemetry.only.fallbacks} == {""}
+
+
+def test_torch_compile_never_lends_a_fallback_the_line_of_a_namesake(telemetry):
+    def body(x):
+        x = (x * x * x).sin().cos().exp()  # in the engine
+        x = x.lgamma()
+        return torch.addcmul(x, x, x, value=2)  # Decomposes into as many stranded `mul` nodes.
+
+    torch_compile(body, min_block_size=5)(models.example())
+    (mul,) = [fallback for fallback in telemetry.only.fallbacks if ".mul." in fallback.operator]
+    assert mul.line != line_of(body, "in the engine")
+
+
+def test_dynamos_name_for_the_root_is_not_in_the_module_path(telemetry):
+    torch_compile(torch.nn.Sequential(torch.nn.ReLU(), Gamma()))(models.example())
+    assert telemetry.only.fallbacks[0].module_path == "1"
+
+
+def test_an_exclusion_that_matched_an_earlier_graph_is_not_reported(telemetry):
+    def body(x):
+        x = x.sigmoid().sin()
+        torch._dynamo.graph_break()
+        return x.cos()
+
+    torch_compile(body, torch_executed_ops={"torch.ops.aten.sigmoid.default"})(models.example())
+    assert [each.unmatched_exclusions for each in telemetry.compilations] == [(), ()]
+
+
+def test_a_validator_that_asks_about_its_input_has_no_branch(telemetry, register):
+    def after_a_converted_node(node, settings):
+        return node.args[0] in DYNAMO_CONVERTERS
+
+    register(capability_validator=after_a_converted_node)
+    compile_case(between(lambda x: halve(x.lgamma())))
+    assert {f.detail for f in telemetry.only.fallbacks} == {"", "after_a_converted_node"}
+
+
+class Cache(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("keys", torch.zeros(1, 2, 8, 4))
+
+    def forward(self, x):
+        self.keys[:, :, 1:3] = x
+        return self.keys.sum(2) + 1
+
+
+@pytest.mark.skipif(RELEASE < (2, 14), reason="mutated buffers are not lifted yet")
+def test_a_key_value_cache_compiles_with_no_engine_to_alias_it(telemetry):
+    compile_model(Cache(), torch.rand(1, 2, 2, 4))
+    assert telemetry.only.outcome == "full"

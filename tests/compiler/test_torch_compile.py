@@ -66,6 +66,14 @@ def test_other_backends_and_frames_with_no_graph_leave_nothing(telemetry):
     assert telemetry.spans() == []
 
 
+def test_another_backends_failure_is_not_ours(telemetry):
+    torch_compile(Gamma())(example())
+    torch._dynamo.reset()
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed):
+        torch.compile(Gamma(), backend=lambda graph, inputs: 1 / 0)(example())
+    assert telemetry.only.outcome == "partial"
+
+
 def test_a_graph_that_lowers_to_nothing_is_empty(telemetry):
     torch_compile(lambda x: x.detach())(example())
     assert (telemetry.only.outcome, telemetry.only.node_count) == ("empty", 0)

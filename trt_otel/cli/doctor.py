@@ -49,7 +49,11 @@ def _compiler(printer: Printer) -> bool:
     except UsageError as error:
         _row(printer, "torch_tensorrt", str(error), ok=False)
         return False
-    from trt_otel.hooks import attachment, context
+    try:
+        from trt_otel.hooks import attachment, context
+    except (AttributeError, ImportError) as error:
+        _row(printer, "hooks", f"none fits this Torch-TensorRT release: {error}", ok=False)
+        return False
 
     for name, version in context.versions().items():
         _row(printer, name, version)

@@ -1,7 +1,7 @@
 """Compares compilations with a baseline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from trt_otel.control.baseline import Allowance, Baseline
@@ -69,17 +69,29 @@ def _by_model(compilations: Iterable[Compilation]) -> dict[str, list[Compilation
 
 
 def _measure(compilations: Sequence[Compilation]) -> Allowance:
-    """Adds up a model's graphs, and takes the worst where one graph was compiled repeatedly."""
-    engines: Counter[str] = Counter()
-    fallbacks: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for compilation in compilations:
-        frame = compilation.dynamo.compile_id.rpartition("/")[0] if compilation.dynamo else ""
-        real = [fallback for fallback in compilation.fallbacks if not fallback.cpu_artifact]
-        # An artefact with an engine on either side has cut one engine in two.
-        cuts = sum(f.boundaries for f in compilation.fallbacks if f.cpu_artifact) // 2
-        engines[frame] = max(engines[frame], len(compilation.engines) - cuts)
-        fallbacks[frame] |= Counter({fallback.key: fallback.count for fallback in real})
-    return Allowance(engines.total(), dict(sum(fallbacks.values(), Counter())))
+    """Adds up a model's graphs. One that was compiled repeatedly counts once."""
+    engines = 0
+    fallbacks: Counter[str] = Counter()
+    for compilation in {_graph_identity(each): each for each in compilations}.values():
+        engines += len(compilation.engines) - _cuts_by_artifacts(compilation)
+        fallbacks.update({f.key: f.count for f in compilation.fallbacks if not f.cpu_artifact})
+    return Allowance(engines, dict(fallbacks))
+
+
+def _graph_identity(compilation: Compilation) -> Hashable:
+    return (
+        (compilation.file, compilation.line),
+        frozenset((fallback.key, fallback.count) for fallback in compilation.fallbacks),
+        tuple((engine.node_count, engine.operators) for engine in compilation.engines),
+    )
+
+
+def _cuts_by_artifacts(compilation: Compilation) -> int:
+    """A CPU artefact with an engine on either side has cut one engine in two."""
+    artifacts = [fallback for fallback in compilation.fallbacks if fallback.cpu_artifact]
+    operators = {fallback.operator for fallback in artifacts}
+    between_engines = sum(section.operator in operators for section in compilation.sections[1:-1])
+    return min(between_engines, sum(fallback.boundaries for fallback in artifacts) // 2)
 
 
 def _compare(

@@ -3,7 +3,7 @@
 import atexit
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from trt_otel import environment
 from trt_otel.control import ids
@@ -65,15 +65,25 @@ def take_engine_ids(count: int) -> range:
         return range(_engines_seen - count, _engines_seen)
 
 
-def objection(model_name: str, fallbacks: Sequence[Fallback]) -> FallbackError | None:
-    """The error to raise for these fallbacks when fallback is forbidden, if there is one."""
-    requested = {fallback.key for fallback in fallbacks if fallback.kind == reasons.REQUESTED}
+def objection(
+    model_name: str, fallbacks: Sequence[Fallback], excluded: Container[str] = ()
+) -> FallbackError | None:
+    """The error to raise for these fallbacks when fallback is forbidden, if there is one.
+
+    An `excluded` operator was requested, even where an earlier check refused it first.
+    """
+    allowed = {
+        fallback.key
+        for fallback in fallbacks
+        if fallback.kind == reasons.REQUESTED
+        or fallback.operator in excluded
+        or fallback.cpu_artifact
+    }
     unwanted = [
         fallback
         for fallback in fallbacks
-        if not fallback.cpu_artifact
-        and fallback.key not in requested
-        and not (fallback.caused_by and requested.issuperset(fallback.caused_by))
+        if fallback.key not in allowed
+        and not (fallback.caused_by and allowed.issuperset(fallback.caused_by))
     ]
     if not unwanted:
         return None

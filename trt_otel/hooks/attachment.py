@@ -16,6 +16,7 @@ from trt_otel.hooks import (
     lifecycle,
     partitioners,
     phases,
+    resource_partitioner,
     support,
     torch_compile,
 )
@@ -27,9 +28,14 @@ ATTACHED = "attached"
 NOT_IN_THIS_RELEASE = "not in this release"
 
 HOOKS = [
-    hook
-    for module in (entry_points, torch_compile, phases, support, partitioners, fx_splitter, engines)
-    for hook in module.HOOKS
+    *entry_points.HOOKS,
+    *torch_compile.HOOKS,
+    *phases.HOOKS,
+    *support.HOOKS,
+    *partitioners.HOOKS,
+    *resource_partitioner.HOOKS,
+    *fx_splitter.HOOKS,
+    *engines.HOOKS,
 ]
 
 # For each hook: ATTACHED, NOT_IN_THIS_RELEASE, or why it does not fit.

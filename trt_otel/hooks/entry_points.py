@@ -72,7 +72,7 @@ def _one_graph(call: Call) -> Steps:
     required = settings.require_full_compilation
     yield
     recording.in_compile_module = False
-    forcing.restore(settings, required)
+    forcing.restore(recording, call.result, required)
     if call.error is None:
         recording.compile_module_returned = True
         if not recording.graph.partitioned:

@@ -10,21 +10,22 @@ from trt_otel.hooks.graph import Op, qualified_name
 from trt_otel.hooks.source import base_name
 from trt_otel.records import UnmatchedExclusion
 
+# `torch.compile` makes many graphs of a model, and an entry need match in only one of them.
+_matched_earlier: set[str] = set()
 
-def unmatched(entries: Iterable[Any], ops: Sequence[Op]) -> tuple[UnmatchedExclusion, ...]:
+
+def unmatched(
+    entries: Iterable[Any], ops: Sequence[Op], *, one_of_many: bool
+) -> tuple[UnmatchedExclusion, ...]:
     if not entries or not ops:
         return ()
     names = {target: qualified_name(target) for target in {op.target for op in ops}}
-    present = {
-        *names,
-        *names.values(),
-        *(op.operator for op in ops if op.operator != names[op.target]),
-    }
-    missing = [
-        entry
-        for entry in ([entries] if isinstance(entries, str) else entries)
-        if entry not in present
-    ]
+    present = {*names, *names.values(), *(op.operator for op in ops if op.args)}
+    entries = [entries] if isinstance(entries, str) else list(entries)
+    missing = {_spelling(entry) for entry in entries if entry not in present}
+    if one_of_many:
+        _matched_earlier.update(set(map(_spelling, entries)) - missing)
+        missing -= _matched_earlier
     if not missing:
         return ()
     spelled: defaultdict[str, set[str]] = defaultdict(set)
@@ -38,7 +39,7 @@ def unmatched(entries: Iterable[Any], ops: Sequence[Op]) -> tuple[UnmatchedExclu
             entry=text,
             suggestions=tuple(sorted(spelled[base_name(text)] or decomposed[base_name(text)])),
         )
-        for text in sorted(map(_spelling, missing))
+        for text in sorted(missing)
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trt_otel.control import policy
-from trt_otel.hooks.graph import Block
+from trt_otel.hooks.graph import Block, qualified_name
 from trt_otel.hooks.recording import Recording
 
 
@@ -31,9 +31,20 @@ def make_way(recording: Recording) -> None:
         settings.require_full_compilation = False
 
 
-def restore(settings: Any, required: bool) -> None:
-    if required and not settings.require_full_compilation:
-        settings.require_full_compilation = required
+def keep_constants(recording: Recording, module: Any) -> None:
+    """Before 2.15, the compiler deletes folded constants that nodes outside engines still read."""
+    targets = (node.target for node in module.graph.find_nodes(op="get_attr"))
+    frozen = [target for target in targets if target.startswith("_frozen_param")]
+    recording.graph.constants = {target: getattr(module, target) for target in frozen}
+
+
+def restore(recording: Recording, module: Any, required: bool) -> None:
+    """Undoes `make_way`, and finishes `keep_constants`."""
+    if required and not recording.settings.require_full_compilation:
+        recording.settings.require_full_compilation = required
+    for name, constant in recording.graph.constants.items() if module is not None else ():
+        if not hasattr(module, name):
+            setattr(module, name, constant)
 
 
 def objection(recording: Recording) -> policy.FallbackError | None:
@@ -45,4 +56,7 @@ def objection(recording: Recording) -> policy.FallbackError | None:
             f"Fallback is forbidden, but trt_otel cannot see whether {recording.model_name} has "
             "any. `trt-otel doctor` shows which hooks do not fit."
         )
-    return policy.objection(recording.model_name, layout.fallbacks)
+    excluded = getattr(recording.settings, "torch_executed_ops", None) or ()
+    return policy.objection(
+        recording.model_name, layout.fallbacks, set(map(qualified_name, excluded))
+    )

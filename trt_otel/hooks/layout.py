@@ -23,6 +23,7 @@ def lay_out(recording: Recording, blocks: Sequence[Block], too_small: str) -> La
     """`blocks` is in running order. `too_small` is the reason for a supported node left out."""
     graph = recording.graph
     ops = {op.node: op for op in graph.ops or ()}
+    graph.counterparts = source.counterparts(ops.values(), recording.traced_ops)
     position = {node: index for index, node in enumerate(ops)}
     for block in blocks:
         block.nodes = sorted(position.keys() & block.nodes, key=position.__getitem__)
@@ -34,6 +35,8 @@ def lay_out(recording: Recording, blocks: Sequence[Block], too_small: str) -> La
     keys = {node: (refusal.reason, ops[node].operator) for node, refusal in refusals.items()}
     collateral = {node for node, refusal in refusals.items() if _is_collateral(refusal.reason)}
     causes = cost.find_causes(ops, stretches, collateral)
+    if len(ops) < getattr(recording.settings, "min_block_size", 0):  # Too small, refusals or not.
+        causes |= {node: node for node in collateral if keys[node][0] == "graph_too_small"}
     costs = cost.estimate(ops, stretches, keys, causes, graph.optimum) if keys else cost.Costs()
     groups: defaultdict[cost.Key, list[Op]] = defaultdict(list)
     for node, op in ops.items():
@@ -115,7 +118,7 @@ def _fallback(
     reason = refusals[first.node].reason
     key = (reason, first.operator)
     details = dict.fromkeys(filter(None, (refusals[op.node].detail for op in group)))
-    traced = source.counterparts(group, recording.traced_ops)
+    traced = _with_lines(recording, group)
     locations = source.locations_of(traced) or [recording.location]
     artifact = all(operator == _CPU_ONLY_OPERATOR for _, operator in causes)
     remedy = refusals[first.node].remedy or _size_remedy(recording, reason, group)
@@ -138,6 +141,11 @@ def _fallback(
         remedy=_CPU_ARTIFACT_REMEDY if artifact else remedy,
         cpu_artifact=artifact,
     )
+
+
+def _with_lines(recording: Recording, ops: list[Op]) -> list[Op]:
+    counterparts = recording.graph.counterparts
+    return [counterparts.get(op.node, op) for op in ops] if counterparts else ops
 
 
 def _size_remedy(recording: Recording, reason: str, group: list[Op]) -> str:
@@ -169,7 +177,9 @@ def _engine(recording: Recording, block: Block, ops: dict[Any, Op]) -> Engine:
         input_shapes=shapes_of(list(inputs)),
         forced=block.forced,
         operators=tuple(map(qualified_name, islice(targets, _MOST_OPERATORS))),
-        locations=source.as_text(source.locations_of(members) or [recording.location]),
+        locations=source.as_text(
+            source.locations_of(_with_lines(recording, members)) or [recording.location]
+        ),
     )
 
 

@@ -1,8 +1,7 @@
 """Watches the support count and the partitioners, to learn where each node really goes."""
 
-import dataclasses
 from collections.abc import Callable, Iterable
-from itertools import groupby
+from operator import getitem
 from typing import Any
 
 from trt_otel.hooks import exclusions, forcing, layout
@@ -12,7 +11,7 @@ from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.recording import Recording, active, current
 from trt_otel.records import Partition
 
-_ENGINE = "_run_on_acc_"
+ENGINE_PREFIX = "_run_on_acc_"
 
 
 def _support_count(call: Call) -> Steps:
@@ -22,7 +21,9 @@ def _support_count(call: Call) -> Steps:
     phase = recording.timeline.open("support")
     graph = recording.graph
     graph.ops = snapshot(call["graph_module"])
-    graph.unmatched_exclusions = exclusions.unmatched(call["torch_executed_ops"], graph.ops)
+    graph.unmatched_exclusions = exclusions.unmatched(
+        call["torch_executed_ops"], graph.ops, one_of_many=recording.frontend == "torch_compile"
+    )
     yield
     recording.close(phase, call.error)
     if call.error is None:
@@ -45,14 +46,14 @@ def partitioning(call: Call, partitioner: str, module: Any, **fields: Any) -> St
             found = graph.layout = layout.lay_out(recording, graph.blocks, "block_too_small")
         else:
             raise LookupError(f"the {partitioner} partitioner returned, but no blocks were seen")
-        phase.fields["partition"] = _partition(partitioner, found, call.error is None, **fields)
+        phase.fields["partition"] = partition_of(partitioner, found, call.error is None, **fields)
     finally:
         if call.error is None:
             call.raise_instead = forcing.objection(recording)
         recording.close(phase, call.raise_instead or call.error)
 
 
-def _partition(partitioner: str, found: Layout, complete: bool, **fields: Any) -> Partition:
+def partition_of(partitioner: str, found: Layout, complete: bool, **fields: Any) -> Partition:
     engines = sum(not engine.forced for engine in found.engines.values())
     return Partition(
         partitioner=partitioner,
@@ -95,7 +96,10 @@ def _global_sizes(call: Call) -> Steps:
     yield
     if call.error is None and (recording := _partitioning()):
         proposed = [partition.nodes for partition in call.result]
-        sizes = [sum(getattr(n.target, "__name__", "") != "getitem" for n in ns) for ns in proposed]
+        sizes = [
+            sum(node.op == "call_function" and node.target is not getitem for node in nodes)
+            for nodes in proposed
+        ]
         _note_sizes(recording, zip(proposed, sizes, strict=True))
 
 
@@ -120,7 +124,7 @@ def _engine_name(subgraph: Any, index: int) -> str:
     backend = getattr(subgraph, "backend", None)
     if not subgraph.is_acc or backend not in (None, "tensorrt"):
         return ""
-    return f"{_ENGINE}{backend}_{index}" if backend else f"{_ENGINE}{index}"
+    return f"{ENGINE_PREFIX}{backend}_{index}" if backend else f"{ENGINE_PREFIX}{index}"
 
 
 def _keep_ops(recording: Recording, module: Any) -> None:
@@ -135,7 +139,7 @@ def _fuse(call: Call) -> Steps:
     if recording is None:
         return
     partitions = call["partitions"]
-    blocks = [Block(list(partition.nodes), _ENGINE) for partition in partitions]
+    blocks = [Block(list(partition.nodes), ENGINE_PREFIX) for partition in partitions]
     position = {op.node: index for index, op in enumerate(recording.graph.ops or ())}
     starts = {id(block): min(position.get(node, 0) for node in block.nodes) for block in blocks}
     # It lists them from the last node backwards, and ids should rise through the model.
@@ -144,10 +148,12 @@ def _fuse(call: Call) -> Steps:
     if len(kept) < len(blocks):
         call["partitions"] = [partitions[index] for index in kept]
     for number, index in enumerate(kept):
-        blocks[index].name = f"{_ENGINE}{number}"
+        blocks[index].name = f"{ENGINE_PREFIX}{number}"
     yield
     if call.error is None:
         recording.graph.blocks = _in_running_order(call.result, blocks, position)
+        if len(kept) < len(blocks):
+            forcing.keep_constants(recording, call.result)
 
 
 def _in_running_order(fused: Any, blocks: list[Block], nodes: Iterable[Any]) -> list[Block]:
@@ -163,61 +169,6 @@ def _in_running_order(fused: Any, blocks: list[Block], nodes: Iterable[Any]) -> 
         for node in fused.graph.nodes
     )
     return list({id(block): block for block in found if block}.values())
-
-
-def _resource(call: Call) -> Steps:
-    """Runs after another partitioner, and cuts its engines into smaller ones."""
-    if not joins_current():
-        yield from as_root(call, "partitioner", call["gm"], _resource_split(call))
-    else:
-        yield from _resource_split(call)
-
-
-def _resource_split(call: Call) -> Steps:
-    recording = active()
-    graph = recording.graph
-    phase = recording.timeline.open("partition")
-    phase.fields["partition"] = Partition(partitioner="resource")
-    yield
-    recording.close(phase, call.error)
-    if call.error is not None:
-        return
-    pieces = {
-        name: len(snapshot(child))
-        for name, child in call.result.named_children()
-        if _ENGINE in name
-    }
-    if graph.layout is None:  # Called on its own: the reasons for fallback are not to be seen.
-        phase.fields["partition"] = Partition(partitioner="resource", engine_count=len(pieces))
-        return
-    _split_engines(graph.layout, pieces)
-    phase.fields["partition"] = _partition("resource", graph.layout, True)
-
-
-def _split_engines(found: Layout, pieces: dict[str, int]) -> None:
-    """The pieces share their engine's id, since they can only be forced together."""
-    by_parent = {
-        parent: list(names)
-        for parent, names in groupby(sorted(pieces), lambda name: name.split("_resource_split")[0])
-    }
-    found.engines = {
-        name: engine
-        if name == parent
-        else dataclasses.replace(engine, name=name, node_count=pieces[name], input_shapes=())
-        for parent, engine in found.engines.items()
-        for name in sorted(by_parent.get(parent, [parent]), key=lambda name: (len(name), name))
-    }
-    engines = [engine for engine in found.engines.values() if not engine.forced]
-    sections = []
-    for section in found.sections:
-        remaining = section.node_count if section.placement == "tensorrt" else 0
-        if not remaining:
-            sections.append(section)
-        while remaining > 0 and engines:
-            piece = engines.pop(0)
-            sections.append(dataclasses.replace(section, node_count=piece.node_count))
-            remaining -= piece.node_count
-    found.sections = tuple(sections)
 
 
 _PACKAGE = ".dynamo.partitioning"
@@ -244,12 +195,6 @@ HOOKS = [
             ("global", f"{_PACKAGE}:global_partition", True),
             ("hierarchical", f"{_PACKAGE}:hierarchical_adjacency_partition", False),
         )
-    ),
-    Hook(
-        "resource_partition",
-        (f"{_PACKAGE}._resource_partitioner:resource_partition",),
-        _resource,
-        ("gm",),
     ),
     # The fast partitioner inherits this one.
     Hook("splitter_blocks", (f"{_SPLITTER}.tag",), _tag, ("subgraphs",), current, essential=True),

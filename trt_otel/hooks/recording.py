@@ -29,6 +29,8 @@ class Graph:
     blocks: list[Block] | None = None  # Set inside a partitioner call.
     partitioned: bool = False
     optimum: dict[Any, int] = field(default_factory=dict)  # Each symbol of the dynamic shapes.
+    counterparts: dict[Any, Op] = field(default_factory=dict)  # In Dynamo's graph.
+    constants: dict[str, Any] = field(default_factory=dict)  # Those that forced nodes read.
     layout: Layout | None = None
     unmatched_exclusions: tuple[UnmatchedExclusion, ...] = ()
 

@@ -68,7 +68,7 @@ def compilation(recording: Recording, error: BaseException | None) -> Compilatio
 def whole_graph_failed(recording: Recording, failure: Failure) -> Layout:
     """`torch.compile` runs all of it in PyTorch, whatever had been decided or built."""
     ops = recording.graph.ops or recording.traced_ops
-    count = len(ops)
+    count = len(ops) or 1  # Dynamo may have failed before there was a graph.
     fallback = Fallback(
         operator="graph",
         reason="compile_failed",

@@ -4,7 +4,8 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import FrameType
 from typing import Any
@@ -24,6 +25,7 @@ _FRAMEWORK = (
     *(os.path.dirname(package.__file__) + os.sep for package in (torch, torch_tensorrt)),
     _HOOKS + os.sep,
     os.path.join(os.path.dirname(_HOOKS), "nogpu", ""),
+    "torch/",  # The nodes that torch adds itself have such a path.
     "<eval_with_key>",
     "<frozen ",
 )
@@ -70,17 +72,27 @@ def base_name(operator: str) -> str:
     return parts[-1 if is_function or len(parts) == 1 else 1].strip("_").lower()
 
 
-def counterparts(ops: Sequence[Op], traced: Sequence[Op]) -> Sequence[Op]:
-    """The nodes to take lines from.
+def counterparts(lowered: Iterable[Op], traced: Iterable[Op]) -> dict[Any, Op]:
+    """For a lowered node, the call in Dynamo's graph to take its line from.
 
     Before 2.15, `torch.compile` loses the lines of lowered nodes. Dynamo's graph still has them,
-    and is trusted only if it has just as many calls of the same name.
+    and is trusted for an operator only if both graphs have just as many calls of that name.
     """
-    if ops[0].node.meta.get("stack_trace"):
-        return ops
-    name = base_name(ops[0].operator)
-    same = [op for op in traced if base_name(_short_name(op.target)) == name]
-    return same if len(same) == len(ops) else ops
+    traced_by_name = _by_name(traced)
+    return {
+        op.node: original
+        for name, ops in (_by_name(lowered).items() if traced_by_name else ())
+        if len(ops) == len(traced_by_name[name])
+        for op, original in zip(ops, traced_by_name[name], strict=True)
+        if not op.node.meta.get("stack_trace")
+    }
+
+
+def _by_name(ops: Iterable[Op]) -> defaultdict[str, list[Op]]:
+    by_name = defaultdict(list)
+    for op in ops:
+        by_name[base_name(_short_name(op.target))].append(op)
+    return by_name
 
 
 def _short_name(target: Any) -> str:
@@ -91,7 +103,10 @@ def _short_name(target: Any) -> str:
 
 def module_path(op: Op) -> str:
     stack = list((op.node.meta.get("nn_module_stack") or {}).values())
-    path = re.sub(r"^L\['self'\]\.?", "", str(stack[-1][0]) if stack else "")
+    # Neither Dynamo's name for the root module, nor torch's placeholder for no module.
+    path = re.sub(
+        r"^[LG]\['\w+'\]|^_empty_nn_module_stack.*", "", str(stack[-1][0]) if stack else ""
+    )
     return re.sub(r"\.?_modules\['([^']*)'\]", r".\1", path).lstrip(".")
 
 

@@ -99,7 +99,7 @@ def _failed_look_up(call: Call) -> Steps:
     assert probe is not None
     if node is probe.node:
         probe.error = str(call.error)
-    elif not probe.refused_inside:  # A validator asked about a parent, or a branch's nodes.
+    elif node.graph is not probe.node.graph and not probe.refused_inside:  # In a branch.
         probe.refused_inside = operator_name(node.target, node.args)
 
 
@@ -125,7 +125,7 @@ def _refusal(probe: Probe, support: Any) -> Refusal:
     if probe.error is None and _is_complex(node):
         return Refusal("complex_dtype")
     settings = DYNAMO_CONVERTERS.compilation_settings
-    if _is_excluded(node, support) or "disallowed" in (probe.error or ""):
+    if _is_excluded(node, support) or "but it was explicitly disallowed" in (probe.error or ""):
         return Refusal("excluded_op")
     if probe.error is not None:
         return _registry_refusal(probe, settings)
@@ -194,8 +194,12 @@ def _without_converter_inside(node: Any) -> str:
             continue
         branch = getattr(node.graph.owning_module, argument.target, None)
         for inner in branch.graph.nodes if isinstance(branch, torch.fx.GraphModule) else ():
-            if inner.op == "call_function" and not _candidates(inner.target):
-                found[_without_converter_inside(inner) or qualified_name(inner.target)] = None
+            if inner.op != "call_function" or _candidates(inner.target):
+                continue
+            nested = isinstance(inner.target, torch._ops.HigherOrderOperator)
+            name = _without_converter_inside(inner) if nested else qualified_name(inner.target)
+            if name and "._assert" not in name:  # Lowering removes those from a graph it converts.
+                found[name] = None
     return ", ".join(found)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import CodeType
@@ -26,7 +27,9 @@ class Frame:
 
     code: CodeType
     variables: dict[str, Any]
+    backend: Any
     compile_id: Any
+    one_graph: bool
     start_ns: int
     recording: Recording | None = None
     recompile_reason: str = ""
@@ -40,8 +43,8 @@ class Frame:
 _frame: ContextVar[Frame | None] = ContextVar("trt_otel_frame", default=None)
 # Holds a FallbackError on its way out, past Dynamo's wrapping and `suppress_errors`.
 _escaping: ContextVar[list[BaseException] | None] = ContextVar("trt_otel_escaping", default=None)
-# Code that reached our backend through one of the user's own, which we cannot recognize.
-_compiled_code: WeakSet[CodeType] = WeakSet()
+# Backends of the user's own that have been seen to call Torch-TensorRT's.
+_users_backends: WeakSet[Any] = WeakSet()
 
 
 def _convert_frame(call: Call) -> Steps:
@@ -54,10 +57,17 @@ def _convert_frame(call: Call) -> Steps:
 
 
 def _dynamo_frame(call: Call) -> Steps:
-    frame = Frame(call["code"], call["locals"], call["compile_id"], steady_clock()())
+    frame = Frame(
+        code=call["code"],
+        variables=call["locals"],
+        backend=_innermost(call["compiler_fn"]),
+        compile_id=call["compile_id"],
+        one_graph=call["one_graph"],
+        start_ns=steady_clock()(),
+    )
     token = _frame.set(frame)
     try:
-        if _is_ours(call["compiler_fn"]) or frame.code in _compiled_code:
+        if _is_ours(frame.backend):
             yield from _our_frame(call, frame)
         else:
             yield
@@ -74,14 +84,22 @@ def _our_frame(call: Call, frame: Frame) -> Steps:
         if call.error is None or recording.finished:
             return
         if _is_recompile_limit(call.error):
-            file, line = frame.location
-            if events.sink:
-                events.sink.recompile_limit(
-                    recording.model_name, f"{file}:{line}", frame.recompile_reason
-                )
-        elif call["one_graph"] or not _is_graph_break(call.error):
+            _reached_the_limit(call, recording, frame)
+        elif frame.one_graph or not _is_graph_break(call.error):
             recording.dynamo = _dynamo(frame)
-            lifecycle.finish(recording, call.error)
+            _finish(call, recording, frame)
+
+
+def _reached_the_limit(call: Call, recording: Recording, frame: Frame) -> None:
+    location = "{}:{}".format(*recording.location)
+    if not policy.fallback_allowed():
+        call.raise_instead = policy.FallbackError(
+            f"Fallback is forbidden, and {recording.model_name} ({location}) has reached Dynamo's "
+            f"recompile limit, past which it runs in PyTorch: {frame.recompile_reason}"
+        )
+        _let_out(call.raise_instead)
+    if events.sink:
+        events.sink.recompile_limit(recording.model_name, location, frame.recompile_reason)
 
 
 def _recompile_reasons(call: Call) -> Steps:
@@ -111,18 +129,35 @@ def _graph(call: Call, recording: Recording, frame: Frame | None) -> Steps:
     if frame:
         frame.graphs += 1
         recording.dynamo = _dynamo(frame)
-        _compiled_code.add(frame.code)
+        with suppress(TypeError):  # Not every callable can be weakly referenced.
+            _users_backends.add(frame.backend)
     yield
-    if call.error is not None:
-        recording.swallowed_error = None
-    elif not recording.compile_module_returned and not recording.blind:
+    if call.error is None and not recording.compile_module_returned and not recording.blind:
         recording.swallowed_error = recording.swallowed_error or _last_error(recording)
-    if recording.swallowed_error and not policy.fallback_allowed():
-        call.raise_instead = _objection(recording, recording.swallowed_error)
-    error = call.raise_instead or call.error
+    _finish(call, recording, frame)
+
+
+def _finish(call: Call, recording: Recording, frame: Frame | None) -> None:
+    """The backend swallows some errors, and Dynamo the rest if `suppress_errors` is set."""
+    error = call.error
+    if error is not None:
+        suppressed = frame and not frame.one_graph and torch._dynamo.config.suppress_errors
+        ordinary = isinstance(error, Exception) and not isinstance(error, policy.FallbackError)
+        recording.swallowed_error = error if suppressed and ordinary else None
+    if recording.swallowed_error is None:
+        _let_out(error)
+    elif policy.fallback_allowed():
+        error = None
+    else:
+        error = recording.swallowed_error
+        call.raise_instead = _objection(recording, error)
+        _let_out(call.raise_instead)
+    lifecycle.finish(recording, error)
+
+
+def _let_out(error: BaseException | None) -> None:
     if isinstance(error, policy.FallbackError) and (escaping := _escaping.get()) is not None:
         escaping.append(error)
-    lifecycle.finish(recording, (recording.swallowed_error if call.raise_instead else error))
 
 
 def _last_error(recording: Recording) -> BaseException:
@@ -180,13 +215,17 @@ def _dynamo(frame: Frame) -> Dynamo:
     )
 
 
-def _is_ours(backend: Any) -> bool:
+def _innermost(backend: Any) -> Any:
     for _ in range(8):
-        if str(getattr(backend, "__module__", "")).startswith("torch_tensorrt."):
-            return True
-        wrapped = ("_torchdynamo_orig_backend", "compiler_fn", "func")
-        backend = next(filter(None, (getattr(backend, name, None) for name in wrapped)), None)
-    return False
+        names = ("_torchdynamo_orig_backend", "compiler_fn", "func")
+        inner = [found for name in names if (found := getattr(backend, name, None)) is not None]
+        backend = inner[0] if inner else backend
+    return backend
+
+
+def _is_ours(backend: Any) -> bool:
+    shipped = str(getattr(backend, "__module__", "")).startswith("torch_tensorrt.")
+    return shipped or any(backend is known for known in _users_backends)
 
 
 def _is_recompile_limit(error: BaseException) -> bool:
@@ -203,7 +242,13 @@ _DYNAMO = "torch._dynamo.convert_frame"
 
 HOOKS = [
     # Dynamo's registry holds the outer backend itself, so replacing that name would do nothing.
-    Hook("backend", (".dynamo.backend.backends:_pretraced_backend",), _backend, ("gm", "settings")),
+    Hook(
+        "backend",
+        (".dynamo.backend.backends:_pretraced_backend",),
+        _backend,
+        ("gm", "settings"),
+        essential=True,
+    ),
     Hook(
         "swallowed_errors",
         (".dynamo.backend.backends:logger.isEnabledFor",),

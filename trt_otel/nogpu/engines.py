@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import torch_tensorrt
-from torch_tensorrt.dynamo import _refit, runtime
+from torch_tensorrt.dynamo import _compiler, _refit, runtime
 from torch_tensorrt.dynamo.conversion import _conversion, _TRTInterpreter
 
 from trt_otel.nogpu import device, mode
@@ -92,6 +92,8 @@ def install() -> None:
         (_TRTInterpreter.TRTInterpreter, "_populate_trt_builder_config", _builder_config),
     ):
         patches.replace(owner, name, _around(getattr(owner, name), stand_in), copies=True)
+    if check := getattr(_compiler, "assert_predicted_kv_aliased", None):  # From 2.14.
+        patches.replace(_compiler, "assert_predicted_kv_aliased", _around(check, _only_if_built))
     patches.spread()
 
 
@@ -139,6 +141,11 @@ def _convert_module(original: Callable[..., Any], module: Any, *args: Any, **kwa
 
 def _builds() -> bool:
     return mode.current is not None and mode.current.build and not builder_needs_a_gpu
+
+
+def _only_if_built(original: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    if _builds():
+        original(*args, **kwargs)
 
 
 def _interpret(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

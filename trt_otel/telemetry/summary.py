@@ -60,9 +60,10 @@ def _log_unmatched_exclusions(compilation: Compilation) -> None:
         expected = compilation.frontend == "torch_compile" and not unmatched.suggestions
         logger.log(
             logging.INFO if expected else logging.WARNING,
-            "%s: %r in torch_executed_ops matched no node%s",
+            "%s: %r in torch_executed_ops matched no node%s%s",
             compilation.model_name,
             unmatched.entry,
+            " of this graph" if expected else "",
             f"; use {' or '.join(map(repr, unmatched.suggestions))}"
             if unmatched.suggestions
             else "",

@@ -1,0 +1,70 @@
+"""Watches the resource partitioner, which cuts another partitioner's engines into smaller ones."""
+
+import dataclasses
+from itertools import groupby
+
+from trt_otel.hooks.entry_points import as_root, joins_current
+from trt_otel.hooks.graph import Layout, snapshot
+from trt_otel.hooks.hook import Call, Hook, Steps
+from trt_otel.hooks.partitioners import ENGINE_PREFIX, partition_of
+from trt_otel.hooks.recording import active
+from trt_otel.records import Partition
+
+
+def _resource(call: Call) -> Steps:
+    if not joins_current():
+        yield from as_root(call, "partitioner", call["gm"], _resource_split(call))
+    else:
+        yield from _resource_split(call)
+
+
+def _resource_split(call: Call) -> Steps:
+    recording = active()
+    graph = recording.graph
+    phase = recording.timeline.open("partition")
+    phase.fields["partition"] = Partition(partitioner="resource")
+    yield
+    recording.close(phase, call.error)
+    if call.error is not None:
+        return
+    pieces = {
+        name: len(snapshot(child))
+        for name, child in call.result.named_children()
+        if ENGINE_PREFIX in name
+    }
+    if graph.layout is None:  # Called on its own: the reasons for fallback are not to be seen.
+        phase.fields["partition"] = Partition(partitioner="resource", engine_count=len(pieces))
+        return
+    _split_engines(graph.layout, pieces)
+    phase.fields["partition"] = partition_of("resource", graph.layout, True)
+
+
+def _split_engines(found: Layout, pieces: dict[str, int]) -> None:
+    """The pieces share their engine's id, since they can only be forced together."""
+    by_parent = {
+        parent: list(names)
+        for parent, names in groupby(sorted(pieces), lambda name: name.split("_resource_split")[0])
+    }
+    found.engines = {
+        name: engine
+        if name == parent
+        else dataclasses.replace(engine, name=name, node_count=pieces[name], input_shapes=())
+        for parent, engine in found.engines.items()
+        for name in sorted(by_parent.get(parent, [parent]), key=lambda name: (len(name), name))
+    }
+    engines = [engine for engine in found.engines.values() if not engine.forced]
+    sections = []
+    for section in found.sections:
+        remaining = section.node_count if section.placement == "tensorrt" else 0
+        if not remaining:
+            sections.append(section)
+        while remaining > 0 and engines:
+            piece = engines.pop(0)
+            sections.append(dataclasses.replace(section, node_count=piece.node_count))
+            remaining -= piece.node_count
+    found.sections = tuple(sections)
+
+
+_TARGET = ".dynamo.partitioning._resource_partitioner:resource_partition"
+
+HOOKS = [Hook("resource_partition", (_TARGET,), _resource, ("gm",))]
