@@ -1,5 +1,7 @@
 """Fills the stack from real compilations of small models, in no-GPU mode."""
 
+# mypy: allow-subclassing-any
+
 import argparse
 import os
 import tempfile
