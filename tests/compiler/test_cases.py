@@ -27,9 +27,9 @@ def expected_for(name, fast):
         return {"engines": 1, "fallbacks": {}}
     if name == "complex_dtype" and RELEASE < (2, 12):  # The complex tensor reaches an engine.
         return {"raises": "TypeError"}
-    if name == "complex_dtype" and RELEASE < (2, 14):  # Complex graphs are not retraced yet.
-        keys = [f"complex_dtype.{ATEN}.{name}.default" for name in ("_fft_r2c", "view_as_real")]
-        return {"engines": 2, "fallbacks": dict.fromkeys(keys, 1)}
+    if name == "complex_dtype" and RELEASE < (2, 14):  # Lowering drops the view as real.
+        keys = [f"complex_dtype.{ATEN}.{name}.default" for name in ("_fft_r2c", "cos", "tanh")]
+        return {"engines": 1, "fallbacks": dict.fromkeys(keys, 1)}
     return expected if fast else expected.get("global_partitioner", expected)
 
 

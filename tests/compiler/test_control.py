@@ -174,7 +174,7 @@ def test_an_exclusion_does_not_excuse_a_graph_that_is_too_small_anyway(forbidden
         compile_model(model, min_block_size=5, torch_executed_ops={torch.ops.aten.exp.default})
 
 
-@pytest.mark.skipif(RELEASE < (2, 12), reason="complex tensors are not refused yet")
+@pytest.mark.skipif(RELEASE < (2, 14), reason="complex graphs are lowered differently")
 def test_an_excluded_operator_is_allowed_though_an_earlier_check_refuses_it(forbidden, no_build):
     excluded = {torch.ops.aten._fft_r2c.default, "torch.ops.aten.view_as_real.default"}
     compile_case(CASES["complex_dtype"](), torch_executed_ops=excluded)

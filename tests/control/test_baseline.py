@@ -52,11 +52,12 @@ def test_a_damaged_baseline_is_read_or_refused(data):
     ("content", "cause"),
     [
         (" \n", "is empty"),
-        ('{"version": 1,\n"models": {,}}', "not valid JSON at line 2"),
+        ('{"version": 1,\n"models": {1}}', "not valid JSON at line 2"),
         ('{\n<<<<<<< HEAD\n"version": 1', "merge conflict"),
         ("[]", "no trt-otel baseline"),
         ('{"version": 2, "models": {}}', "has version 2"),
         ('{"version": 1, "models": {"N": {"engine": 1}}}', "'engine' in the model 'N'"),
+        ('{"version": 1, "models": {"N": {"engines": NaN}}}', "whole number from 0 up"),
         ('{"version": 1, "models": {"N": {"engines": -1}}}', "whole number from 0 up"),
         ('{"version": 1, "models": {"N": {"engines": 1, "engines": 2}}}', "twice"),
         pytest.param("[" * 100_000, "not valid JSON", id="deep"),
@@ -66,6 +67,12 @@ def test_a_broken_baseline_names_the_file_and_the_cause(content, cause, tmp_path
     (tmp_path / "b.json").write_text(content)
     with pytest.raises(BaselineError, match=f"b.json .*{cause}"):
         baseline.read(tmp_path / "b.json")
+
+
+def test_deleting_the_last_line_of_an_object_leaves_it_readable():
+    lines = baseline.render({"a,}": SAMPLE["Net"]}).splitlines()
+    edited = b"\n".join(line for line in lines if b"no_converter.a" not in line)
+    assert baseline.parse(edited) == {"a,}": Allowance(2, {"excluded_op.b": 3})}
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from typing import Any
 
 VERSION = 1
 MAX_BYTES = 16 << 20
+
+# Deleting an object's last line leaves a comma that JSON does not allow.
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*+"?)|,(?=\s*+})')
 
 
 class BaselineError(Exception):
@@ -44,7 +48,10 @@ def parse(content: bytes) -> Baseline:
     if b"\n<<<<<<< " in b"\n" + content:
         raise BaselineError("has an unresolved merge conflict")
     try:
-        document = json.loads(content, object_pairs_hook=_without_repeats)
+        text = content.decode(json.detect_encoding(content))
+        document = json.loads(
+            _STRING_OR_LAST_COMMA.sub(r"\1", text), object_pairs_hook=_without_repeats
+        )
     except json.JSONDecodeError as error:
         raise BaselineError(f"is not valid JSON at line {error.lineno}: {error.msg}") from None
     except (ValueError, RecursionError) as error:
@@ -91,7 +98,7 @@ def write(path: Path, baseline: Mapping[str, Allowance]) -> None:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for key, value in pairs:
-        if merged.setdefault(key.strip(), value) != value:
+        if (first := merged.setdefault(key.strip(), value)) is not value and first != value:
             raise BaselineError(f"gives {key!r} twice, with different values")
     return merged
 
