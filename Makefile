@@ -15,7 +15,8 @@ test: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict trt_otel
+	$(BIN)/mypy --strict trt_otel deploy docs
+	$(BIN)/python -m deploy.generate --check
 	$(BIN)/lint-imports --no-cache
 
 format: $(READY)
@@ -36,6 +37,21 @@ test-stack: $(READY)
 
 test-gpu: $(READY)
 	$(BIN)/pytest -m gpu tests/test_gpu.py
+
+bench: $(READY)
+	bash tests/stack/provision.sh
+	for name in overhead scaling startup delivery report fleet_queries; do \
+		$(BIN)/python -m benchmarks.$$name || exit; \
+	done
+
+up:
+	docker compose --file deploy/compose.yaml up --detach
+
+fill: $(READY)
+	$(BIN)/python -m deploy.fill
+
+down:
+	docker compose --file deploy/compose.yaml down
 
 # Some systems' Python has pip but no venv module, and some the other way round.
 $(UV):

@@ -19,10 +19,14 @@ alerting:
 scrape_configs:
   - job_name: trt-otel-pushgateway
     honor_labels: true
+    # Prometheus 3 stores a scraped le="1" as "1.0", and leaves OTLP's as it is.
+    metric_relabel_configs: &one_spelling
+      - {source_labels: [le], regex: '(\d+)\.0', target_label: le}
     static_configs:
       - targets: [pushgateway:9091]
   - job_name: trt-otel-hosts
     honor_labels: true
+    metric_relabel_configs: *one_spelling
     file_sd_configs:
       - files: [targets/*.yml]
   - job_name: trt-otel-collector

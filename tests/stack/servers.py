@@ -217,7 +217,7 @@ class Pushgateway(Server):
         return [group["labels"] for group in self.get("/api/v1/metrics")["data"]]
 
     def end_learning(self):
-        """Arms the new-fallback alerts, as docs/fleet.md says to."""
+        """Arms the new-fallback alerts, as the manual says to."""
         url = f"{self.url}/metrics/job/trt-otel-end-learning"
         requests.post(url, timeout=10).raise_for_status()
         self.stack.prometheus.wait_for("torchtrt:novelty:armed", 1)

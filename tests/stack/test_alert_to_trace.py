@@ -1,4 +1,4 @@
-"""The whole way, by the commands in docs/fleet.md: real compile, alert, dashboard, trace, line."""
+"""The whole way, by the commands in the manual: real compile, alert, dashboard, trace, line."""
 
 import json
 import os

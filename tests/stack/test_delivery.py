@@ -1,15 +1,13 @@
 """Exact totals in the real servers, from jobs that replay the record of one real compile."""
 
 import pickle
-import re
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import yaml
 
-from tests.export.jobs import ROOT, cache_bytecode, finish, job, program, start
+from tests.export.jobs import cache_bytecode, finish, job, program, start
 from tests.stack.servers import Stack, eventually, free_port
 
 REPLAY = """
@@ -110,16 +108,7 @@ def test_200_short_jobs_give_the_true_totals_by_otlp_and_by_pushgateway(real, st
         assert_totals(pushed.prometheus, real, compilations)
 
 
-@pytest.mark.parametrize("relabelled", [False, True])
-def test_the_three_routes_give_the_same_series(stack, relabelled):
-    """Prometheus 3 respells a scraped le="1" as "1.0". docs/delivery.md gives a rule against it."""
-    if relabelled:
-        path = stack.prometheus.folder / "config" / "prometheus.yml"
-        config = yaml.safe_load(path.read_text())
-        manual = (ROOT / "docs" / "delivery.md").read_text()
-        rule = yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
-        config["scrape_configs"] = [scrape | rule for scrape in config["scrape_configs"]]
-        path.write_text(yaml.safe_dump(config))
+def test_the_three_routes_give_the_same_series(stack):
     stack.start(stack.collector, stack.prometheus, stack.pushgateway)
     port = free_port()
     stack.prometheus.scrape(port)
@@ -139,8 +128,6 @@ def test_the_three_routes_give_the_same_series(stack, relabelled):
         for labels, _ in found:
             del labels["job"]
             labels.pop("process_pid", None)
-            if "le" in labels and not relabelled:
-                labels["le"] = str(float(labels["le"]))
         return {tuple(sorted(labels.items())): value for labels, value in found}
 
     resource = {"OTEL_RESOURCE_ATTRIBUTES": "service.namespace=ml,k8s.pod.name=a,2nd=b"}
