@@ -40,7 +40,8 @@ test-gpu: $(READY)
 
 bench: $(READY)
 	bash tests/stack/provision.sh
-	for name in overhead scaling startup delivery report fleet_queries; do \
+	for name in overhead "overhead alternatives" instructions scaling startup delivery report \
+		fleet_queries; do \
 		$(BIN)/python -m benchmarks.$$name || exit; \
 	done
 

@@ -2,11 +2,12 @@
 
 Wall time is too noisy to show half a percent, so our share is measured directly as well: by
 function calls, and by the time inside the hooks. The SDK records everything and exports nothing;
-`benchmarks.delivery` measures the rest.
+`benchmarks.delivery` measures the rest. With `alternatives` for MODEL, it measures those instead.
 """
 
 import contextlib
 import cProfile
+import io
 import logging
 import os
 import statistics
@@ -105,28 +106,34 @@ def compare_with_what_people_do_today(compile: Compile) -> None:
 
         return run
 
+    def with_a_dry_run() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            compile(dryrun=True)
+        compile()
+
     ways = {
-        "An extra dry run": lambda: (compile(dryrun=True), compile()),
+        "An extra dry run": with_a_dry_run,
         "`TORCH_TRACE`": under(torch_trace),
         "DEBUG logging to a file": under(debug_logging),
         "`Debugger`": under(debugger),
     }
     compile()
-    plain_calls, plain = calls(compile), min(seconds(compile) for _ in range(PAIRS))
+    plain_calls = calls(compile)
     print("\n| Instead, on the deformable ResNet-18 | Calls | Wall time |\n|---|--:|--:|")
     for name, way in ways.items():
-        ratio = min(seconds(way) for _ in range(PAIRS)) / plain
+        ratio = statistics.median(seconds(way) / seconds(compile) for _ in range(PAIRS))
         print(f"| {name} | {calls(way) / plain_calls - 1:+.1%} | {ratio:.2f} |", flush=True)
 
 
 def main() -> None:
     names = [name for name in MODELS if any(word in name for word in sys.argv[1:] or [""])]
+    if sys.argv[1:] == ["alternatives"]:
+        compare_with_what_people_do_today(MODELS["Deformable ResNet-18"]())
+        return
     columns = "Nodes | Engines | Compile | In hooks | Calls | Without SDK | Wall time | Attributed"
     print(f"| Model | {columns} |\n|---{'|--:' * 8}|")
     for name in names:
         measure(name, MODELS[name]())
-    if not sys.argv[1:]:
-        compare_with_what_people_do_today(MODELS[names[0]]())
 
 
 if __name__ == "__main__":

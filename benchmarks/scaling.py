@@ -1,13 +1,13 @@
 """How our own time and memory grow with the graph: `python -m benchmarks.scaling`."""
 
+import contextlib
 import gc
+import io
 import tracemalloc
 from typing import Any
 from unittest import mock
 
 import torch
-from torch_tensorrt.dynamo._compiler import compile_module
-from torch_tensorrt.dynamo._settings import CompilationSettings
 
 from benchmarks.workloads import HookClock, Long, instrumented
 from trt_otel.hooks import lifecycle
@@ -15,7 +15,12 @@ from trt_otel.hooks import lifecycle
 
 def compile_graph(module: Any) -> None:
     """A dry run of a graph that is already lowered: the part in which our work is per node."""
-    compile_module(module, [], settings=CompilationSettings(dryrun=True))
+    # Only now, with no-GPU mode on.
+    from torch_tensorrt.dynamo._compiler import compile_module
+    from torch_tensorrt.dynamo._settings import CompilationSettings
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        compile_module(module, [], settings=CompilationSettings(dryrun=True))
 
 
 def our_seconds(module: Any) -> float:
