@@ -151,7 +151,6 @@ def hostile(text):
             **dict.fromkeys(("error_type", "category", "phase", "message", "remedy"), text),
             tensorrt_message=text,
             operators=(text,),
-            swallowed=True,
         ),
         dynamo=Dynamo(compile_id=text, recompilation=True, recompile_reason=text),
         unmatched_exclusions=(UnmatchedExclusion(entry=text, suggestions=(text,)),),

@@ -130,7 +130,9 @@ def compilations(draw):
         )
     )
     made = sorted(draw(few(engines, unique_by=lambda engine: engine.id)), key=lambda e: e.id)
-    unbuilt = (Phase(name="engine", start_ns=2**41, end_ns=2**41, engine=e) for e in made)
+    unbuilt = [Phase(name="engine", start_ns=2**41, end_ns=2**41, engine=e) for e in made]
+    if record.outcome == "unknown" or (record.failure and record.failure.swallowed):
+        made = []  # As the hooks record it: the engines keep their spans, and none is in use.
     return replace(
         record,
         phases=(*record.phases, *unbuilt),
