@@ -68,7 +68,8 @@ def test_the_serialized_engine_api(telemetry):
 def test_the_serialized_engine_api_names_what_it_cannot_convert(telemetry):
     with pytest.raises(Exception, match=r"not currently fully supported|interpreter_result"):
         torch_tensorrt.convert_method_to_trt_engine(Gamma(), arg_inputs=[example()], ir="dynamo")
-    assert telemetry.only.failure.operators == ("torch.ops.aten.lgamma.default",)
+    failure = telemetry.only.failure
+    assert (failure.phase, failure.operators) == ("convert", ("torch.ops.aten.lgamma.default",))
 
 
 def test_cross_compilation(telemetry, tmp_path):

@@ -92,6 +92,8 @@ class Recording:
 
     def site_of(self, error: BaseException) -> ErrorSite | None:
         site = self.error_site
+        if isinstance(error, UnboundLocalError) and "interpreter_result" in str(error):
+            return site  # 2.11 only logs a failed serialization, and then trips over its result.
         return site if site and any(cause is site.error for cause in causes(error)) else None
 
 
