@@ -53,6 +53,24 @@ def test_mutual_tls(make, monkeypatch, tls, protocol):
     assert (len(backend.spans()), backend.total()) == (1, 1)
 
 
+@pytest.mark.parametrize("exempt", [False, True])
+def test_the_proxy_variables_are_honoured(make, backend, monkeypatch, exempt):
+    proxy = make().start()
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "127.0.0.1" if exempt else "other.invalid")
+    trt_otel.configure(endpoint=backend.url)
+    compile_once()
+    assert (len(backend.spans()), len(proxy.spans())) == ((1, 0) if exempt else (0, 1))
+
+
+def test_configure_in_a_later_exit_handler_delivers_again(backend):
+    trt_otel.configure(endpoint=backend.url)
+    shutdown()
+    trt_otel.configure(endpoint=backend.url)
+    compile_once()
+    assert (len(backend.spans()), backend.total()) == (1, 1)
+
+
 def test_spans_join_traceparent(backend, monkeypatch):
     monkeypatch.setenv("TRACEPARENT", f" 00-{'AB' * 16}-{'cd' * 8}-01 ")
     trt_otel.configure(endpoint=backend.url)

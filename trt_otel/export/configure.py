@@ -80,7 +80,7 @@ def shutdown() -> None:
 
 
 def _is_current(chosen: settings.Settings, attributes: Mapping[str, Any]) -> bool:
-    if _pipeline is None or events.sink is not _recorder:
+    if _pipeline is None or _pipeline.closed or events.sink is not _recorder:
         return False
     return (_pipeline.settings, _pipeline.attributes) == (chosen, attributes)
 

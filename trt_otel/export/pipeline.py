@@ -48,6 +48,10 @@ class Pipeline:
         self._last_export = 0.0
         self._closed = threading.Event()
 
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
     def start(self, wanted: Callable[[], bool]) -> None:
         """Exports periodically, and closes once `wanted` says no."""
         if any(route.signal == METRICS for route in self.settings.routes):

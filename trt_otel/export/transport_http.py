@@ -7,6 +7,7 @@ import time
 import zlib
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 from typing import Any
 
 import requests
@@ -58,19 +59,15 @@ class HttpTransport:
     ) -> Outcome:
         """`reply` is the empty OTLP response to read the answer into, if one is expected."""
         endpoint = self._endpoint
-        certificate, key = endpoint.client_certificate, endpoint.client_key
+        request = requests.Request(
+            method, endpoint.url + path, headers, data=body, params=endpoint.query
+        )
         try:
-            with self._session.request(
-                method,
-                endpoint.url + path,
-                params=endpoint.query,
-                data=body,
-                headers=headers,
+            with self._session.send(
+                self._session.prepare_request(request),
                 timeout=endpoint.timeout,
-                verify=endpoint.certificate or True,
-                cert=(certificate, key) if certificate and key else certificate,
                 allow_redirects=False,  # A login page would answer 200.
-                stream=True,
+                **self._connection_options,
             ) as response:
                 answer = response.raw.read(_LONGEST_ANSWER, decode_content=True)
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
@@ -79,6 +76,20 @@ class HttpTransport:
 
     def close(self) -> None:
         self._session.close()
+
+    @cached_property
+    def _connection_options(self) -> dict[str, Any]:
+        """Once: looking for proxies in the environment takes as long as a local request."""
+        endpoint = self._endpoint
+        certificate, key = endpoint.client_certificate, endpoint.client_key
+        options = self._session.merge_environment_settings(
+            endpoint.url,
+            proxies={},
+            stream=True,
+            verify=endpoint.certificate or True,
+            cert=(certificate, key) if certificate and key else certificate,
+        )
+        return dict(options)
 
     def _judge(self, response: requests.Response, answer: bytes, reply: Any) -> Outcome:
         code, kind = response.status_code, response.headers.get("content-type", "")
