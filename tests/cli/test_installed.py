@@ -1,5 +1,6 @@
 """The command as a user gets it: from a wheel or a git URL, away from the checkout."""
 
+import re
 import shutil
 import sys
 import sysconfig
@@ -35,8 +36,12 @@ def lend_the_compiler(environment):
 def assert_the_demo_runs(environment, tmp_path):
     result = run(environment / "bin/trt-otel", "demo", "--no-gpu", cwd=tmp_path)
     assert (result.returncode, "Traceback" in result.stderr) == (0, False), result.stderr
+    printed = " ".join(result.stdout.split())
     for words in ("[no-GPU mode]", "median.dim x1  no_converter", str(tmp_path / "trt-otel-data")):
         assert words in result.stdout
+    shown = re.search(r"^```text\n.*?\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    for line in shown[1].splitlines():
+        assert line.split()[:1] == ["where"] or " ".join(line.split()) in printed, "README.md"
     (recorded,) = read(tmp_path / "trt-otel-data").compilations
     assert {f.reason for f in recorded.fallbacks} >= {
         "no_converter",

@@ -166,3 +166,12 @@ def test_a_bad_setting_stops_the_command_from_starting(monkeypatch, tmp_path, ca
     monkeypatch.setenv("TRT_OTEL_PUSHGATEWAY", "a gateway")
     assert main(["run", "--", "touch", "started"]) == 2
     assert "TRT_OTEL_PUSHGATEWAY" in capsys.readouterr().err and not (tmp_path / "started").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "hinted"), [([], 1, True), ([], 0, False), (["--no-gpu"], 1, False)]
+)
+def test_a_failure_with_no_driver_points_to_no_gpu_mode(tmp_path, options, code, hinted):
+    command = [*RUN, *options, "--", sys.executable, "-c", f"raise SystemExit({code})"]
+    result = finish(start(command, PATH=str(tmp_path)))
+    assert (result.returncode, "--no-gpu" in result.stderr) == (code, hinted)

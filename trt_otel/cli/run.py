@@ -1,6 +1,7 @@
 """`trt-otel run`."""
 
 import argparse
+import shutil
 import sys
 from contextlib import suppress
 
@@ -30,9 +31,19 @@ def main(arguments: argparse.Namespace) -> int:
     run = launch(command, _overrides(arguments), quiet=False, export=True)
     with suppress(OSError):  # The terminal may be gone, and the exit code is still the child's.
         terminal.print_short(run.compilations, sys.stderr)
+        if run.exit.code and not run.compilations and _may_need_no_gpu_mode(arguments):
+            print("If it failed for want of a GPU, use `trt-otel run --no-gpu`.", file=sys.stderr)
         if run.destinations:
             print(f"\nTelemetry: {'; '.join(run.destinations)}", file=sys.stderr)
     return run.exit.code
+
+
+def _may_need_no_gpu_mode(arguments: argparse.Namespace) -> bool:
+    """A guess, since asking torch would take seconds."""
+    from trt_otel import environment
+
+    chosen = arguments.no_gpu or environment.flag("TRT_OTEL_NO_GPU")
+    return not chosen and shutil.which("nvidia-smi") is None
 
 
 def _overrides(arguments: argparse.Namespace) -> dict[str, str]:
