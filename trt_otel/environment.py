@@ -15,6 +15,11 @@ def text(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
 
+def data_folder(chosen: str | os.PathLike[str] | None = None) -> str:
+    """Where files are written, and where the commands look for them."""
+    return os.path.expanduser(chosen or text("TRT_OTEL_DIR") or "trt-otel-data")
+
+
 def flag(name: str) -> bool | None:
     value = text(name)
     if value is None:

@@ -152,6 +152,9 @@ def test_the_default_path_comes_from_the_environment(cli, tmp_path, monkeypatch)
     assert cli("report").out.startswith("here")
     monkeypatch.setenv("TRT_OTEL_DIR", "other")
     assert cli("report").out.startswith("there")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TRT_OTEL_DIR", "~/other")  # As an env file leaves it, unexpanded.
+    assert cli("report").out.startswith("there")
 
 
 def test_a_missing_or_empty_path_is_bad_input(cli, tmp_path):

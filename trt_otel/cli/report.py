@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    paths = arguments.paths or [environment.text("TRT_OTEL_DIR") or "trt-otel-data"]
+    paths = arguments.paths or [environment.data_folder()]
     output: Path | None = arguments.output
     name = arguments.format or _SUFFIXES.get(output.suffix.lower() if output else "", "text")
     write = import_module(f"trt_otel.report.{FORMATS[name]}").write

@@ -19,7 +19,6 @@ SCRAPE = "prometheus"
 FILE = "file"
 CONSOLE = "console"
 
-DEFAULT_DIRECTORY = "trt-otel-data"
 _EXPORTERS = {
     TRACES: (OTLP, FILE, CONSOLE, "none"),
     METRICS: (OTLP, SCRAPE, FILE, CONSOLE, "none"),
@@ -101,7 +100,7 @@ def load(keywords: Keywords | None = None) -> Settings:
 
 def directory(chosen: str | os.PathLike[str] | None = None) -> Path:
     """Absolute, so that it stays put when the program changes its working directory."""
-    path = os.path.expanduser(chosen or environment.text("TRT_OTEL_DIR") or DEFAULT_DIRECTORY)
+    path = environment.data_folder(chosen)
     try:
         return Path(path).absolute()
     except OSError:  # The working directory is gone. Writing will fail, with a warning.
