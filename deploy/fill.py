@@ -90,7 +90,7 @@ def main() -> None:
         build("detector", "2", Detector(ceil_mode=True), 1, 3, 33, 33)
     else:
         build_fleet()
-    print(f"Telemetry: {'; '.join(telemetry.destinations) or 'off'}")
+    print(f"Telemetry: {'; '.join(telemetry.destinations)}")
 
 
 if __name__ == "__main__":

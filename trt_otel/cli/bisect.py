@@ -8,6 +8,7 @@ from trt_otel.cli.errors import FINDING, FINE, UsageError
 from trt_otel.control import bisection, policy
 from trt_otel.control.ids import VARIABLE, EngineIds
 from trt_otel.records import Engine
+from trt_otel.report import units
 from trt_otel.report.console import Printer
 
 
@@ -87,6 +88,7 @@ def _show(printer: Printer, group: Sequence[tuple[str, Engine]]) -> None:
     together = "These engines fail together" if len(group) > 1 else "This engine is to blame"
     printer.line((f"{together}:", "bold"))
     for model, engine in group:
-        printer.line(f"engine {engine.id} of {model}, {engine.node_count} nodes", indent=2)
+        nodes = units.count(engine.node_count, "node")
+        printer.line(f"engine {engine.id} of {model}, {nodes}", indent=2)
         facts = {"operators": ", ".join(engine.operators), "lines": "\n".join(engine.locations)}
         printer.facts(facts, 4, 10)

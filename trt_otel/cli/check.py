@@ -11,6 +11,7 @@ from trt_otel.cli.errors import FINDING, FINE, UsageError
 from trt_otel.control import baseline, gate
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation
+from trt_otel.report import units
 from trt_otel.report.console import Printer
 
 DEFAULT_BASELINE = Path("trt-otel-baseline.json")
@@ -107,7 +108,7 @@ def _show(verdict: gate.Verdict, path: Path, *, updating: bool) -> int:
             _print(printer, ("note  ", "dim"), finding)
     if environment.text("GITHUB_ACTIONS") == "true":
         print("".join(f"{line}\n" for fault in faults for line in annotations(fault)), end="")
-    models = f"{len(verdict.measured)} model{'' if len(verdict.measured) == 1 else 's'}"
+    models = units.count(len(verdict.measured), "model")
     if verdict.failures:
         printer.line("A model does not compile." + (f" {path} is unchanged." if updating else ""))
     elif updating:

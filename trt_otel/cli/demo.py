@@ -38,5 +38,5 @@ def main(arguments: argparse.Namespace) -> int:
         print(f"TensorRT built {len(sizes)} engines, {sum(sizes) / 1e6:.1f} MB in all.")
     elif sizes:
         print("No engine was built: without a GPU, only TensorRT-RTX can build one.")
-    print(f"Telemetry: {'; '.join(telemetry.destinations) or 'off'}")
+    print(f"Telemetry: {'; '.join(telemetry.destinations)}")
     return FINE

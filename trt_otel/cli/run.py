@@ -5,6 +5,7 @@ import shutil
 import sys
 from contextlib import suppress
 
+from trt_otel import environment
 from trt_otel.cli.errors import UsageError
 
 
@@ -40,20 +41,20 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _may_need_no_gpu_mode(arguments: argparse.Namespace) -> bool:
     """A guess, since asking torch would take seconds."""
-    from trt_otel import environment
+    return not _in_no_gpu_mode(arguments) and shutil.which("nvidia-smi") is None
 
-    chosen = arguments.no_gpu or environment.flag("TRT_OTEL_NO_GPU")
-    return not chosen and shutil.which("nvidia-smi") is None
+
+def _in_no_gpu_mode(arguments: argparse.Namespace) -> bool:
+    return bool(arguments.no_gpu or environment.flag("TRT_OTEL_NO_GPU"))
 
 
 def _overrides(arguments: argparse.Namespace) -> dict[str, str]:
-    from trt_otel import environment
     from trt_otel.nogpu import mode
 
     overrides = {"TRT_OTEL_NO_GPU": "1"} if arguments.no_gpu else {}
     if arguments.target_gpu is not None:
         mode.parse_capability(arguments.target_gpu, "--target-gpu")
-        if not (arguments.no_gpu or environment.flag("TRT_OTEL_NO_GPU")):
+        if not _in_no_gpu_mode(arguments):
             raise UsageError("--target-gpu needs --no-gpu; otherwise the real GPU is the target")
         overrides["TRT_OTEL_TARGET_GPU"] = arguments.target_gpu
     return overrides

@@ -38,6 +38,11 @@ def joins_current() -> bool:
     return recording is not None and not recording.timeline.stack and not recording.finished
 
 
+def joined_or_root(call: Call, frontend: str, model: Any, inner: Steps) -> Steps:
+    """Runs `inner` in the current compilation, or else in one of its own."""
+    yield from inner if joins_current() else as_root(call, frontend, model, inner)
+
+
 def _entry_point(frontend: str, model_of: Callable[[Call], Any]) -> Callable[[Call], Steps]:
     def observe(call: Call) -> Steps:
         if not joins_current():
@@ -58,10 +63,7 @@ def _top_level(call: Call) -> Steps:
 
 
 def _compile_module(call: Call) -> Steps:
-    if joins_current():
-        yield from _one_graph(call)
-    else:
-        yield from as_root(call, "export", call["gm"], _one_graph(call))
+    yield from joined_or_root(call, "export", call["gm"], _one_graph(call))
 
 
 def _one_graph(call: Call) -> Steps:

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from torch.fx.passes.tools_common import get_node_target
 
-from trt_otel.hooks.entry_points import as_root, joins_current
+from trt_otel.hooks.entry_points import joined_or_root
 from trt_otel.hooks.graph import Op, Refusal, dtypes_of, snapshot
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.partitioners import partitioning
@@ -71,8 +71,7 @@ def _table_check(call: Call) -> Steps:
 
 
 def _split(call: Call) -> Steps:
-    steps = _splitting(call)
-    yield from steps if joins_current() else as_root(call, "fx", call["self"].module, steps)
+    yield from joined_or_root(call, "fx", call["self"].module, _splitting(call))
 
 
 def _splitting(call: Call) -> Steps:

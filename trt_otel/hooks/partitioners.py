@@ -5,7 +5,7 @@ from operator import getitem
 from typing import Any
 
 from trt_otel.hooks import exclusions, forcing, layout
-from trt_otel.hooks.entry_points import as_root, joins_current
+from trt_otel.hooks.entry_points import joined_or_root, joins_current
 from trt_otel.hooks.graph import Block, Layout, snapshot
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.recording import Recording, active, current
@@ -67,7 +67,7 @@ def partition_of(partitioner: str, found: Layout, complete: bool, **fields: Any)
 def _partitioner(name: str) -> Callable[[Call], Steps]:
     def observe(call: Call) -> Steps:
         steps = partitioning(call, name, call["gm"])
-        yield from steps if joins_current() else as_root(call, "partitioner", call["gm"], steps)
+        yield from joined_or_root(call, "partitioner", call["gm"], steps)
 
     return observe
 

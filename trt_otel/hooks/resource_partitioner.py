@@ -3,7 +3,7 @@
 import dataclasses
 from itertools import groupby
 
-from trt_otel.hooks.entry_points import as_root, joins_current
+from trt_otel.hooks.entry_points import joined_or_root
 from trt_otel.hooks.graph import Layout, snapshot
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.partitioners import ENGINE_PREFIX, partition_of
@@ -12,10 +12,7 @@ from trt_otel.records import Partition
 
 
 def _resource(call: Call) -> Steps:
-    if not joins_current():
-        yield from as_root(call, "partitioner", call["gm"], _resource_split(call))
-    else:
-        yield from _resource_split(call)
+    yield from joined_or_root(call, "partitioner", call["gm"], _resource_split(call))
 
 
 def _resource_split(call: Call) -> Steps:

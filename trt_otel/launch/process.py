@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trt_otel import environment, events
-from trt_otel.control import policy
+from trt_otel.control import ids, policy
 from trt_otel.environment import SettingError
 from trt_otel.launch import signals
 from trt_otel.launch.child import DESTINATIONS_SUFFIX, RECORDING_VARIABLE
@@ -83,7 +83,7 @@ def _run(command: Sequence[str], variables: Mapping[str, str], quiet: bool) -> s
 def _check_settings(overrides: Mapping[str, str]) -> None:
     """The children would only log what is wrong, and run on."""
     policy.fallback_allowed()
-    if "TRT_OTEL_FORCE_FALLBACK" not in overrides:
+    if ids.VARIABLE not in overrides:
         policy.forced_ids()
     if "TRT_OTEL_TARGET_GPU" not in overrides:
         mode.capability_from_environment()
