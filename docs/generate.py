@@ -13,6 +13,7 @@ KINDS = {
     reasons.REFUSED: "The compiler could not take the node.",
     reasons.REQUESTED: "The caller asked for it.",
     reasons.COLLATERAL: "The node is supported, and stays in PyTorch because of what is around it.",
+    reasons.UNTRACED: "`torch.compile` never gave this code to the compiler.",
     reasons.FAILED: "The compile failed, and the program went on.",
 }
 

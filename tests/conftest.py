@@ -4,8 +4,8 @@ import pytest
 
 import trt_otel
 from tests.support import Telemetry
-from trt_otel import events
-from trt_otel.control import policy
+from trt_otel import guards
+from trt_otel.session import session
 
 
 @pytest.fixture(autouse=True)
@@ -13,10 +13,7 @@ def clean_slate(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OTEL_", "TRT_OTEL_", "TRACEPARENT", "TRACESTATE", "GITHUB_")):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(events, "_logged", set())
-    monkeypatch.setattr(events, "_subscriptions", {})
-    monkeypatch.setattr(policy, "_allowed", True)
-    monkeypatch.setattr(policy, "_engines_seen", 0)
+    session.reset()
     yield
     trt_otel.uninstrument()
 
@@ -24,15 +21,15 @@ def clean_slate(monkeypatch):
 @pytest.fixture(autouse=True)
 def _no_guard_swallowed_anything(request, monkeypatch):
     swallowed = []
-    report_fault = events.report_fault
+    report_fault = guards.report_fault
 
     def note(hook, error):
+        report_fault(hook, error)
         swallowed.append((hook, error))
         request.node.faults.append(hook)
-        report_fault(hook, error)
 
     request.node.faults = []
-    monkeypatch.setattr(events, "report_fault", note)
+    monkeypatch.setattr(guards, "report_fault", note)
     yield
     if swallowed and "faults" not in request.fixturenames:
         hook, error = swallowed[0]

@@ -25,6 +25,8 @@ class Telemetry:
         self.meter_provider = MeterProvider([self.reader], shutdown_on_exit=False)
         self.compilations = []
         trt_otel.on_compilation(self.compilations.append)
+        self.sites = []
+        trt_otel.on_untraced(self.sites.append)
         trt_otel.instrument(self.tracer_provider, self.meter_provider)
 
     @property

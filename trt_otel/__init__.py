@@ -6,42 +6,71 @@ TYPE_CHECKING = False  # Importing `typing` alone would take half of the import 
 if TYPE_CHECKING:
     from trt_otel.control.policy import FallbackError, fallback_allowed, set_fallback_allowed
     from trt_otel.environment import SettingError
-    from trt_otel.events import on_compilation
-    from trt_otel.export.configure import configure
+    from trt_otel.events import Subscription, flush, on_compilation, on_untraced
+    from trt_otel.export.configure import Telemetry, configure
     from trt_otel.instrumentor import TorchTensorRTInstrumentor, instrument, uninstrument
     from trt_otel.naming import model
     from trt_otel.nogpu.mode import enable_no_gpu
-    from trt_otel.records import Compilation, Engine, Failure, Fallback
+    from trt_otel.records import (
+        Compilation,
+        Dynamo,
+        Engine,
+        Failure,
+        Fallback,
+        OperatorTime,
+        Partition,
+        Phase,
+        Profile,
+        Progress,
+        SavedModule,
+        Section,
+        UnmatchedExclusion,
+        UntracedSite,
+    )
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Compilation",
+    "Dynamo",
     "Engine",
     "Failure",
     "Fallback",
     "FallbackError",
+    "OperatorTime",
+    "Partition",
+    "Phase",
+    "Profile",
+    "Progress",
+    "SavedModule",
+    "Section",
     "SettingError",
+    "Subscription",
+    "Telemetry",
     "TorchTensorRTInstrumentor",
+    "UnmatchedExclusion",
+    "UntracedSite",
     "configure",
     "enable_no_gpu",
     "fallback_allowed",
+    "flush",
     "instrument",
     "model",
     "on_compilation",
+    "on_untraced",
     "set_fallback_allowed",
     "uninstrument",
 ]
 
-__getattr__ = lazy_names(
+__getattr__, __dir__ = lazy_names(
+    __all__,
     {
         "control.policy": ["FallbackError", "fallback_allowed", "set_fallback_allowed"],
         "environment": ["SettingError"],
-        "events": ["on_compilation"],
-        "export.configure": ["configure"],
+        "events": ["Subscription", "flush", "on_compilation", "on_untraced"],
+        "export.configure": ["Telemetry", "configure"],
         "instrumentor": ["TorchTensorRTInstrumentor", "instrument", "uninstrument"],
         "naming": ["model"],
         "nogpu.mode": ["enable_no_gpu"],
-        "records": ["Compilation", "Engine", "Failure", "Fallback"],
-    }
+    },
 )

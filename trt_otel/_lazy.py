@@ -4,13 +4,15 @@ from collections.abc import Callable
 from importlib import import_module
 
 
-def lazy_names(names_by_module: dict[str, list[str]]) -> Callable[[str], object]:
-    """Returns a module `__getattr__` that finds each name in its submodule."""
+def lazy_names(
+    public: list[str], names_by_module: dict[str, list[str]]
+) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+    """Returns a module's `__getattr__` and `__dir__`. A name of no listed module is a record."""
 
     def load(name: str) -> object:
-        for module, names in names_by_module.items():
-            if name in names:
-                return getattr(import_module(f"trt_otel.{module}"), name)
-        raise AttributeError(f"module 'trt_otel' has no attribute {name!r}")
+        if name not in public:
+            raise AttributeError(f"module 'trt_otel' has no attribute {name!r}")
+        module = next((m for m, names in names_by_module.items() if name in names), "records")
+        return getattr(import_module(f"trt_otel.{module}"), name)
 
-    return load
+    return load, lambda: [*public, "__version__"]

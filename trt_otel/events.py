@@ -1,109 +1,81 @@
-"""Where the hooks hand over what they saw, and where telemetry and users' callbacks pick it up."""
+"""The one way in for every event, from where it goes to users' callbacks and to telemetry."""
 
-import logging
-import os
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Protocol
+import functools
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar, get_args
 
-from trt_otel.records import Compilation, Progress
+from trt_otel import guards
+from trt_otel.records import Compilation, Event, UntracedSite
+from trt_otel.session import session
 
-logger = logging.getLogger("trt_otel")
-
-
-class Sink(Protocol):
-    """Turns events into telemetry. There is at most one."""
-
-    def compilation(self, compilation: Compilation) -> None: ...
-    def recompile_limit(self, model: str, location: str, reason: str) -> None: ...
-    def error(self, hook: str) -> None: ...
+Record = TypeVar("Record")
 
 
-class Subscription:
-    """What `on_compilation` returns. Call it or `remove()`, or use it in a `with` block."""
+class Subscription(Generic[Record]):
+    """A registered callback. End it with `remove()`, or by using it in a `with` block.
 
-    def __init__(self, callback: Callable[[Compilation], object]) -> None:
+    Calling it with a record calls the callback, so that it can stand for a decorated function.
+    Calling it with nothing is `remove()`.
+    """
+
+    def __init__(self, kinds: Any, callback: Callable[[Record], object]) -> None:
+        if not callable(callback):
+            raise TypeError(f"a callback must be a callable, not {callback!r}")
+        functools.update_wrapper(self, callback, updated=())
         self.callback = callback
+        session.subscribers[self] = (kinds, callback)
 
     def remove(self) -> None:
-        _subscriptions.pop(self, None)
+        """Stops the calls. Repeating it does nothing."""
+        session.subscribers.pop(self, None)
 
-    __call__ = remove
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.callback(*args, **kwargs) if args or kwargs else self.remove()
 
-    def __enter__(self) -> "Subscription":
+    def __enter__(self) -> "Subscription[Record]":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.remove()
 
 
-sink: Sink | None = None
-# Each compilation in progress, by a function that says how far it is.
-in_progress: dict[object, Callable[[], Progress]] = {}
-
-_subscriptions: dict[Subscription, None] = {}
-_logged: set[str] = set()
-_reporting = threading.local()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=in_progress.clear)
-
-
-def on_compilation(callback: Callable[[Compilation], object]) -> Subscription:
+def on_compilation(callback: Callable[[Compilation], object]) -> Subscription[Compilation]:
     """Calls `callback` with each finished compilation, on the thread that compiled it."""
-    if not callable(callback):
-        raise TypeError(f"on_compilation needs a callable, not {callback!r}")
-    subscription = Subscription(callback)
-    _subscriptions[subscription] = None
-    return subscription
+    return Subscription(Compilation, callback)
 
 
-def running() -> list[Progress]:
-    """The compilations in progress, in any thread."""
-    return [progress() for progress in list(in_progress.values())]
+def on_untraced(callback: Callable[[UntracedSite], object]) -> Subscription[UntracedSite]:
+    """Calls `callback` once with each site that `torch.compile` keeps from the compiler."""
+    return Subscription(UntracedSite, callback)
 
 
-def publish(compilation: Compilation) -> None:
-    # Callbacks go first, so that a fault in one is delivered along with the compilation.
-    try:
-        for subscription in list(_subscriptions):
-            with guard("callback"):
-                subscription.callback(compilation)
-    finally:
-        if sink is not None:
-            with guard("telemetry"):
-                sink.compilation(compilation)
+def on_event(callback: Callable[[Event], object]) -> Subscription[Event]:
+    """Calls `callback` with every kind of record."""
+    return Subscription(get_args(Event), callback)
 
 
-@contextmanager
-def guard(hook: str) -> Iterator[None]:
-    """Keeps a fault in our own code away from the user's compile."""
-    try:
-        yield
-    except Exception as error:
-        report_fault(hook, error)
+def flush() -> None:
+    """Delivers what has been recorded, or spools it, within the delivery timeout.
+
+    Each compilation is delivered as it ends, so this is needed only before `os._exit` and the like.
+    """
+    if session.sink is not None:
+        with guards.guard("telemetry"):
+            session.sink.flush()
 
 
-def report_fault(hook: str, error: Exception) -> None:
-    """Counts a fault every time and logs it once a hook."""
-    if hook not in _logged:
-        _logged.add(hook)
-        logger.warning(
-            "trt_otel's %r hook failed. The compile is not affected, but its telemetry may be "
-            "incomplete. Further faults in this hook are only counted.",
-            hook,
-            exc_info=error,
-        )
-    count_error(hook)
-
-
-def count_error(hook: str) -> None:
-    if sink is None or getattr(_reporting, "active", False):
+def publish(event: Event) -> None:
+    if isinstance(event, UntracedSite) and not session.is_first("site", event.identity):
         return
-    _reporting.active = True
+    if isinstance(event, Compilation | UntracedSite):
+        session.remember(event)
+    # Callbacks go first, so that a fault in one is delivered along with the event.
     try:
-        with guard("telemetry"):
-            sink.error(hook)
+        for kinds, callback in list(session.subscribers.values()):
+            if isinstance(event, kinds):
+                with guards.guard("callback"):
+                    callback(event)
     finally:
-        _reporting.active = False
+        if session.sink is not None:
+            with guards.guard("telemetry"):
+                session.sink.write(event)

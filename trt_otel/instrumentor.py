@@ -8,9 +8,10 @@ from typing import Any
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from trt_otel import environment, events, importing
+from trt_otel import environment, guards, importing
 from trt_otel.control import policy
 from trt_otel.nogpu import mode
+from trt_otel.session import session
 from trt_otel.telemetry.recorder import Recorder
 
 _lock = threading.RLock()
@@ -26,7 +27,7 @@ def instrument(
     """
     providers = (tracer_provider, meter_provider)
     with _lock:
-        current = events.sink
+        current = session.sink
         if not isinstance(current, Recorder) or providers not in ((None, None), current.providers):
             activate(tracer_provider, meter_provider)
 
@@ -40,7 +41,7 @@ def activate(
     policy.load()
     recorder = Recorder(tracer_provider, meter_provider, deliver)
     mode.enable_if_asked()
-    events.sink = recorder
+    session.use(recorder)
     importing.after_compiler_import(_attach)
 
 
@@ -48,13 +49,13 @@ def uninstrument() -> None:
     """Puts every original back. No-GPU mode, if it is on, stays on."""
     with _lock:
         importing.cancel(_attach)
-        events.sink = None
+        session.use(None)
         if attachment := sys.modules.get("trt_otel.hooks.attachment"):
             attachment.detach()
 
 
 def _attach() -> None:
-    with events.guard("attach"):
+    with guards.guard("attach"):
         from trt_otel.hooks import attachment
 
         attachment.attach()
@@ -69,7 +70,7 @@ class TorchTensorRTInstrumentor:
 
     @property
     def is_instrumented_by_opentelemetry(self) -> bool:
-        return events.sink is not None
+        return session.sink is not None
 
     def instrumentation_dependencies(self) -> tuple[str, ...]:
         """None: the two flavours have different names, and the hooks wait for the import."""
@@ -79,7 +80,7 @@ class TorchTensorRTInstrumentor:
         try:
             instrument(options.get("tracer_provider"), options.get("meter_provider"))
         except environment.SettingError as error:
-            events.logger.error("trt_otel is off: %s", error)
+            guards.logger.error("trt_otel is off: %s", error)
 
     def uninstrument(self, **_: Any) -> None:
         uninstrument()

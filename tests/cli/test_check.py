@@ -10,7 +10,7 @@ import pytest
 from tests.control.records import LGAMMA, compilation, fallback
 from tests.support import cli
 from trt_otel.cli.main import main
-from trt_otel.control.gate import UndecidableError, judge
+from trt_otel.compare.gate import UndecidableError, judge
 from trt_otel.export.files import write_compilations
 from trt_otel.records import Failure, Section
 

@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 
 from tests.support import ROOT, cli, python, run
-from trt_otel.report.reading import read
+from trt_otel.storage.reading import read
 
 UV = shutil.which("uv", path=str(ROOT / ".tools/bin")) or shutil.which("uv")
 

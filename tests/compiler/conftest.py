@@ -7,7 +7,7 @@ import torch
 import trt_otel
 from trt_otel.export.files import write_compilations
 from trt_otel.nogpu import mode
-from trt_otel.report.reading import read
+from trt_otel.storage.reading import read
 
 
 @pytest.fixture(autouse=True)

@@ -21,7 +21,8 @@ from tests.compiler.models import (
 )
 from tests.support import cli, counts, pairs
 from trt_otel import FallbackError
-from trt_otel.control import baseline, policy
+from trt_otel.control import policy
+from trt_otel.storage import baseline
 
 both_partitioners = pytest.mark.parametrize("fast", [True, False], ids=["fast", "global"])
 both_frontends = pytest.mark.parametrize("frontend", ["export", "torch_compile"])

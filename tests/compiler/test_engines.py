@@ -12,8 +12,8 @@ from torch_tensorrt.dynamo.lowering.passes import _aten_lowering_pass as lowerin
 from tests.compiler.cases import Only
 from tests.compiler.models import Gamma, compile_model, convolution, engines_in
 from tests.support import Telemetry
-from trt_otel import events
 from trt_otel.hooks import builder
+from trt_otel.session import session
 
 IMAGE = torch.randn(1, 3, 8, 8)
 
@@ -154,7 +154,7 @@ def test_a_running_compile_shows_its_phase_to_another_thread(users_monitor):
     look()
     assert 0 < seen[0]["Sequential.build"] < seen[-2]["Sequential.build"] < telemetry.only.seconds
     assert seen[-1] == {"Sequential.build": 0}
-    assert events.running() == []
+    assert session.running() == []
 
 
 def test_a_cache_miss_and_then_a_hit(telemetry, tmp_path):

@@ -10,7 +10,7 @@ from torch_tensorrt.dynamo.lowering.passes import _aten_lowering_pass as lowerin
 from tests.compiler.cases import Only, halve_without_fake
 from tests.compiler.models import LGAMMA, Gamma, compile_model, convolution, example, torch_compile
 from tests.support import ROOT, Telemetry, counts, pairs, python
-from trt_otel.report.reading import read
+from trt_otel.storage.reading import read
 
 library = torch.library.Library("missing", "DEF")
 library.define("fake(Tensor x) -> Tensor")

@@ -47,11 +47,15 @@ def variables():
     return set(re.findall(r'"(TRT_OTEL_[A-Z_]+)"', source))
 
 
+def _named(suffix):
+    return [value for name, value in vars(schema).items() if name.endswith(suffix)]
+
+
 def telemetry_names():
-    yield from (f"span {name}" for name in (schema.COMPILE_SPAN, schema.RECOMPILE_LIMIT_SPAN))
+    yield from (f"span {name}" for name in _named("_SPAN"))
     yield from (f"span {schema.SPAN_PREFIX}{phase}" for phase in schema.PHASES)
     yield from (f"resource {name}" for name in (*resource.RANKS, resource.VISIBLE_GPUS))
-    yield f"event {schema.FALLBACK_EVENT}"
+    yield from (f"event {name}" for name in _named("_EVENT"))
     yield from (f"attribute {name}" for place in schema.ATTRIBUTES.values() for name in place)
     for metric in schema.METRICS.values():
         yield f"metric {metric.name} {metric.type} {metric.prometheus_name}"

@@ -6,8 +6,8 @@ from pathlib import Path
 from tests.contract import names
 from tests.support import counts
 from trt_otel.cli.main import main
-from trt_otel.control import baseline
-from trt_otel.report.reading import read
+from trt_otel.storage import baseline
+from trt_otel.storage.reading import read
 
 HERE = Path(__file__).parent
 PROMISED = set((HERE / "names.txt").read_text().splitlines())

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trt_otel.control import baseline
-from trt_otel.control.baseline import Allowance, BaselineError
+from trt_otel.storage import baseline
+from trt_otel.storage.baseline import Allowance, BaselineError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 names = st.text(max_size=12).map(str.strip)

@@ -9,12 +9,12 @@ import pytest
 import trt_otel
 from tests.export.backends import Received, values
 from tests.export.jobs import compile_once, job, lines_in, record, until
-from trt_otel import events
 from trt_otel.export import pipeline, resource
 from trt_otel.export.configure import shutdown
 from trt_otel.export.files import write_compilations
 from trt_otel.records import Fallback, Progress
-from trt_otel.report.reading import read
+from trt_otel.session import session
+from trt_otel.storage.reading import read
 
 
 def recorded(folder):
@@ -146,7 +146,7 @@ def test_a_running_compile_is_exported_and_an_idle_process_is_not(data, monkeypa
     started = time.monotonic()
     with monkeypatch.context() as running:
         running.setitem(
-            events.in_progress,
+            session.in_progress,
             "compile",
             lambda: Progress(
                 model_name="net", phase="build", elapsed_seconds=time.monotonic() - started

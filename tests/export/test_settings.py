@@ -1,8 +1,8 @@
 import pytest
 
 import trt_otel
-from trt_otel import events
 from trt_otel.export import settings
+from trt_otel.session import session
 
 OTLP = "OTEL_EXPORTER_OTLP_"
 
@@ -103,7 +103,7 @@ def test_a_bad_setting_is_named_with_its_valid_forms(monkeypatch, name, value, h
         trt_otel.configure()
     message = str(caught.value)
     assert name in message and hint in message and "s3cret" not in message
-    assert events.sink is None
+    assert session.sink is None
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["trt_otel"]):
-    from trt_otel.report import comparison, document, lines, markdown, page, reading, terminal
+    from trt_otel.report import comparison, document, markdown, page, terminal
+    from trt_otel.storage import lines, reading
 
 from tests.report import samples
 

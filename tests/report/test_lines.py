@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trt_otel.report import lines
+from trt_otel.storage import lines
 
 GOOD = '{"resourceSpans": []}'
 ENCODINGS = {

@@ -14,7 +14,7 @@ termios = pytest.importorskip("termios")
 # It compiles until the status has been drawn once, then prints and ends.
 PROGRAM = """
 import sys, threading, time
-from trt_otel import events
+from trt_otel.session import session
 from trt_otel.records import Progress
 from trt_otel.report import progress
 
@@ -22,7 +22,7 @@ progress.show()
 progress.show()
 asked = threading.Semaphore(0)
 status = Progress(model_name="net\\x1b[2J", phase="build", step="Timing", elapsed_seconds=75)
-events.in_progress[1] = lambda: asked.release() or status
+session.running = lambda: [asked.release() or status]
 if threading.active_count() > 1:
     asked.acquire(), asked.acquire()
 print("threads", threading.active_count(), flush=True)

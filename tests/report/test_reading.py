@@ -5,7 +5,7 @@ import pytest
 
 from tests.report import samples
 from trt_otel.records import Fallback
-from trt_otel.report.reading import MAX_SPAN_DEPTH, read
+from trt_otel.storage.reading import MAX_SPAN_DEPTH, read
 from trt_otel.telemetry import schema
 
 FIRST = samples.compilation()

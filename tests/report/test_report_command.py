@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from tests.report import samples
 from trt_otel.cli.report import FORMATS
 from trt_otel.export.files import FullCopy
-from trt_otel.records import Engine, UnmatchedExclusion, reasons
+from trt_otel.records import Engine, UnmatchedExclusion, UntracedSite, reasons
 from trt_otel.report import terminal
 from trt_otel.telemetry.limits import Limits
 
@@ -95,7 +95,15 @@ def test_pairs_that_the_cap_left_off_show(cli, tmp_path, format):
 @pytest.mark.parametrize("format", READABLE)
 def test_a_frame_at_the_recompile_limit_shows(cli, tmp_path, format):
     copy = FullCopy(tmp_path)
-    copy._writer.write_recompile_limit("detector", "model.py:5", "size mismatch")
+    copy.write(
+        UntracedSite(
+            model_name="detector",
+            reason="recompile_limit",
+            file="model.py",
+            line=5,
+            detail="size mismatch",
+        )
+    )
     copy.write(samples.compilation())
     assert "recompile limit" in cli("report", tmp_path, "--format", format).out
 

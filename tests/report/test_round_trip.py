@@ -18,7 +18,7 @@ from trt_otel.records import (
     UnmatchedExclusion,
     reasons,
 )
-from trt_otel.report.reading import read
+from trt_otel.storage.reading import read
 
 text = st.text(max_size=8)
 word = st.text(min_size=1, max_size=8)

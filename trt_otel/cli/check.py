@@ -8,11 +8,12 @@ from pathlib import Path
 from trt_otel import environment
 from trt_otel.cli import exported_program, report
 from trt_otel.cli.errors import FINDING, FINE, UsageError
-from trt_otel.control import baseline, gate
+from trt_otel.compare import gate
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation
 from trt_otel.report import units
 from trt_otel.report.console import Printer
+from trt_otel.storage import baseline
 
 DEFAULT_BASELINE = Path("trt-otel-baseline.json")
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from trt_otel import environment
 from trt_otel.cli.errors import FINE, UsageError
-from trt_otel.report import lines, overview, reading, units
+from trt_otel.report import overview, units
+from trt_otel.storage import lines, reading
 
 # Each is a module of `trt_otel.report` with `write(recording, file)`.
 FORMATS = {"text": "terminal", "json": "document", "markdown": "markdown", "html": "page"}

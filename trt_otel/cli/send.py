@@ -14,7 +14,7 @@ from trt_otel.cli.errors import BAD_INPUT, FINDING, FINE, UsageError
 if TYPE_CHECKING:
     from trt_otel.export.messages import Request
     from trt_otel.export.resend import Tally
-    from trt_otel.report.lines import Skipped
+    from trt_otel.storage.lines import Skipped
 
 _LISTED = 5
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from trt_otel.export import resend, settings
-    from trt_otel.report import lines
+    from trt_otel.storage import lines
 
     chosen = settings.load()
     if chosen.disabled:
@@ -67,7 +67,7 @@ class _Reader:
 
     def read(self, file: Path) -> Iterator[Request]:
         from trt_otel.export import messages
-        from trt_otel.report import lines
+        from trt_otel.storage import lines
 
         try:
             for place, document in lines.requests(file, self.skipped, lines.parse_request):

@@ -1,19 +1,13 @@
 """Whether fallback is allowed, and which engines are forced into it."""
 
-import atexit
-import logging
-import threading
 from collections.abc import Container, Sequence
 
-from trt_otel import environment
+from trt_otel import environment, guards
 from trt_otel.control import ids
 from trt_otel.records import Fallback, reasons
+from trt_otel.session import session
 
 ALLOW_VARIABLE = "TRT_OTEL_FALLBACK"
-
-_allowed = True
-_engines_seen = 0
-_lock = threading.Lock()
 
 
 # Not a RuntimeError, AssertionError or TypeError: `torch.compile` swallows those.
@@ -28,7 +22,7 @@ class FallbackError(Exception):
 def fallback_allowed() -> bool:
     """`TRT_OTEL_FALLBACK` if it is set, or else what `set_fallback_allowed` last said."""
     from_environment = environment.flag(ALLOW_VARIABLE)
-    return _allowed if from_environment is None else from_environment
+    return session.fallback_allowed if from_environment is None else from_environment
 
 
 def set_fallback_allowed(allowed: bool) -> bool:
@@ -36,10 +30,9 @@ def set_fallback_allowed(allowed: bool) -> bool:
 
     It takes effect while trt_otel is instrumenting. `TRT_OTEL_FALLBACK`, when set, wins.
     """
-    global _allowed
     if not isinstance(allowed, int):
         raise TypeError(f"set_fallback_allowed needs True or False, not {allowed!r}")
-    previous, _allowed = _allowed, bool(allowed)
+    previous, session.fallback_allowed = session.fallback_allowed, bool(allowed)
     return previous
 
 
@@ -51,18 +44,6 @@ def load() -> None:
     """Raises `SettingError` for a malformed variable now, rather than in mid-compile."""
     fallback_allowed()
     forced_ids()
-
-
-def next_engine_id() -> int:
-    return _engines_seen
-
-
-def take_engine_ids(count: int) -> range:
-    """Numbers would-be engines through the process, forced or not."""
-    global _engines_seen
-    with _lock:
-        _engines_seen += count
-        return range(_engines_seen - count, _engines_seen)
 
 
 def objection(
@@ -98,19 +79,17 @@ def _describe(fallback: Fallback) -> str:
     return f"{fallback.operator} x{fallback.count}: {fallback.reason}{detail} at {where}"
 
 
-@atexit.register
 def report_unused_ids() -> None:
-    """Warns of forced ids that never came up, in a process that reached the compiler."""
+    """Warns of forced ids that never came up. A launcher inherits them, but compiles nothing."""
     try:
-        unused = forced_ids().starting_at(_engines_seen)
+        unused = forced_ids().starting_at(session.next_engine_id)
     except environment.SettingError:
         return  # It was refused when it was first read.
-    if unused and compiled:
-        logging.getLogger("trt_otel").warning(
+    if unused and session.reached_compile_module:
+        guards.logger.warning(
             "%s names %s, which never came up: this process had %d would-be engines, from 0",
-            *(ids.VARIABLE, unused, _engines_seen),
+            *(ids.VARIABLE, unused, session.next_engine_id),
         )
 
 
-# Set by the hooks. A launcher such as torchrun inherits the variable but compiles nothing.
-compiled = False
+session.at_exit(report_unused_ids)

@@ -1,6 +1,5 @@
 """Builds the SDK from the settings, instruments, and keeps that true across `fork` and exit."""
 
-import atexit
 import os
 import threading
 from collections.abc import Mapping
@@ -9,14 +8,15 @@ from typing import Any
 from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
-from trt_otel import events, instrumentor
+from trt_otel import guards, instrumentor
 from trt_otel.export import resource, settings
 from trt_otel.export.pipeline import Pipeline
+from trt_otel.session import Sink, session
 from trt_otel.telemetry.recorder import Recorder
 
 _lock = threading.RLock()
 _pipeline: Pipeline | None = None
-_recorder: events.Sink | None = None
+_recorder: Sink | None = None
 _inherited: list[Pipeline] = []  # Never collected: their finalizers would act on the parent's.
 
 
@@ -29,9 +29,9 @@ class Telemetry:
     @property
     def destinations(self) -> list[str]:
         """Where telemetry goes as of now, in plain phrases that hold no credentials."""
-        if events.sink is None:
+        if session.sink is None:
             return ["nowhere, because trt_otel is not instrumenting"]
-        if events.sink is not _recorder:
+        if session.sink is not _recorder:
             return ["traces and metrics to the providers that instrument() was given"]
         if _pipeline is None:
             return ["nowhere, because OTEL_SDK_DISABLED is set"]
@@ -71,16 +71,15 @@ def configure(
     return Telemetry()
 
 
-@atexit.register
 def shutdown() -> None:
     """Makes the last attempt to deliver, and gives up the scrape port."""
     if _pipeline:
-        with events.guard("export"):
+        with guards.guard("export"):
             _pipeline.close()
 
 
 def _is_current(chosen: settings.Settings, attributes: Mapping[str, Any]) -> bool:
-    if _pipeline is None or _pipeline.closed or events.sink is not _recorder:
+    if _pipeline is None or _pipeline.closed or session.sink is not _recorder:
         return False
     return (_pipeline.settings, _pipeline.attributes) == (chosen, attributes)
 
@@ -92,7 +91,7 @@ def _switch_to(pipeline: Pipeline | None) -> None:
     else:
         instrumentor.activate(pipeline.spans.provider, pipeline.metrics.provider, pipeline.deliver)
     shutdown()
-    _pipeline, _recorder = pipeline, events.sink
+    _pipeline, _recorder = pipeline, session.sink
     if pipeline:
         _start(pipeline)
         pipeline.serve()
@@ -102,7 +101,7 @@ def _start(pipeline: Pipeline) -> None:
     recorder = _recorder
     assert isinstance(recorder, Recorder)
     recorder.add_global_providers()
-    pipeline.start(wanted=lambda: events.sink is recorder)
+    pipeline.start(wanted=lambda: session.sink is recorder)
 
 
 def _start_afresh() -> None:
@@ -114,15 +113,15 @@ def _start_afresh() -> None:
         return
     _inherited.append(parents)
     parents.abandon()
-    if events.sink is _recorder:
-        events.sink = None  # If the rest fails, better no counts than the parent's again.
-        with events.guard("fork"):
+    if session.sink is _recorder:
+        session.sink = None  # If the rest fails, better no counts than the parent's again.
+        with guards.guard("fork"):
             _pipeline = own = Pipeline(parents.settings, parents.attributes)
-            events.sink = _recorder = Recorder(
+            session.sink = _recorder = Recorder(
                 own.spans.provider, own.metrics.provider, own.deliver
             )
             _start(own)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+session.at_exit(shutdown)
+session.after_fork(_start_afresh)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from opentelemetry import context
 
-from trt_otel import events
+from trt_otel import guards
 from trt_otel.export import endpoints, messages, transport
 from trt_otel.export.patience import PROMPT
 from trt_otel.export.spool import Spool
@@ -102,10 +102,10 @@ class Courier:
         while parcel := self._next():
             started = time.monotonic()
             outcome = Outcome(Status.REFUSED, "trt_otel failed to send it")
-            with events.guard("export"):
+            with guards.guard("export"):
                 request = parcel.request or self._spool.read(parcel.name)
                 outcome = self._transport.send(request) if request else Outcome(Status.DELIVERED)
-            with self._changed, events.guard("export"):
+            with self._changed, guards.guard("export"):
                 self._latency = time.monotonic() - started
                 self.prompt = self._latency < PROMPT and outcome.status is Status.DELIVERED
                 self._changed.notify_all()

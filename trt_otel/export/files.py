@@ -13,7 +13,7 @@ from trt_otel import __version__, environment
 from trt_otel.export import messages
 from trt_otel.export.resource import DEFAULT_SERVICE, SERVICE, Identity
 from trt_otel.export.sources import SpanSource
-from trt_otel.records import Compilation
+from trt_otel.records import Event
 from trt_otel.telemetry import schema
 from trt_otel.telemetry.limits import Limits
 from trt_otel.telemetry.spans import SpanWriter
@@ -35,9 +35,7 @@ def append(directory: Path, identity: Identity, request: messages.Request) -> Pa
     return path
 
 
-def write_compilations(
-    compilations: Iterable[Compilation], directory: str | os.PathLike[str]
-) -> None:
+def write_compilations(compilations: Iterable[Event], directory: str | os.PathLike[str]) -> None:
     """Writes the spans to a new file in `directory`, whatever the sampler and the caps say."""
     copy = FullCopy(Path(directory))
     for compilation in compilations:
@@ -60,8 +58,8 @@ class FullCopy:
             Limits(span_attributes=sys.maxsize, span_events=sys.maxsize),
         )
 
-    def write(self, compilation: Compilation) -> None:
-        self._writer.write(compilation)
+    def write(self, event: Event) -> None:
+        self._writer.write(event)
         if request := self._source.take():
             with self._appending:
                 append(self._directory, self._identity, request)

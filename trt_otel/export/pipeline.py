@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from trt_otel import events
+from trt_otel import guards
 from trt_otel.export import application, files, messages, settings, sources
 from trt_otel.export.courier import Courier
 from trt_otel.export.messages import METRICS, TRACES, Request
@@ -79,7 +79,7 @@ class Pipeline:
 
     def deliver(self) -> None:
         """Returns when what has been recorded is delivered or on disk."""
-        with events.guard("export"):
+        with guards.guard("export"):
             self._export_metrics()  # First, so that they travel while the spans are encoded.
         if spans := self.spans.take():
             self._write(TRACES, spans)
@@ -106,7 +106,7 @@ class Pipeline:
 
     def _tick(self, wanted: Callable[[], bool]) -> None:
         while not self._closed.wait(self.settings.interval):
-            with events.guard("export"):
+            with guards.guard("export"):
                 if wanted():
                     self._export_metrics(repeat=time.monotonic() - self._last_export >= _HEARTBEAT)
                 else:
@@ -127,7 +127,7 @@ class Pipeline:
     def _write(self, signal: str, request: Request, *, is_repeat: bool = False) -> None:
         for route, write in self._active(signal):
             if not (is_repeat and route.kind in (settings.FILE, settings.CONSOLE)):
-                with events.guard("export"):
+                with guards.guard("export"):
                     write(request)
 
     def _active(self, signal: str) -> list[tuple[Route, Callable[[Request], None]]]:
@@ -169,4 +169,4 @@ class Pipeline:
         """Once a topic, whichever thread comes first."""
         mine = object()
         if self._warned.setdefault(topic, mine) is mine:
-            events.logger.warning("trt_otel: %s", message)
+            guards.logger.warning("trt_otel: %s", message)

@@ -20,7 +20,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from trt_otel import events
+from trt_otel import guards
 from trt_otel.export import disk, exposition, messages
 
 # Seconds for which a finished process's snapshot is kept. A second Prometheus needs its turn too.
@@ -180,7 +180,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404, "The metrics are at /metrics")
             return
         page = None
-        with events.guard("scrape"), suppress(OSError):
+        with guards.guard("scrape"), suppress(OSError):
             page = self.server.endpoint.page()
         if page is None:
             self.send_error(500, "The snapshots cannot be read")

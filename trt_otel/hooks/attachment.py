@@ -7,7 +7,7 @@ from types import ModuleType
 
 import torch_tensorrt
 
-from trt_otel import events, patching
+from trt_otel import guards, patching
 from trt_otel.hooks import (
     builder,
     engines,
@@ -60,7 +60,7 @@ def attach() -> None:
         if not states:
             _attach_all()
         for name in misfits():  # Also when repeated: the meter may be a new one.
-            events.count_error(name)
+            guards.count_error(name)
 
 
 def detach() -> None:
@@ -80,7 +80,7 @@ def _attach_all() -> None:
     logging.getLogger(builder.TENSORRT_LOGGER).addFilter(builder.keep_errors)
     lifecycle.blind = any(hook.essential and hook not in _attached for hook in HOOKS)
     if unfit := misfits():
-        events.logger.warning(
+        guards.logger.warning(
             "These hooks do not fit Torch-TensorRT %s: %s. %s",
             torch_tensorrt.__version__,
             "; ".join(f"{name} ({states[name]})" for name in unfit),

@@ -7,7 +7,7 @@ import sys
 import threading
 from typing import Any
 
-from trt_otel import events
+from trt_otel import guards
 from trt_otel.hooks.recording import Recording, current
 from trt_otel.hooks.timeline import OpenPhase
 
@@ -39,7 +39,7 @@ class _Monitor(_ProgressMonitor):  # type: ignore[misc]
         try:
             self._start(name)
         except Exception as error:
-            events.report_fault("builder_phases", error)
+            guards.report_fault("builder_phases", error)
         if self._previous is not None:
             self._previous.phase_start(name, parent, steps)
 
@@ -47,7 +47,7 @@ class _Monitor(_ProgressMonitor):  # type: ignore[misc]
         try:
             self._finish(name)
         except Exception as error:
-            events.report_fault("builder_phases", error)
+            guards.report_fault("builder_phases", error)
         if self._previous is not None:
             self._previous.phase_finish(name)
 
@@ -77,7 +77,7 @@ def watch(config: Any, recording: Recording, build: OpenPhase) -> None:
 def keep_errors(record: logging.LogRecord) -> bool:
     """A log filter that passes everything. Before 2.15 a failed build says why only here."""
     if record.levelno >= logging.ERROR and (recording := current.get()):
-        with events.guard("tensorrt_errors"):
+        with guards.guard("tensorrt_errors"):
             if len(recording.tensorrt_errors) < _MOST_ERRORS:
                 recording.tensorrt_errors.append(record.getMessage())
     return True

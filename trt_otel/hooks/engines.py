@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from trt_otel.control import policy
 from trt_otel.hooks import builder, layout, result, source
 from trt_otel.hooks.entry_points import as_root, joins_current
 from trt_otel.hooks.graph import Block, operator_name, qualified_name, shapes_of, snapshot
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.recording import Recording, active, current, timed
+from trt_otel.session import session
 
 _SLOWEST = 5
 
@@ -36,7 +36,7 @@ def _engine(call: Call, name: str) -> Steps:
 def _take_as_whole_graph(recording: Recording, module: Any, name: str) -> None:
     """The serialized-engine API has no partitioner, nor has a full compilation from 2.15."""
     ops = recording.graph.ops = snapshot(module)
-    block = Block([op.node for op in ops], name, policy.take_engine_ids(1)[0])
+    block = Block([op.node for op in ops], name, session.take_engine_ids(1)[0])
     recording.graph.layout = layout.lay_out(recording, [block], "")
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from trt_otel import events
-from trt_otel.control import policy
+from trt_otel import guards
 from trt_otel.hooks import forcing, lifecycle, result, source
 from trt_otel.hooks.graph import optimum_of
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.recording import Recording, active, current
+from trt_otel.session import session
 
 
 def as_root(call: Call, frontend: str, model: Any, inner: Steps | None = None) -> Steps:
@@ -29,7 +29,7 @@ def _advance(inner: Steps | None, recording: Recording) -> None:
             next(inner, None)
     except Exception as error:
         recording.blind = True
-        events.report_fault("root", error)
+        guards.report_fault("root", error)
 
 
 def joins_current() -> bool:
@@ -70,7 +70,7 @@ def _one_graph(call: Call) -> Steps:
     recording = active()
     settings = recording.settings = call["settings"]
     recording.graph.optimum = optimum_of(call["gm"], call["sample_arg_inputs"] or ())
-    recording.in_compile_module = policy.compiled = True
+    recording.in_compile_module = session.reached_compile_module = True
     required = settings.require_full_compilation
     yield
     recording.in_compile_module = False

@@ -6,6 +6,7 @@ from typing import Any
 from trt_otel.control import policy
 from trt_otel.hooks.graph import Block, qualified_name
 from trt_otel.hooks.recording import Recording
+from trt_otel.session import session
 
 
 def number(recording: Recording, blocks: Sequence[Block]) -> None:
@@ -14,7 +15,7 @@ def number(recording: Recording, blocks: Sequence[Block]) -> None:
         return  # A refit or a bare partitioner call makes no engine.
     engines = [block for block in blocks if block.name]
     forced = policy.forced_ids()
-    for block, id in zip(engines, policy.take_engine_ids(len(engines)), strict=True):
+    for block, id in zip(engines, session.take_engine_ids(len(engines)), strict=True):
         block.id = id
         block.forced = id in forced
 
@@ -26,7 +27,7 @@ def make_way(recording: Recording) -> None:
         recording.in_compile_module
         and settings.require_full_compilation
         and recording.graph.all_accepted
-        and policy.next_engine_id() in policy.forced_ids()
+        and session.next_engine_id in policy.forced_ids()
     ):
         settings.require_full_compilation = False
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trt_otel import events
+from trt_otel import guards
 
 Steps = Generator[None, None, None]
 
@@ -88,7 +88,7 @@ def wrap(
             for _ in steps:
                 return True
         except Exception as error:
-            events.report_fault(hook.name, error)
+            guards.report_fault(hook.name, error)
             on_fault(hook)
         return False
 

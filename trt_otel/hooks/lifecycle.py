@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from trt_otel import events
+from trt_otel import events, guards
 from trt_otel.hooks import result
 from trt_otel.hooks.recording import Recording, current
+from trt_otel.session import session
 
 
 class SIGTERM(BaseException):
@@ -29,11 +30,11 @@ def started(recording: Recording) -> Iterator[None]:
     recording.blind = blind
     handles_sigterm = _take_sigterm()
     token = current.set(recording)
-    events.in_progress[recording] = recording.progress
+    session.in_progress[recording] = None
     try:
         yield
     finally:
-        events.in_progress.pop(recording, None)
+        session.in_progress.pop(recording, None)
         current.reset(token)
         recording.release()
         if handles_sigterm and signal.getsignal(signal.SIGTERM) is _on_sigterm:
@@ -47,7 +48,7 @@ def finish(recording: Recording, error: BaseException | None) -> None:
     token = current.set(None)  # A callback may compile something of its own.
     try:
         with _sigterm_postponed():
-            events.in_progress.pop(recording, None)
+            session.in_progress.pop(recording, None)
             events.publish(result.compilation(recording, error))
     finally:
         current.reset(token)
@@ -92,9 +93,9 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
         return
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A second one ends the process at once.
     try:
-        for recording in list(events.in_progress):
+        for recording in list(session.in_progress):
             if isinstance(recording, Recording):
-                with events.guard("sigterm"):
+                with guards.guard("sigterm"):
                     finish(recording, SIGTERM("The process was told to end"))
     finally:
         os.kill(os.getpid(), signal.SIGTERM)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from trt_otel import events
+from trt_otel import guards
 from trt_otel.hooks.entry_points import joins_current
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.recording import Recording, active, current, timed
@@ -46,13 +46,13 @@ def _timed_pass(function: Callable[..., Any], recording: Recording) -> Callable[
         try:
             phase = recording.timeline.open("lower", name)
         except Exception as error:
-            events.report_fault("passes", error)
+            guards.report_fault("passes", error)
         result = function(*args, **kwargs)
         try:
             if phase is not None:
                 recording.timeline.close(phase)
         except Exception as error:
-            events.report_fault("passes", error)
+            guards.report_fault("passes", error)
         return result
 
     return run

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trt_otel import events
+from trt_otel import guards
 from trt_otel.hooks import context, failures, layout, source
 from trt_otel.hooks.graph import Block, Layout
 from trt_otel.hooks.recording import Recording
@@ -29,7 +29,7 @@ def compilation(recording: Recording, error: BaseException | None) -> Compilatio
     swallowed = error is None and recording.swallowed_error is not None
     error = error or recording.swallowed_error
     found, failure, circumstances = None, None, {}
-    with events.guard("result"):
+    with guards.guard("result"):
         found = _layout(recording, failed=error is not None)
     if error is not None:
         failure = failure_of(recording, error, found, swallowed=swallowed)
@@ -37,7 +37,7 @@ def compilation(recording: Recording, error: BaseException | None) -> Compilatio
         found = whole_graph_failed(recording, failure)
     elif recording.blind and not failure:
         found = None
-    with events.guard("context"):
+    with guards.guard("context"):
         circumstances = _circumstances(recording)
     engines = sorted(found.engines.values(), key=lambda engine: engine.id or 0) if found else []
     return Compilation(

@@ -18,7 +18,7 @@ from trt_otel.hooks.graph import snapshot
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.recording import Recording, active, current
 from trt_otel.hooks.timeline import steady_clock
-from trt_otel.records import Dynamo
+from trt_otel.records import Dynamo, UntracedSite
 
 
 @dataclass
@@ -98,8 +98,18 @@ def _reached_the_limit(call: Call, recording: Recording, frame: Frame) -> None:
             f"recompile limit, past which it runs in PyTorch: {frame.recompile_reason}"
         )
         _let_out(call.raise_instead)
-    if events.sink:
-        events.sink.recompile_limit(recording.model_name, location, frame.recompile_reason)
+    events.publish(
+        UntracedSite(
+            model_name=recording.model_name,
+            model_version=recording.model_version,
+            reason="recompile_limit",
+            cause="recompile_limit_exceeded",
+            file=recording.location[0],
+            line=recording.location[1],
+            detail=frame.recompile_reason,
+            time_ns=recording.timeline.now(),
+        )
+    )
 
 
 def _recompile_reasons(call: Call) -> Steps:

@@ -18,12 +18,12 @@ def install() -> None:
 
 
 def _start(folder: str | None) -> None:
-    from trt_otel import events
+    from trt_otel import guards
 
-    with events.guard("start"):
+    with guards.guard("start"):
         try:
             from trt_otel.launch import startup
         except ImportError as error:
-            events.logger.error("trt_otel is off, because it is not fully installed: %s", error)
+            guards.logger.error("trt_otel is off, because it is not fully installed: %s", error)
         else:
             startup.start(folder)

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trt_otel import environment, events
+from trt_otel import environment, guards
 from trt_otel.control import ids, policy
 from trt_otel.environment import SettingError
 from trt_otel.launch import signals
 from trt_otel.launch.child import DESTINATIONS_SUFFIX, RECORDING_VARIABLE
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation
-from trt_otel.report import reading
+from trt_otel.storage import reading
 from trt_otel.telemetry.limits import Limits
 
 BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
@@ -64,7 +64,7 @@ def launch(
     except OSError as error:
         if not export:
             raise SettingError(f"cannot make a temporary folder; set TMPDIR: {error}") from None
-        events.logger.warning("trt_otel: there will be no report: %s", error)
+        guards.logger.warning("trt_otel: there will be no report: %s", error)
         return Run(_run(command, variables, quiet), [], [])
     with scratch as folder:
         ended = _run(command, variables | {RECORDING_VARIABLE: folder}, quiet)

@@ -8,14 +8,15 @@ from pathlib import Path
 from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
-from trt_otel import events, instrumentor
+from trt_otel import events, guards, instrumentor
 from trt_otel.environment import SettingError
 from trt_otel.export.configure import Telemetry, configure
 from trt_otel.export.files import FullCopy
 from trt_otel.launch.child import DESTINATIONS_SUFFIX
 from trt_otel.nogpu import mode
-from trt_otel.records import Compilation
+from trt_otel.records import Event
 from trt_otel.report import progress
+from trt_otel.session import session
 from trt_otel.telemetry.recorder import Recorder
 
 
@@ -26,16 +27,16 @@ def start(folder: str | None) -> None:
     if not _program_chose_providers():
         with _logging_bad_settings("nothing is exported"):
             configure()
-    if events.sink is None:
+    if session.sink is None:
         with suppress(SettingError):  # The one that has just been logged.
             instrumentor.activate(NoOpTracerProvider(), NoOpMeterProvider())
     if folder:
-        events.on_compilation(_LaunchersCopy(Path(folder)).write)
+        events.on_event(_LaunchersCopy(Path(folder)).write)
     progress.show()
 
 
 def _program_chose_providers() -> bool:
-    return isinstance(events.sink, Recorder) and events.sink.providers != (None, None)
+    return isinstance(session.sink, Recorder) and session.sink.providers != (None, None)
 
 
 @contextmanager
@@ -43,7 +44,7 @@ def _logging_bad_settings(consequence: str) -> Iterator[None]:
     try:
         yield
     except SettingError as error:
-        events.logger.error("trt_otel: %s, because %s", consequence, error)
+        guards.logger.error("trt_otel: %s, because %s", consequence, error)
 
 
 class _LaunchersCopy:
@@ -54,17 +55,17 @@ class _LaunchersCopy:
         self._copies: dict[int, FullCopy] = {}
         self._warned = False
 
-    def write(self, compilation: Compilation) -> None:
+    def write(self, event: Event) -> None:
         if not self._folder.is_dir():  # This process has outlived the launcher.
             return
         pid = os.getpid()
         try:
             if pid not in self._copies:
                 self._copies.setdefault(pid, FullCopy(self._folder))
-            self._copies[pid].write(compilation)
+            self._copies[pid].write(event)
             places = "\n".join(Telemetry().destinations)
             (self._folder / f"{pid}{DESTINATIONS_SUFFIX}").write_bytes(os.fsencode(places))
         except OSError as error:
             if not self._warned:
                 self._warned = True
-                events.logger.warning("trt_otel: the report will be incomplete: %s", error)
+                guards.logger.warning("trt_otel: the report will be incomplete: %s", error)

@@ -12,6 +12,10 @@ from trt_otel.records.compilation import (
     Section,
     UnmatchedExclusion,
 )
+from trt_otel.records.event import Event as Event
+from trt_otel.records.profile import OperatorTime, Profile
+from trt_otel.records.saving import SavedModule
+from trt_otel.records.untraced import UntracedSite
 
 __all__ = [
     "Compilation",
@@ -19,9 +23,13 @@ __all__ = [
     "Engine",
     "Failure",
     "Fallback",
+    "OperatorTime",
     "Partition",
     "Phase",
+    "Profile",
     "Progress",
+    "SavedModule",
     "Section",
     "UnmatchedExclusion",
+    "UntracedSite",
 ]

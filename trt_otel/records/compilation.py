@@ -23,6 +23,8 @@ class Fallback:
     module_path: str = ""
     file: str = ""
     line: int = 0
+    approximate: bool = False  # The line is that of an enclosing frame.
+    call: str = ""  # What the user wrote, such as "torch.stft", where that is known.
     # The first few distinct "file:line" of all the nodes.
     locations: tuple[str, ...] = ()
     # Estimates. Collateral nodes have no cost of their own: it is charged to their cause.
@@ -32,6 +34,10 @@ class Fallback:
     stranded_nodes: int = 0
     # For a collateral fallback, the "<reason>.<operator>" of each cause.
     caused_by: tuple[str, ...] = ()
+    # The "<reason>.<operator>" of the fallback that this refusal follows from, if there is one.
+    root: str = ""
+    explanation: str = ""  # Why, in the user's terms and with this node's values.
+    condition: str = ""  # The validator's condition in its source, and where that stands.
     # A remedy specific to this case. Where it is empty, the catalogue's applies.
     remedy: str = ""
     # It exists only because tracing ran on CPU tensors, and would not on a GPU.
@@ -39,14 +45,17 @@ class Fallback:
 
     @property
     def kind(self) -> str:
+        """`refused`, `requested`, `collateral` or `failed`."""
         return reasons.describe(self.reason).kind
 
     @property
     def key(self) -> str:
+        """`<reason>.<operator>`."""
         return f"{self.reason}.{self.operator}"
 
     @property
     def location(self) -> str:
+        """`<file>:<line>`, or nothing if the file is not known."""
         return f"{self.file}:{self.line}" if self.file else ""
 
     @property
@@ -73,6 +82,7 @@ class Engine:
     node_count: int = 0
     size_bytes: int | None = None  # None unless it was built.
     input_shapes: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()  # Those that it computes in, the commonest first.
     cache_result: str = "off"
     forced: bool = False
     # The first few distinct ones, in the graph's order.
@@ -121,9 +131,11 @@ class Phase:
 
     @property
     def seconds(self) -> float:
+        """How long it took."""
         return (self.end_ns - self.start_ns) / 1e9
 
     def walk(self) -> Iterator["Phase"]:
+        """This phase, and then every one inside it."""
         yield self
         for child in self.children:
             yield from child.walk()
@@ -131,14 +143,26 @@ class Phase:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Failure:
+    """Why a compilation failed, where, and what to change."""
+
     error_type: str
     category: str  # One of `reasons.FAILURE_CATEGORIES`.
     phase: str = ""
-    message: str = ""
+    cause: str = ""  # What went wrong, in the user's terms.
+    message: str = ""  # The exception's own.
     operators: tuple[str, ...] = ()  # Those at fault, where known.
     tensorrt_message: str = ""
     remedy: str = ""
     swallowed: bool = False  # `torch.compile` caught it and kept the graph in PyTorch.
+    file: str = ""
+    line: int = 0
+    approximate: bool = False  # The line is that of an enclosing frame.
+    module_path: str = ""
+
+    @property
+    def location(self) -> str:
+        """`<file>:<line>`, or nothing if the file is not known."""
+        return f"{self.file}:{self.line}" if self.file else ""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -148,6 +172,9 @@ class Dynamo:
     compile_id: str
     recompilation: bool = False
     recompile_reason: str = ""
+    call_id: str = ""  # Shared with the graphs and sites that the same call of the model set off.
+    # False in a recording that an older release made, which says nothing of graph breaks.
+    sites_watched: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -160,6 +187,8 @@ class UnmatchedExclusion:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Compilation:
+    """One graph's way through the compiler. Under `torch.compile` a model can have many."""
+
     model_name: str
     model_version: str | None = None
     frontend: str
@@ -172,10 +201,15 @@ class Compilation:
     forced_engines: tuple[Engine, ...] = ()
     sections: tuple[Section, ...] = ()
     flops_coverage: float | None = None  # An estimate.
+    # Operators in PyTorch whose FLOPs no formula gives. With any, that estimate says little.
+    uncounted_operators: tuple[str, ...] = ()
     phases: tuple[Phase, ...] = ()
     failure: Failure | None = None
     dynamo: Dynamo | None = None
     unmatched_exclusions: tuple[UnmatchedExclusion, ...] = ()
+    ignored_settings: tuple[str, ...] = ()  # Keywords that had no effect.
+    ignored_settings_remedies: tuple[str, ...] = ()  # What works instead, in the same order.
+    caveats: tuple[str, ...] = ()  # Where no-GPU mode had to guess what a GPU would do.
     dry_run: bool = False
     no_gpu: bool = False
     peak_memory_bytes: int | None = None
@@ -188,9 +222,11 @@ class Compilation:
     # Only in a record read back from spans: what the cap on attributes left off.
     omitted_fallbacks: int = 0
     omitted_nodes: int = 0
+    trace_id: str = ""  # Only in a record read back from spans.
 
     @property
     def seconds(self) -> float:
+        """How long it took."""
         return (self.end_ns - self.start_ns) / 1e9
 
     @property
@@ -207,10 +243,12 @@ class Compilation:
 
     @property
     def produced_module(self) -> bool:
+        """Whether the caller got something to run."""
         return self.failure is None or self.failure.swallowed
 
     @property
     def unattributed_seconds(self) -> float:
+        """The time outside every phase."""
         return max(0.0, self.seconds - sum(phase.seconds for phase in self.phases))
 
     def phase_seconds(self) -> dict[str, float]:
@@ -233,3 +271,5 @@ class Progress:
     phase: str
     step: str = ""
     elapsed_seconds: float
+    dry_run: bool = False
+    no_gpu: bool = False

@@ -7,6 +7,7 @@ REFUSED = "refused"
 REQUESTED = "requested"
 COLLATERAL = "collateral"
 FAILED = "failed"
+UNTRACED = "untraced"
 
 
 @dataclass(frozen=True)
@@ -144,9 +145,38 @@ _REASONS = (
         "Fix the error that is recorded with the compilation. `pass_through_build_failures=True` "
         "raises it.",
     ),
+    Reason(
+        "graph_break",
+        UNTRACED,
+        "Dynamo ran this line in Python, and went on with a new graph.",
+        "Rewrite the line with tensor operations, or move it out of the compiled code. "
+        "`torch.compile(..., fullgraph=True)` raises at the first break, with Dynamo's own advice.",
+    ),
+    Reason(
+        "frame_skipped",
+        UNTRACED,
+        "Dynamo gave up at this line, and the function, or the rest of it, runs in PyTorch.",
+        "Rewrite the line with tensor operations, or compile the parts before and after it as "
+        "modules of their own.",
+    ),
+    Reason(
+        "recompile_limit",
+        UNTRACED,
+        "The function reached Dynamo's recompile limit, and new variants of it run in PyTorch.",
+        "Keep what changes from call to call out of the guards: mark changing sizes as dynamic, or "
+        "pad the inputs to a few sizes. Otherwise raise `torch._dynamo.config.recompile_limit`.",
+    ),
+    Reason(
+        "compiler_disabled",
+        REQUESTED,
+        "The line calls something under `torch.compiler.disable`, which runs in PyTorch.",
+        "Remove `torch.compiler.disable` if it is no longer needed, or put it round less code.",
+    ),
 )
 
 CATALOGUE = {reason.name: reason for reason in _REASONS}
+# The reasons of sites that never reach the compiler. The others are those of nodes.
+SITE_REASONS = ("graph_break", "frame_skipped", "recompile_limit", "compiler_disabled")
 
 OUTCOMES = {
     "full": "Every node is in an engine.",

@@ -7,8 +7,8 @@ import msgspec
 
 from trt_otel.records import Compilation, Fallback
 from trt_otel.report import overview, units, wording
-from trt_otel.report.reading import Recording
 from trt_otel.report.rollup import Rollup
+from trt_otel.storage.reading import Recording
 
 VERSION = 1
 

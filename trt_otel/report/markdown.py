@@ -6,8 +6,8 @@ from typing import TextIO
 
 from trt_otel.records import Compilation, Failure, Fallback
 from trt_otel.report import overview, units, wording
-from trt_otel.report.reading import Recording
 from trt_otel.report.rollup import Rollup
+from trt_otel.storage.reading import Recording
 
 DETAILED = 25
 

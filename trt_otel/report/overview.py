@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from trt_otel.records import Compilation
 from trt_otel.report import rollup, units, wording
-from trt_otel.report.reading import Recording
 from trt_otel.report.rollup import Rollup
+from trt_otel.storage.reading import Recording
 
 MOST_DETAILED = 100  # The compilations that any format shows span by span.
 

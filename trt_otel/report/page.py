@@ -13,8 +13,8 @@ from markupsafe import Markup, escape
 from trt_otel import __version__
 from trt_otel.records import Compilation, Phase
 from trt_otel.report import overview, units, wording
-from trt_otel.report.reading import Recording
 from trt_otel.report.rollup import Rollup
+from trt_otel.storage.reading import Recording
 
 FALLBACK_ROWS = 2000
 

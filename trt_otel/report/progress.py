@@ -12,9 +12,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from trt_otel import events
+from trt_otel import events, guards
 from trt_otel.records import Progress
 from trt_otel.report import units
+from trt_otel.session import session
 
 QUIET_SECONDS = 3.0
 _INTERVAL_SECONDS = 0.25
@@ -68,11 +69,11 @@ class _StatusLine:
 
     def watch(self) -> None:
         # An OSError means that the terminal has gone.
-        with events.guard("progress"), suppress(OSError):
+        with guards.guard("progress"), suppress(OSError):
             while True:
                 time.sleep(_INTERVAL_SECONDS)
                 with self._lock:
-                    self._draw(describe(events.running()))
+                    self._draw(describe(session.running()))
 
     def clear(self) -> None:
         if os.getpid() != self._pid:  # A forked child has the lock's state, but not the row.

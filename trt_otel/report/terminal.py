@@ -6,8 +6,8 @@ from typing import TextIO
 from trt_otel.records import Compilation, Fallback, reasons
 from trt_otel.report import overview, rollup, units, wording
 from trt_otel.report.console import Part, Printer
-from trt_otel.report.reading import Recording
 from trt_otel.report.rollup import Rollup
+from trt_otel.storage.reading import Recording
 
 OUTCOME_STYLES = {"full": "green", "partial": "yellow", "none": "red", "failed": "bold red"}
 

@@ -13,8 +13,8 @@ from trt_otel.records import (
     reasons,
 )
 from trt_otel.report import units
-from trt_otel.report.decoding import RecompileLimit
 from trt_otel.report.rollup import Rollup
+from trt_otel.storage.decoding import RecompileLimit
 
 Facts = dict[str, str]  # By label. Only a message can have several lines.
 

@@ -1,11 +1,17 @@
 """Counts compilations. Past a cap, a label becomes `_other` and the totals stay exact."""
 
+from collections import defaultdict
+from functools import partial
+
 from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Counter, Histogram, Meter, Observation
 
-from trt_otel import events
-from trt_otel.records import Compilation, Fallback, reasons
+from trt_otel.records import Compilation, Event, Fallback, Profile, Progress, UntracedSite, reasons
+from trt_otel.session import session
 from trt_otel.telemetry import limits, schema
+
+Labels = dict[str, str]
+Series = frozenset[tuple[str, str]]
 
 
 class MetricWriter:
@@ -15,14 +21,31 @@ class MetricWriter:
         self._operators = limits.Quota(caps.operators)
         self._fallback_series = limits.Quota(caps.fallback_series)
         self._error_types = limits.Quota(limits.ERROR_TYPES)
-        self._elapsed_series: set[tuple[str, str]] = set()
+        self._causes = limits.Quota(limits.CAUSES)
+        self._site_series = limits.Quota(caps.fallback_series)
+        self._profile_series = limits.Quota(caps.fallback_series)
+        self._elapsed_series: set[Series] = set()
+        self._profiled: defaultdict[schema.Metric, dict[Series, float]] = defaultdict(dict)
         self._counters: dict[schema.Metric, Counter] = {}
         self._histograms: dict[schema.Metric, Histogram] = {}
         for metric in schema.METRICS.values():
             self._create(meter, metric)
 
-    def write(self, compilation: Compilation, context: Context) -> None:
-        model = self._model(compilation.model_name)
+    def write(self, event: Event, context: Context) -> None:
+        if isinstance(event, Compilation):
+            self._write_compilation(event, context)
+        elif isinstance(event, UntracedSite):
+            self._write_site(event, context)
+        elif isinstance(event, Profile):
+            self._write_profile(event)
+
+    def write_error(self, hook: str) -> None:
+        self._counters[schema.INSTRUMENTATION_ERRORS].add(1, {schema.HOOK: hook})
+
+    def _write_compilation(self, compilation: Compilation, context: Context) -> None:
+        model = self._model(compilation)
+        if compilation.dynamo is None or compilation.dynamo.sites_watched:
+            self._counters[schema.UNTRACED_CHECKS].add(1, model, context)
         outcome = model | {schema.OUTCOME: compilation.outcome}
         failure = compilation.failure
         error = self._error(failure.error_type) if failure else {}
@@ -41,15 +64,47 @@ class MetricWriter:
         if compilation.produced_module and compilation.node_count:
             self._write_placement(compilation, model, context)
 
-    def write_recompile_limit(self, model_name: str) -> None:
-        self._counters[schema.RECOMPILE_LIMIT_HITS].add(1, self._model(model_name))
+    def _write_site(self, site: UntracedSite, context: Context) -> None:
+        model = self._model(site)
+        self._counters[schema.UNTRACED_CHECKS].add(1, model, context)
+        if site.reason == "recompile_limit":
+            self._counters[schema.RECOMPILE_LIMIT_HITS].add(1, model, context)
+        cause = site.cause if self._causes.admits(site.cause) else schema.OVERFLOW
+        labels = model | {schema.REASON: site.reason, schema.CAUSE: cause}
+        if not self._site_series.admits(frozenset(labels.items())):
+            labels |= {schema.MODEL_NAME: schema.OVERFLOW, schema.CAUSE: schema.OVERFLOW}
+        self._counters[schema.UNTRACED_SITES].add(1, labels, context)
 
-    def write_error(self, hook: str) -> None:
-        self._counters[schema.INSTRUMENTATION_ERRORS].add(1, {schema.HOOK: hook})
+    def _write_profile(self, profile: Profile) -> None:
+        model = self._model(profile)
+        own = frozenset(model.items())
+        for metric, value in (
+            (schema.PROFILE_GPU_SHARE, profile.gpu_share),
+            (schema.PROFILE_WORK_SHARE, profile.work_share),
+            (schema.PROFILE_SPEEDUP, profile.speedup),
+        ):
+            if value is not None:
+                self._profiled[metric][own] = value
+        for metric, field in (
+            (schema.PROFILE_FALLBACK_GPU_TIME, "gpu_ms"),
+            (schema.PROFILE_FALLBACK_GAIN, "gain_ms"),
+        ):
+            # A fallback that has gone since the model's last profile costs nothing now.
+            values = {key: 0.0 if own <= key else v for key, v in self._profiled[metric].items()}
+            for row in profile.pytorch:
+                if (milliseconds := getattr(row, field)) is not None:
+                    series = self._profile_labels(model, row.operator, row.reason)
+                    values[series] = values.get(series, 0.0) + milliseconds / 1000
+            self._profiled[metric] = values
 
-    def _write_placement(
-        self, compilation: Compilation, model: dict[str, str], context: Context
-    ) -> None:
+    def _profile_labels(self, model: Labels, operator: str, reason: str) -> Series:
+        labels = model | {schema.OPERATOR: limits.label(operator)}
+        labels |= {schema.REASON: reason or "unknown"}
+        if not self._profile_series.admits(frozenset(labels.items())):
+            labels[schema.OPERATOR] = schema.OVERFLOW
+        return frozenset(labels.items())
+
+    def _write_placement(self, compilation: Compilation, model: Labels, context: Context) -> None:
         in_pytorch = compilation.fallback_count
         in_tensorrt = (compilation.node_count or 0) - in_pytorch
         versions = self._version_labels(compilation, model)
@@ -61,18 +116,21 @@ class MetricWriter:
             labels = model | {schema.CACHE_RESULT: engine.cache_result}
             self._counters[schema.ENGINES].add(1, labels, context)
         for fallback in sorted(compilation.fallbacks, key=lambda fallback: fallback.rank):
-            labels = self._fallback_labels(fallback, model[schema.MODEL_NAME])
+            labels = model | self._fallback_labels(fallback, model[schema.MODEL_NAME])
             self._counters[schema.FALLBACK_NODES].add(fallback.count, labels, context)
 
-    def _model(self, name: str) -> dict[str, str]:
-        name = limits.label(name)
-        return {schema.MODEL_NAME: name if self._models.admits(name) else schema.OVERFLOW}
+    def _model(self, record: Compilation | UntracedSite | Profile | Progress) -> Labels:
+        name = limits.label(record.model_name)
+        labels = {schema.MODEL_NAME: name if self._models.admits(name) else schema.OVERFLOW}
+        if record.no_gpu or getattr(record, "dry_run", False):
+            labels[schema.TRIAL] = "no_gpu" if record.no_gpu else "dry_run"
+        return labels
 
-    def _error(self, name: str) -> dict[str, str]:
+    def _error(self, name: str) -> Labels:
         name = limits.label(name)
         return {schema.ERROR_TYPE: name if self._error_types.admits(name) else schema.OVERFLOW}
 
-    def _version_labels(self, compilation: Compilation, model: dict[str, str]) -> dict[str, str]:
+    def _version_labels(self, compilation: Compilation, model: Labels) -> Labels:
         version = limits.label(compilation.model_version or "")
         if version and not self._versions.admits((model[schema.MODEL_NAME], version)):
             version = schema.OVERFLOW
@@ -83,7 +141,7 @@ class MetricWriter:
         }
         return {name: value for name, value in labels.items() if value}
 
-    def _fallback_labels(self, fallback: Fallback, model: str) -> dict[str, str]:
+    def _fallback_labels(self, fallback: Fallback, model: str) -> Labels:
         minor = fallback.kind == reasons.COLLATERAL
         operator = limits.label(fallback.operator)
         if not self._operators.admits(operator, minor=minor):
@@ -101,14 +159,15 @@ class MetricWriter:
     def _observe_elapsed(self, _: CallbackOptions) -> list[Observation]:
         # A series that merely stopped would keep its last value, and look like a stuck compile.
         elapsed = dict.fromkeys(tuple(self._elapsed_series), 0.0)
-        for progress in events.running():
-            series = (self._model(progress.model_name)[schema.MODEL_NAME], progress.phase)
+        for progress in session.running():
+            series = frozenset((self._model(progress) | {schema.PHASE: progress.phase}).items())
             elapsed[series] = max(elapsed.get(series, 0.0), progress.elapsed_seconds)
         self._elapsed_series.update(elapsed)
-        return [
-            Observation(seconds, {schema.MODEL_NAME: model, schema.PHASE: phase})
-            for (model, phase), seconds in elapsed.items()
-        ]
+        return [Observation(seconds, dict(series)) for series, seconds in elapsed.items()]
+
+    def _observe_profiles(self, metric: schema.Metric, _: CallbackOptions) -> list[Observation]:
+        values = list(self._profiled[metric].items())
+        return [Observation(value, dict(series)) for series, value in values]
 
     def _create(self, meter: Meter, metric: schema.Metric) -> None:
         if metric.type == "counter":
@@ -122,6 +181,6 @@ class MetricWriter:
                 explicit_bucket_boundaries_advisory=schema.DURATION_BUCKETS,
             )
         else:
-            meter.create_observable_gauge(
-                metric.name, [self._observe_elapsed], metric.unit, metric.description
-            )
+            live = metric is schema.COMPILE_ELAPSED
+            observe = self._observe_elapsed if live else partial(self._observe_profiles, metric)
+            meter.create_observable_gauge(metric.name, [observe], metric.unit, metric.description)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 
-from trt_otel import __version__, events
-from trt_otel.records import Compilation
+from trt_otel import __version__, guards
+from trt_otel.records import Compilation, Event
 from trt_otel.telemetry import schema, summary
 from trt_otel.telemetry.limits import Limits
 from trt_otel.telemetry.metrics import MetricWriter
@@ -14,7 +14,7 @@ from trt_otel.telemetry.spans import SpanWriter
 
 
 class Recorder:
-    """The `events.Sink`. `deliver` runs after each compilation, before it returns to the user."""
+    """The session's sink. `deliver` runs after each event, before it returns to the user."""
 
     def __init__(
         self,
@@ -33,31 +33,26 @@ class Recorder:
         """Also writes to the application's providers, from whenever it sets them."""
         self._add(None, None)
 
-    def compilation(self, compilation: Compilation) -> None:
+    def write(self, event: Event) -> None:
         context = Context()
         for spans in self._spans:
-            with events.guard("spans"):
-                written = spans.write(compilation)
+            with guards.guard("spans"):
+                written = spans.write(event)
                 # Exemplars point to the application's trace, if it keeps one.
                 if not isinstance(trace.get_current_span(written), trace.NonRecordingSpan):
                     context = written
         for counts in self._metrics:
-            with events.guard("metrics"):
-                counts.write(compilation, context)
-        with events.guard("summary"):
-            summary.log(compilation)
-        if self._deliver:
-            self._deliver()
-        elif compilation.failure and compilation.failure.category == "interrupted":
-            self._flush_application_providers()
+            with guards.guard("metrics"):
+                counts.write(event, context)
+        with guards.guard("summary"):
+            summary.log(event)
+        failure = event.failure if isinstance(event, Compilation) else None
+        # After a signal, the process may end with no exit handler run.
+        if self._deliver or (failure and failure.category == "interrupted"):
+            self.flush()
 
-    def recompile_limit(self, model: str, location: str, reason: str) -> None:
-        for spans in self._spans:
-            spans.write_recompile_limit(model, location, reason)
-        for counts in self._metrics:
-            counts.write_recompile_limit(model)
-        if self._deliver:
-            self._deliver()
+    def flush(self) -> None:
+        (self._deliver or self._flush_application_providers)()
 
     def error(self, hook: str) -> None:
         for counts in self._metrics:
@@ -74,7 +69,6 @@ class Recorder:
         self._metrics.append(MetricWriter(meter, self._caps))
 
     def _flush_application_providers(self) -> None:
-        """A signal is about to end the process, and no exit handler will run."""
         tracer_provider, meter_provider = self.providers
         for provider in (
             tracer_provider or trace.get_tracer_provider(),

@@ -12,6 +12,9 @@ OVERFLOW = "_other"  # Stands for every label value past a cap.
 
 COMPILE_SPAN = "torchtrt.compile"
 RECOMPILE_LIMIT_SPAN = "torchtrt.recompile_limit"
+UNTRACED_SPAN = "torchtrt.untraced"
+PROFILE_SPAN = "torchtrt.profile"
+SAVE_SPAN = "torchtrt.save"  # With a model's name it stands alone, and without one it is a phase.
 SPAN_PREFIX = "torchtrt."  # Then the phase, and for a step a dot and the step's slug.
 
 PHASES = {
@@ -32,7 +35,10 @@ PHASES = {
     "save": "Writing a cross-compiled program",
 }
 
-FALLBACK_EVENT = "torchtrt.fallback"
+FALLBACK_EVENT = "torchtrt.fallback"  # A span event, and the event name of a log record.
+UNTRACED_EVENT = "torchtrt.untraced"  # Of a log record.
+FAILURE_EVENT = "torchtrt.failure"  # Of a log record.
+OPERATOR_TIME_EVENT = "torchtrt.profile.operator"  # A span event.
 
 # Attributes, by where they stand: name and meaning.
 
@@ -56,6 +62,14 @@ def _child(name: str, meaning: str) -> str:
     return _attribute("On the other spans", name, meaning)
 
 
+def _site(name: str, meaning: str) -> str:
+    return _attribute("On `torchtrt.untraced`", name, meaning)
+
+
+def _profile(name: str, meaning: str) -> str:
+    return _attribute("On `torchtrt.profile` and its events", name, meaning)
+
+
 def _label(name: str, meaning: str) -> str:
     return _attribute("On metrics only", name, meaning)
 
@@ -72,7 +86,7 @@ MODEL_VERSION = _root("torchtrt.model.version", "From `model()` or `TRT_OTEL_MOD
 FRONTEND = _root(
     "torchtrt.frontend",
     "`export`, `torch_compile`, `serialized_engine`, `cross_compile`, `mutable`, `refit`, `fx`, "
-    "`torchscript`, or `partitioner` for a partitioner that was called directly",
+    "`torchscript`, `save` for a failed save, or `partitioner` for one that was called directly",
 )
 OUTCOME = _root("torchtrt.outcome", "See the outcomes")
 NODE_COUNT = _root("torchtrt.node.count", "The graph's nodes. Also on `torchtrt.partition`")
@@ -80,6 +94,9 @@ FALLBACK_COUNT = _root("torchtrt.fallback.count", "Nodes in PyTorch. Also on `to
 ENGINE_COUNT = _root("torchtrt.engine.count", "Engines. Also on `torchtrt.partition`")
 FALLBACK_OMITTED = _root("torchtrt.fallback.omitted", "Pairs left off by the cap, if any were")
 FLOPS_COVERAGE = _root("torchtrt.coverage.flops", "Estimated share of FLOPs in engines, 0 to 1")
+UNCOUNTED_OPERATORS = _root(
+    "torchtrt.coverage.uncounted", "Operators in PyTorch whose FLOPs that estimate cannot count"
+)
 SECTIONS = _root(
     "torchtrt.sections",
     "The graph in running order: `tensorrt:<nodes>:<engine id>` or `pytorch:<nodes>:<operator>`",
@@ -98,21 +115,37 @@ UNMATCHED_EXCLUSIONS = _root(
     "torchtrt.executed_ops.unmatched",
     "Entries of `torch_executed_ops` that matched nothing: `<entry>` or `<entry> -> <a>, <b>`",
 )
+IGNORED_SETTINGS = _root("torchtrt.ignored_settings", "Keywords that had no effect")
+IGNORED_SETTINGS_REMEDIES = _root(
+    "torchtrt.ignored_settings.remedies", "What works instead of each, in the same order"
+)
+CAVEATS = _root("torchtrt.no_gpu.caveats", "Where no-GPU mode had to guess what a GPU would do")
+CALL_ID = _root(
+    "torchtrt.dynamo.call_id", "The call of the model that set it off. Also on `torchtrt.untraced`"
+)
+SITES_WATCHED = _root(
+    "torchtrt.dynamo.sites_watched", "Code that Dynamo kept from the compiler was looked for"
+)
 COMPILE_ID = _root("torchtrt.dynamo.compile_id", "Dynamo's id, as in its logs")
 RECOMPILATION = _root("torchtrt.dynamo.recompilation", "The frame was compiled before")
 RECOMPILE_REASON = _root("torchtrt.dynamo.recompile_reason", "The guard that failed")
 ERROR_TYPE = _root("error.type", "The exception's class. Also on the spans that it ended")
 FAILURE_CATEGORY = _root("torchtrt.failure.category", "See the failure categories")
 FAILURE_PHASE = _root("torchtrt.failure.phase", "The phase that failed")
+FAILURE_CAUSE = _root("torchtrt.failure.cause", "What went wrong, in plain words")
+FAILURE_FILE = _root("torchtrt.failure.file.path", "The user's file at fault")
+FAILURE_LINE = _root("torchtrt.failure.line.number", "The line in that file")
+FAILURE_APPROXIMATE = _root("torchtrt.failure.approximate", "That line is an enclosing frame's")
+FAILURE_MODULE_PATH = _root("torchtrt.failure.module.path", "The submodule at fault")
 FAILURE_MESSAGE = _root("torchtrt.failure.message", "The exception's message")
 FAILURE_OPERATORS = _root("torchtrt.failure.operators", "The operators at fault, where known")
 FAILURE_TENSORRT_MESSAGE = _root("torchtrt.failure.tensorrt_message", "TensorRT's own errors")
-FAILURE_REMEDY = _root("torchtrt.failure.remedy", "What to change, where known")
+FAILURE_REMEDY = _root("torchtrt.failure.remedy", "What to change")
 FAILURE_SWALLOWED = _root("torchtrt.failure.swallowed", "`torch.compile` kept the error to itself")
 
 OPERATOR = _event("torchtrt.operator.name", "The name that `torch_executed_ops` takes")
 REASON = _event("torchtrt.fallback.reason", "See the reasons")
-KIND = _event("torchtrt.fallback.kind", "`refused`, `requested`, `collateral` or `failed`")
+KIND = _event("torchtrt.fallback.kind", "The reason's kind")
 _event(FALLBACK_COUNT, "The nodes of this operator and reason")
 DETAIL = _event("torchtrt.fallback.detail", "The validator, the operator in a branch, the parent")
 INPUT_DTYPES = _event("torchtrt.input.dtypes", "Of the first node")
@@ -120,6 +153,8 @@ INPUT_SHAPES = _event("torchtrt.input.shapes", "Of the first node. Also on `torc
 MODULE_PATH = _event("torchtrt.module.path", "The submodule that holds the first node")
 FILE = _event("code.file.path", "The user's file. On `torchtrt.compile`, the caller or the frame")
 LINE = _event("code.line.number", "The line in that file")
+APPROXIMATE = _event("torchtrt.location.approximate", "That line is an enclosing frame's")
+CALL = _event("torchtrt.operator.call", "The call that the user wrote, such as `torch.stft`")
 LOCATIONS = _event("torchtrt.locations", "The first few `file:line`. Also on `torchtrt.engine`")
 BOUNDARIES = _event("torchtrt.cost.boundaries", "Estimate: boundaries that fixing it would remove")
 SHARED_BOUNDARIES = _event(
@@ -128,9 +163,32 @@ SHARED_BOUNDARIES = _event(
 BOUNDARY_BYTES = _event("torchtrt.cost.bytes", "Estimate: bytes that cross to and from engines")
 STRANDED_NODES = _event("torchtrt.cost.stranded_nodes", "Estimate: collateral nodes charged to it")
 CAUSED_BY = _event("torchtrt.fallback.caused_by", "For collateral, each `<reason>.<operator>`")
+ROOT = _event("torchtrt.fallback.root", "The `<reason>.<operator>` that this refusal follows from")
+EXPLANATION = _event("torchtrt.fallback.explanation", "Why, with this node's own values")
+CONDITION = _event("torchtrt.fallback.condition", "The condition in the validator's source")
 REMEDY = _event("torchtrt.fallback.remedy", "A remedy more specific than the catalogue's")
 CPU_ARTIFACT = _event("torchtrt.fallback.cpu_artifact", "It comes from tracing on CPU tensors")
 
+CAUSE = _site("torchtrt.untraced.cause", "A slug of Dynamo's own name for the cause")
+FUNCTION = _site("code.function.name", "The function that holds the line")
+
+PROFILE_CALLS = _profile("torchtrt.profile.calls", "The calls that were profiled")
+GPU_MS = _profile("torchtrt.profile.gpu_ms", "The GPU's busy time in one call, or an operator's")
+GPU_SHARE = _profile("torchtrt.profile.gpu_share", "The share of that time in engines, 0 to 1")
+WORK_SHARE = _profile("torchtrt.profile.work_share", "The share of multiply-adds in engines")
+ENGINE_CALLS = _profile("torchtrt.profile.engine_calls", "Engine calls in one call of the model")
+BOUND_BY = _profile("torchtrt.profile.bound_by", "`gpu` or `host`")
+LATENCY_MS = _profile("torchtrt.profile.latency_ms", "The median latency, without the profiler")
+LATENCY_SPREAD_MS = _profile("torchtrt.profile.latency_spread_ms", "How much the latency varied")
+EAGER_MS = _profile("torchtrt.profile.eager_ms", "The median latency of the eager model")
+OUTPUT_DIFFERENCE = _profile(
+    "torchtrt.profile.max_output_difference", "The largest difference from the eager outputs"
+)
+PROFILE_NOTES = _profile("torchtrt.profile.notes", "What could not be known, and why")
+HOST_MS = _profile("torchtrt.profile.host_ms", "An operator's host time, hand-overs included")
+GAIN_MS = _profile("torchtrt.profile.gain_ms", "Estimate: what removing the operator would save")
+
+SAVED_SIZE = _child("torchtrt.save.size", "The bytes that `torch_tensorrt.save` wrote")
 STEP = _child("torchtrt.step.name", "The lowering pass or builder phase, as upstream spells it")
 STEPS_OMITTED = _child("torchtrt.steps.omitted", "Builder phases left off by the cap")
 PARTITIONER = _child("torchtrt.partitioner", "`fast`, `global`, `resource`, `hierarchical`, `fx`")
@@ -141,6 +199,7 @@ ENGINE_NAME = _child("torchtrt.engine.name", "The submodule's name")
 ENGINE_NODES = _child("torchtrt.engine.node.count", "The engine's nodes")
 ENGINE_SIZE = _child("torchtrt.engine.size", "Bytes, serialized")
 ENGINE_OPERATORS = _child("torchtrt.engine.operators", "Its first few distinct operators")
+ENGINE_DTYPES = _child("torchtrt.engine.dtypes", "The dtypes that it computes in")
 ENGINE_FORCED = _child("torchtrt.engine.forced", "It was kept in PyTorch, and is not counted")
 CACHE_RESULT = _child("torchtrt.cache.result", "`hit`, `miss` or `off`")
 SLOWEST_OPERATORS = _child("torchtrt.convert.slowest.operators", "The slowest converters")
@@ -148,6 +207,9 @@ SLOWEST_DURATIONS = _child("torchtrt.convert.slowest.durations", "Their seconds,
 
 PLACEMENT = _label("torchtrt.placement", "`tensorrt` or `pytorch`")
 PHASE = _label("torchtrt.phase", "A phase, or `unattributed`")
+TRIAL = _label(
+    "torchtrt.trial", "`no_gpu` or `dry_run` on every metric with a model, and absent in production"
+)
 HOOK = _label("torchtrt.hook", "The hook that failed or did not fit")
 
 VERSIONS = {
@@ -186,6 +248,7 @@ METRICS: dict[str, Metric] = {}
 
 
 def _metric(name: str, type: str, unit: str, description: str, *attributes: str) -> Metric:
+    attributes += (TRIAL,) if MODEL_NAME in attributes else ()
     METRICS[name] = Metric(name, type, unit, description, attributes)
     return METRICS[name]
 
@@ -229,6 +292,20 @@ RECOMPILE_LIMIT_HITS = _metric(
     "Frames that reached Dynamo's recompile limit",
     MODEL_NAME,
 )
+UNTRACED_SITES = _metric(
+    "torchtrt.untraced.sites",
+    "counter",
+    "{site}",
+    "Lines at which `torch.compile` left work in PyTorch. A site counts once in a process",
+    *(MODEL_NAME, REASON, CAUSE),
+)
+UNTRACED_CHECKS = _metric(
+    "torchtrt.untraced.checks",
+    "counter",
+    "{check}",
+    "Compilations and sites from a process that looks for sites, so that having none is known",
+    MODEL_NAME,
+)
 COMPILE_DURATION = _metric(
     "torchtrt.compile.duration",
     "histogram",
@@ -249,6 +326,41 @@ COMPILE_ELAPSED = _metric(
     "s",
     "Time since a running compilation started, by its current phase; 0 once it has moved on",
     *(MODEL_NAME, PHASE),
+)
+PROFILE_GPU_SHARE = _metric(
+    "torchtrt.profile.gpu_share",
+    "gauge",
+    "{share}",
+    "In the latest profile, the share of the GPU's busy time in engines",
+    MODEL_NAME,
+)
+PROFILE_WORK_SHARE = _metric(
+    "torchtrt.profile.work_share",
+    "gauge",
+    "{share}",
+    "In the latest profile, the share of the multiply-adds in engines",
+    MODEL_NAME,
+)
+PROFILE_SPEEDUP = _metric(
+    "torchtrt.profile.speedup",
+    "gauge",
+    "{factor}",
+    "In the latest profile, the eager model's latency over the compiled one's",
+    MODEL_NAME,
+)
+PROFILE_FALLBACK_GPU_TIME = _metric(
+    "torchtrt.profile.fallback.gpu_time",
+    "gauge",
+    "s",
+    "In the latest profile, the GPU's time in one call for an operator in PyTorch",
+    *(MODEL_NAME, OPERATOR, REASON),
+)
+PROFILE_FALLBACK_GAIN = _metric(
+    "torchtrt.profile.fallback.gain",
+    "gauge",
+    "s",
+    "In the latest profile, an estimate of what removing that fallback would save a call",
+    *(MODEL_NAME, OPERATOR, REASON),
 )
 INSTRUMENTATION_ERRORS = _metric(
     "torchtrt.instrumentation.errors",

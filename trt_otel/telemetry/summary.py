@@ -1,13 +1,35 @@
-"""The log line of a compilation."""
+"""The log line of a compilation or an untraced site."""
 
 import logging
 
-from trt_otel.events import logger
-from trt_otel.records import Compilation, Failure, Fallback
+from trt_otel.guards import logger
+from trt_otel.records import Compilation, Event, Failure, Fallback, UntracedSite
+from trt_otel.session import session
 
 
-def log(compilation: Compilation) -> None:
+def log(event: Event) -> None:
+    if isinstance(event, Compilation):
+        _log_compilation(event)
+    elif isinstance(event, UntracedSite):
+        _log_site(event)
+
+
+def _log_site(site: UntracedSite) -> None:
+    place = f"{'near' if site.approximate else 'at'} {site.location or 'an unknown line'}"
+    logger.info(
+        "%s: torch.compile leaves work in PyTorch %s (%s: %s). %s",
+        *(site.model_name, place, site.reason, site.cause, site.remedy),
+    )
+
+
+def _log_compilation(compilation: Compilation) -> None:
     """Logs one summary, unless everything is in TensorRT."""
+    ignored = zip(compilation.ignored_settings, compilation.ignored_settings_remedies, strict=False)
+    for keyword, remedy in ignored:
+        if session.is_first("ignored", compilation.model_name, keyword):
+            logger.warning("%s: `%s` had no effect. %s", compilation.model_name, keyword, remedy)
+    for caveat in compilation.caveats:
+        logger.info("%s: %s", compilation.model_name, caveat)
     _log_unmatched_exclusions(compilation)
     if compilation.outcome in ("full", "empty") or not logger.isEnabledFor(logging.INFO):
         return
@@ -32,8 +54,9 @@ def _failure(failure: Failure) -> str:
     fate = "failed and stays in PyTorch" if failure.swallowed else "failed"
     message = (failure.tensorrt_message or failure.message).strip().partition("\n")[0]
     culprits = f" at {', '.join(failure.operators)}" if failure.operators else ""
-    remedy = f" {failure.remedy}" if failure.remedy else ""
-    return f"{fate} ({failure.category}{culprits}; {failure.error_type}: {message}){remedy}"
+    place = f" {'near' if failure.approximate else 'at'} {failure.location}" if failure.file else ""
+    raw = f"({failure.category}{culprits}; {failure.error_type}: {message})"
+    return " ".join(filter(None, (f"{fate}{place}.", failure.cause, raw, failure.remedy)))
 
 
 def _operators(fallbacks: tuple[Fallback, ...]) -> str:

@@ -21,10 +21,12 @@ from trt_otel.records import (
     Partition,
     Section,
     UnmatchedExclusion,
+    UntracedSite,
 )
-from trt_otel.report import otlp
-from trt_otel.report.otlp import Attributes
+from trt_otel.storage import otlp
+from trt_otel.storage.otlp import Attributes
 from trt_otel.telemetry import schema
+from trt_otel.telemetry.fields import FIELDS
 
 Record = TypeVar("Record")
 
@@ -61,80 +63,13 @@ class Totals:
     fallback_nodes: int = 0
 
 
-_FIELDS: dict[type, dict[str, str]] = {
-    Compilation: {
-        "model_name": schema.MODEL_NAME,
-        "model_version": schema.MODEL_VERSION,
-        "frontend": schema.FRONTEND,
-        "outcome": schema.OUTCOME,
-        "node_count": schema.NODE_COUNT,
-        "flops_coverage": schema.FLOPS_COVERAGE,
-        "dry_run": schema.DRY_RUN,
-        "no_gpu": schema.NO_GPU,
-        "peak_memory_bytes": schema.PEAK_MEMORY,
-        "file": schema.FILE,
-        "line": schema.LINE,
-        "gpu": schema.GPU,
-        "omitted_fallbacks": schema.FALLBACK_OMITTED,
-    },
+_FIELDS = FIELDS | {
     Totals: {"engines": schema.ENGINE_COUNT, "fallback_nodes": schema.FALLBACK_COUNT},
-    Fallback: {
-        "operator": schema.OPERATOR,
-        "reason": schema.REASON,
-        "count": schema.FALLBACK_COUNT,
-        "detail": schema.DETAIL,
-        "input_dtypes": schema.INPUT_DTYPES,
-        "input_shapes": schema.INPUT_SHAPES,
-        "module_path": schema.MODULE_PATH,
-        "file": schema.FILE,
-        "line": schema.LINE,
-        "locations": schema.LOCATIONS,
-        "boundaries": schema.BOUNDARIES,
-        "shared_boundaries": schema.SHARED_BOUNDARIES,
-        "boundary_bytes": schema.BOUNDARY_BYTES,
-        "stranded_nodes": schema.STRANDED_NODES,
-        "caused_by": schema.CAUSED_BY,
-        "remedy": schema.REMEDY,
-        "cpu_artifact": schema.CPU_ARTIFACT,
-    },
-    Failure: {
-        "error_type": schema.ERROR_TYPE,
-        "category": schema.FAILURE_CATEGORY,
-        "phase": schema.FAILURE_PHASE,
-        "message": schema.FAILURE_MESSAGE,
-        "operators": schema.FAILURE_OPERATORS,
-        "tensorrt_message": schema.FAILURE_TENSORRT_MESSAGE,
-        "remedy": schema.FAILURE_REMEDY,
-        "swallowed": schema.FAILURE_SWALLOWED,
-    },
-    Dynamo: {
-        "compile_id": schema.COMPILE_ID,
-        "recompilation": schema.RECOMPILATION,
-        "recompile_reason": schema.RECOMPILE_REASON,
-    },
     PhaseFields: {
         "step": schema.STEP,
         "error_type": schema.ERROR_TYPE,
         "cache_result": schema.CACHE_RESULT,
         "omitted_steps": schema.STEPS_OMITTED,
-    },
-    Engine: {
-        "id": schema.ENGINE_ID,
-        "name": schema.ENGINE_NAME,
-        "node_count": schema.ENGINE_NODES,
-        "size_bytes": schema.ENGINE_SIZE,
-        "input_shapes": schema.INPUT_SHAPES,
-        "cache_result": schema.CACHE_RESULT,
-        "forced": schema.ENGINE_FORCED,
-        "operators": schema.ENGINE_OPERATORS,
-        "locations": schema.LOCATIONS,
-    },
-    Partition: {
-        "partitioner": schema.PARTITIONER,
-        "node_count": schema.NODE_COUNT,
-        "engine_count": schema.ENGINE_COUNT,
-        "supported_operators": schema.SUPPORTED_OPERATORS,
-        "unsupported_operators": schema.UNSUPPORTED_OPERATORS,
     },
     RecompileLimit: {
         "model_name": schema.MODEL_NAME,
@@ -168,6 +103,11 @@ def compilation(span: otlp.Span) -> tuple[Compilation, Totals]:
     if schema.RECOMPILATION in values or schema.COMPILE_ID in values:
         fields["dynamo"] = _record(Dynamo, values, compile_id="")
     return _record(Compilation, values, **fields), totals
+
+
+def site(span: otlp.Span) -> UntracedSite:
+    values = otlp.attributes(span.attributes)
+    return _record(UntracedSite, values, model_name="", time_ns=span.start_time_unix_nano)
 
 
 def recompile_limit(span: otlp.Span) -> RecompileLimit:

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from trt_otel.control.baseline import Allowance, Baseline
 from trt_otel.records import Compilation, Fallback, reasons
+from trt_otel.storage.baseline import Allowance, Baseline
 
 
 class UndecidableError(Exception):

@@ -4,10 +4,10 @@ from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from trt_otel.records import Compilation, Engine, Phase
-from trt_otel.report import decoding, lines, otlp
-from trt_otel.report.decoding import PhaseFields, RecompileLimit, Totals
-from trt_otel.report.lines import InputError, Place, Skipped, StrPath
+from trt_otel.records import Compilation, Engine, Phase, UntracedSite
+from trt_otel.storage import decoding, lines, otlp
+from trt_otel.storage.decoding import PhaseFields, RecompileLimit, Totals
+from trt_otel.storage.lines import InputError, Place, Skipped, StrPath
 from trt_otel.telemetry import schema
 
 __all__ = ["InputError", "Recording", "read"]
@@ -23,6 +23,7 @@ class Recording:
     latest: list[Compilation]
     recompile_limits: list[RecompileLimit] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    untraced: list[UntracedSite] = field(default_factory=list)
 
 
 def read(paths: Iterable[StrPath] | StrPath, *, detailed: int | None = None) -> Recording:
@@ -65,6 +66,7 @@ class _Spans:
         self.skipped: list[Skipped] = []
         self._roots: dict[int, _Root] = {}
         self._children: dict[int, _Siblings] = {}
+        self._sites: dict[UntracedSite, None] = {}
         self._recompile_limits: dict[RecompileLimit, None] = {}
 
     def add(self, resource_spans: otlp.ResourceSpans, place: Place) -> None:
@@ -75,6 +77,8 @@ class _Spans:
                         key = hash((span.trace_id, span.span_id))
                         process = _process(resource_spans)
                         self._roots[key] = _Root(*decoding.compilation(span), key, process, place)
+                    elif span.name == schema.UNTRACED_SPAN:
+                        self._sites[decoding.site(span)] = None
                     elif span.name == schema.RECOMPILE_LIMIT_SPAN:
                         self._recompile_limits[decoding.recompile_limit(span)] = None
                     elif span.name.startswith(schema.SPAN_PREFIX):
@@ -111,6 +115,7 @@ class _Spans:
             latest=[r.compilation for r in roots if r.process == last[r.compilation.model_name]],
             recompile_limits=list(self._recompile_limits),
             skipped=self.skipped,
+            untraced=list(self._sites),
         )
 
     def _complete(self, root: _Root, steps: bool) -> Compilation:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, json
 
-from trt_otel.report.lines import NOT_OTLP
+from trt_otel.storage.lines import NOT_OTLP
 
 Attributes = dict[str, Any]
 

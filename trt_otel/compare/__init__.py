@@ -1,0 +1,1 @@
+"""The one comparison behind `check` and `diff`."""

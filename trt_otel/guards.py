@@ -1,0 +1,87 @@
+"""Keeps our faults away from the user's job, and never takes their exception for our fault."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from traceback import walk_tb
+from types import FrameType
+
+from trt_otel.session import session
+
+logger = logging.getLogger("trt_otel")
+
+_counting = threading.local()
+
+
+@contextmanager
+def guard(hook: str) -> Iterator[None]:
+    """Reports an exception in the block as a fault of `hook`, and goes on."""
+    try:
+        yield
+    except Exception as error:
+        report_fault(hook, error)
+
+
+@contextmanager
+def ignoring(*kinds: type[Exception]) -> Iterator[None]:
+    """`contextlib.suppress` for the main thread, where a time limit's `TimeoutError` can land."""
+    try:
+        yield
+    except kinds as error:
+        raise_if_from_a_signal_handler(error)
+
+
+def report_fault(hook: str, error: Exception) -> None:
+    """Counts a fault every time and logs it once a hook."""
+    raise_if_from_a_signal_handler(error)
+    if session.is_first("fault", hook):
+        logger.warning(
+            "trt_otel's %r hook failed. The compile is not affected, but its telemetry may be "
+            "incomplete. Further faults in this hook are only counted.",
+            hook,
+            exc_info=error,
+        )
+    count_error(hook)
+
+
+def count_error(hook: str) -> None:
+    if session.sink is None or getattr(_counting, "active", False):
+        return
+    _counting.active = True
+    try:
+        with guard("telemetry"):
+            session.sink.error(hook)
+    finally:
+        _counting.active = False
+
+
+def raise_if_from_a_signal_handler(error: BaseException) -> None:
+    """The user's handler runs inside whatever code the signal interrupts, ours included."""
+    cause: BaseException | None = error
+    for _ in range(8):  # A library may have wrapped it on the way up.
+        if cause is None:
+            return
+        if any(_is_signal_handler(frame) for frame, _ in walk_tb(cause.__traceback__)):
+            raise cause
+        cause = cause.__cause__ or (cause.__context__ if _wraps_its_context(cause) else None)
+
+
+def _wraps_its_context(error: BaseException) -> bool:
+    """Otherwise the context may be the user's exception, passing by while we record it."""
+    return any(argument is error.__context__ for argument in error.args)
+
+
+def _is_signal_handler(frame: FrameType) -> bool:
+    handlers = map(signal.getsignal, signal.valid_signals())
+    if any(getattr(handler, "__code__", None) is frame.f_code for handler in handlers):
+        return True
+    # It may have been put away since, or be a partial. Python gave it the interrupted frame.
+    values = [v for each in frame.f_locals.values() for v in _unpacked(each)]
+    numbered = any(isinstance(value, int) for value in values)
+    return numbered and frame.f_back is not None and any(v is frame.f_back for v in values)
+
+
+def _unpacked(value: object) -> tuple[object, ...]:
+    return value if type(value) is tuple else (value,)

@@ -1,0 +1,113 @@
+"""The one owner of the process's state: the sink, subscribers, policy, and fork and exit."""
+
+import atexit
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
+
+from trt_otel.records import Compilation, Event, Progress, UntracedSite
+
+_MODELS_REMEMBERED = 64
+_EVENTS_REMEMBERED = 256  # For each model.
+
+
+class Sink(Protocol):
+    """Turns events into telemetry. There is at most one."""
+
+    def write(self, event: Event) -> None: ...
+    def error(self, hook: str) -> None: ...
+    def flush(self) -> None: ...
+
+
+class Running(Protocol):
+    """A compilation that has not ended."""
+
+    def progress(self) -> Progress: ...
+
+
+class Session:
+    """Everything that outlives a compilation. Other modules keep no state of the process."""
+
+    def __init__(self) -> None:
+        self._after_fork: list[Callable[[], None]] = []
+        self._at_exit: list[Callable[[], None]] = []
+        self.reset()
+
+    def reset(self) -> None:
+        """Returns to the state of a new process."""
+        self.sink: Sink | None = None
+        # Each subscriber's kinds of event and its callback, by its handle.
+        self.subscribers: dict[object, tuple[Any, Callable[[Any], object]]] = {}
+        self.fallback_allowed = True
+        self.reached_compile_module = False
+        self.next_engine_id = 0
+        # The model that each engine module was built for, so that a profile can find its records.
+        self.engine_models: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+        self._history: OrderedDict[str, list[Compilation | UntracedSite]] = OrderedDict()
+        self._forget_the_parent()
+
+    def use(self, sink: Sink | None) -> None:
+        """Sends events to `sink`, to which every site is news."""
+        self.sink = sink
+        self._seen: dict[tuple[object, ...], object] = {
+            key: mark for key, mark in self._seen.items() if key[0] != "site"
+        }
+
+    def is_first(self, *key: object) -> bool:
+        """True once for each key, whichever thread asks first."""
+        mine = object()
+        return self._seen.setdefault(key, mine) is mine
+
+    def take_engine_ids(self, count: int) -> range:
+        """Numbers would-be engines through the process, forced or not."""
+        with self._lock:
+            self.next_engine_id += count
+            return range(self.next_engine_id - count, self.next_engine_id)
+
+    def running(self) -> list[Progress]:
+        """How far each compilation in progress has got, in any thread."""
+        return [compilation.progress() for compilation in list(self.in_progress)]
+
+    def remember(self, record: Compilation | UntracedSite) -> None:
+        with self._lock:
+            records = self._history.setdefault(record.model_name, [])
+            records[:] = [*records[1 - _EVENTS_REMEMBERED :], record]
+            self._history.move_to_end(record.model_name)
+            if len(self._history) > _MODELS_REMEMBERED:
+                self._history.popitem(last=False)
+
+    def history(self) -> dict[str, list[Compilation | UntracedSite]]:
+        """The latest records of the latest models, oldest first."""
+        with self._lock:
+            return {model: list(records) for model, records in self._history.items()}
+
+    def after_fork(self, action: Callable[[], None]) -> None:
+        """Runs `action` in each forked child, once the parent's state is forgotten."""
+        self._after_fork.append(action)
+
+    def at_exit(self, action: Callable[[], None]) -> None:
+        self._at_exit.append(action)
+
+    def exit(self) -> None:
+        """Runs the actions for the end of the process, newest first. They may be repeated."""
+        for action in reversed(self._at_exit):
+            action()
+
+    def _forked(self) -> None:
+        self._forget_the_parent()
+        for action in self._after_fork:
+            action()
+
+    def _forget_the_parent(self) -> None:
+        self._lock = threading.RLock()  # Another thread may have held the parent's.
+        self._seen = {}
+        self.in_progress: dict[Running, None] = {}
+
+
+session = Session()
+atexit.register(session.exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=session._forked)

@@ -1,0 +1,1 @@
+"""Reads recordings, and reads and writes baselines."""
