@@ -32,6 +32,15 @@ exporters:
     endpoint: ${env:TRACES_ENDPOINT:-http://jaeger:4318}
     sending_queue: *queue
     retry_on_failure: *retry
+  # Jobs send log records only if they set OTEL_LOGS_EXPORTER=otlp. This stack has no log store, so
+  # they go to a file. For Loki or another, set LOGS_EXPORTER=otlp_http/logs and LOGS_ENDPOINT.
+  file/logs:
+    path: /var/lib/otelcol/logs.jsonl
+    rotation: {max_megabytes: 100, max_backups: 2}
+  otlp_http/logs:
+    endpoint: ${env:LOGS_ENDPOINT:-http://loki:3100/otlp}
+    sending_queue: *queue
+    retry_on_failure: *retry
 
 extensions:
   file_storage:
@@ -54,6 +63,10 @@ service:
       receivers: [otlp]
       processors: [memory_limiter]
       exporters: [otlp_http/traces]
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: ["${env:LOGS_EXPORTER:-file/logs}"]
   telemetry:
     metrics:
       readers:

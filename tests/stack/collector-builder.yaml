@@ -1,5 +1,5 @@
-# The Collector that the tests run: the components that deploy/collector uses, and no others but
-# the file exporter, which shows what arrived. All modules stay at one release.
+# The Collector that the tests run: the components that deploy/collector uses, and no others.
+# All modules stay at one release.
 dist:
   name: otelcol
   output_path: ./source

@@ -77,6 +77,7 @@ class Server:
         self.ports = {port: free_port() for port in self.container_ports}
         self.url = self.url_of(self.container_ports[0])
         self.flags = []
+        self.environment = {}
         self.process = None
 
     def url_of(self, container_port):
@@ -118,7 +119,7 @@ class Server:
         assert self.process is None, f"{self.service} is already running"
         with open(self.folder / "log", "a") as log:
             command = [program(self.binary), *self.flags]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env={})
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment)
 
     def wait_until_ready(self, timeout=90):
         def ready():
@@ -169,6 +170,18 @@ class Collector(Server):
 
     def ready_url(self):
         return self.url_of(13133)
+
+    def log_records(self):
+        """Returns each log record that has arrived, as OTLP JSON, with its `resource` added."""
+        path = self.folder / "data" / "logs.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [
+            record | {"resource": group["resource"]}
+            for line in lines
+            for group in json.loads(line)["resourceLogs"]
+            for scope in group["scopeLogs"]
+            for record in scope["logRecords"]
+        ]
 
 
 class Prometheus(Server):

@@ -5,13 +5,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
 @contextmanager
-def listening():
+def listening(read=json.loads):
     """Yields an address, and the list that each notification posted to it is added to."""
     notifications = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            notifications.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            notifications.append(read(self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_response(200)
             self.end_headers()
 
