@@ -1,0 +1,92 @@
+"""Runs one form of a pair, on the real compiler or in plain PyTorch."""
+
+import contextlib
+import dataclasses
+import re
+import runpy
+from unittest import mock
+
+import torch
+
+import trt_otel
+from tests.compiler import torch_tensorrt
+from trt_otel.nogpu import mode
+from trt_otel.records.remedies.entry import Fails, FallsBack, Ignored, Untraced
+
+
+@dataclasses.dataclass
+class Run:
+    compilations: list = dataclasses.field(default_factory=list)
+    sites: list = dataclasses.field(default_factory=list)
+    result: object = None
+    error: Exception | None = None
+
+    @property
+    def fallbacks(self):
+        return [fallback for c in self.compilations for fallback in c.fallbacks]
+
+    @property
+    def failures(self):
+        return [c.failure for c in self.compilations if c.failure]
+
+    @property
+    def ignored(self):
+        return [keyword for c in self.compilations for keyword in c.ignored_settings]
+
+    def showing(self, symptom):
+        """The records that have the symptom."""
+        match symptom:
+            case FallsBack(reason, operator):
+                return [f for f in self.fallbacks if f.reason == reason and operator in f.operator]
+            case Untraced(cause):
+                return [site for site in self.sites if cause in (site.cause, site.reason)]
+            case Fails(pattern):
+                return [
+                    f
+                    for f in self.failures
+                    if re.search(pattern, f"{f.error_type}\n{f.cause}\n{f.message}")
+                ]
+            case Ignored(keyword):
+                return [ignored for ignored in self.ignored if ignored == keyword]
+
+    def __str__(self):
+        found = [f"{f.key} ({f.detail})" for f in self.fallbacks] + [s.key for s in self.sites]
+        found += [f"{f.error_type}: {f.message[:300]}" for f in self.failures] + self.ignored
+        return "; ".join(found) or repr(self.error)
+
+
+def _execute(script, path):
+    path.write_text(script)  # Code run from a string would have no lines.
+    torch.manual_seed(0)
+    torch._dynamo.reset()
+    return runpy.run_path(str(path))["result"]
+
+
+def compiled(script, path, *, build, target_gpu=""):
+    run = Run()
+    capability = mode.parse_capability(target_gpu or mode.DEFAULT_TARGET, "target_gpu")
+    with contextlib.ExitStack() as stack:
+        current = dataclasses.replace(mode.current, build=build, capability=capability)
+        stack.enter_context(mock.patch.object(mode, "current", current))
+        stack.enter_context(trt_otel.on_compilation(run.compilations.append))
+        stack.enter_context(trt_otel.on_untraced(run.sites.append))
+        try:
+            run.result = _execute(script, path)
+        except Exception as error:
+            run.error = error
+        trt_otel.flush()
+    return run
+
+
+def eager(script, path):
+    """What the program gives when nothing is compiled."""
+
+    def unchanged(model, *args, **kwargs):
+        return model.module() if isinstance(model, torch.export.ExportedProgram) else model
+
+    with (
+        mock.patch.object(torch, "compile", unchanged),
+        mock.patch.multiple(torch_tensorrt, compile=unchanged, save=unchanged),
+        mock.patch.object(torch_tensorrt.dynamo, "compile", unchanged),
+    ):
+        return _execute(script, path)
