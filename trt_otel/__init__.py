@@ -4,7 +4,7 @@ from trt_otel._lazy import lazy_names
 
 TYPE_CHECKING = False  # Importing `typing` alone would take half of the import budget.
 if TYPE_CHECKING:
-    from trt_otel.control.policy import FallbackError, fallback_allowed, set_fallback_allowed
+    from trt_otel.control.policy import fallback_allowed, set_fallback_allowed
     from trt_otel.environment import SettingError
     from trt_otel.events import Subscription, flush, on_compilation, on_untraced
     from trt_otel.export.configure import Telemetry, configure
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         UnmatchedExclusion,
         UntracedSite,
     )
+    from trt_otel.records.errors import FallbackError
 
 __version__ = "0.1.0"
 
@@ -65,12 +66,13 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __all__,
     {
-        "control.policy": ["FallbackError", "fallback_allowed", "set_fallback_allowed"],
+        "control.policy": ["fallback_allowed", "set_fallback_allowed"],
         "environment": ["SettingError"],
         "events": ["Subscription", "flush", "on_compilation", "on_untraced"],
         "export.configure": ["Telemetry", "configure"],
         "instrumentor": ["TorchTensorRTInstrumentor", "instrument", "uninstrument"],
         "naming": ["model"],
         "nogpu.mode": ["enable_no_gpu"],
+        "records.errors": ["FallbackError"],
     },
 )

@@ -44,6 +44,7 @@ class Session:
         self.fallback_allowed = True
         self.reached_compile_module = False
         self.next_engine_id = 0
+        self.matched_exclusions: set[str] = set()  # Entries of `torch_executed_ops`.
         # The model that each engine module was built for, so that a profile can find its records.
         self.engine_models: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
         self._history: OrderedDict[str, list[Compilation | UntracedSite]] = OrderedDict()

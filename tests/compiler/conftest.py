@@ -37,7 +37,8 @@ def _every_record_reads_back(clean_slate, tmp_path_factory, request):
         assert recording.skipped == []
         # A partition's span holds its counts alone, so the phases are compared by their times.
         assert [
-            (dataclasses.replace(c, phases=()), c.phase_seconds()) for c in recording.compilations
+            (dataclasses.replace(c, phases=(), trace_id=""), c.phase_seconds())
+            for c in recording.compilations
         ] == [
             (dataclasses.replace(c, phases=()), c.phase_seconds())
             for c in sorted(written, key=lambda compilation: compilation.start_ns)

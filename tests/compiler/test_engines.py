@@ -12,7 +12,7 @@ from torch_tensorrt.dynamo.lowering.passes import _aten_lowering_pass as lowerin
 from tests.compiler.cases import Only
 from tests.compiler.models import Gamma, compile_model, convolution, engines_in
 from tests.support import Telemetry
-from trt_otel.hooks import builder
+from trt_otel.hooks.torch_tensorrt import builder
 from trt_otel.session import session
 
 IMAGE = torch.randn(1, 3, 8, 8)

@@ -223,7 +223,7 @@ def test_a_users_own_sigterm_handler_stays_in_charge(telemetry, no_build, a_pass
 TERMINATED = """
 import os, signal, trt_otel
 from tests.compiler.models import Gamma, compile_model
-from trt_otel.hooks import builder
+from trt_otel.hooks.torch_tensorrt import builder
 
 start = builder._Monitor._start
 builder._Monitor._start = lambda *a: (start(*a), os.kill(os.getpid(), signal.SIGTERM))

@@ -208,9 +208,9 @@ def test_bfloat16_on_turing(telemetry, monkeypatch):
 
 @from_2_15
 def test_a_reason_text_that_we_do_not_know_becomes_its_own_reason(telemetry, monkeypatch):
-    from trt_otel.hooks import support
+    from trt_otel.hooks import releases
 
-    monkeypatch.delitem(support.UPSTREAM_TEXTS, "tensor rank exceeds TensorRT limit")
+    monkeypatch.delitem(releases.UPSTREAM_TEXTS, "tensor rank exceeds TensorRT limit")
     compile_case(CASES["rank_above_eight"]())
     assert {(f.reason, f.kind) for f in telemetry.only.fallbacks} == {
         ("tensor_rank_exceeds_tensorrt_limit", "refused")

@@ -72,13 +72,13 @@ def test_a_fault_in_any_hook_leaves_the_compile_intact(when, share, faults, monk
 @pytest.mark.parametrize(
     "target",
     [
-        "hooks.layout:lay_out",
-        "hooks.source:caller",
+        "analysis.layout:lay_out",
+        "hooks.stack:caller",
         "hooks.result:compilation",
-        "hooks.context:versions",
+        "hooks.circumstances:versions",
         "hooks.timeline:Timeline.open",
         "hooks.timeline:Timeline.close",
-        "hooks.validators:ExitWatch._on_event",
+        "hooks.torch_tensorrt.exit_watch:ExitWatch._on_event",
         "telemetry.spans:SpanWriter.write",
         "telemetry.metrics:MetricWriter.write",
     ],

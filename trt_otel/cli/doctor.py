@@ -50,14 +50,14 @@ def _compiler(printer: Printer) -> bool:
         _row(printer, "torch_tensorrt", str(error), ok=False)
         return False
     try:
-        from trt_otel.hooks import attachment, context
+        from trt_otel.hooks import attachment, circumstances, releases
     except (AttributeError, ImportError) as error:
         _row(printer, "hooks", f"none fits this Torch-TensorRT release: {error}", ok=False)
         return False
 
-    for name, version in context.versions().items():
+    for name, version in circumstances.versions().items():
         _row(printer, name, version)
-    if not attachment.OLDEST <= attachment.release() <= attachment.NEWEST:
+    if not releases.is_tested():
         _row(printer, "note", "trt_otel has not been tested with this Torch-TensorRT release")
     _row(printer, "GPU", "found" if has_gpu else "none: compile with `trt-otel run --no-gpu`")
     attachment.attach()

@@ -1,1 +1,1 @@
-"""Forbid fallback, force it, compare it with a baseline, bisect it."""
+"""All that changes a compile: forbid fallback, force it, bisect it, reduce a failure."""

@@ -1,22 +1,10 @@
 """Whether fallback is allowed, and which engines are forced into it."""
 
-from collections.abc import Container, Sequence
-
 from trt_otel import environment, guards
 from trt_otel.control import ids
-from trt_otel.records import Fallback, reasons
 from trt_otel.session import session
 
 ALLOW_VARIABLE = "TRT_OTEL_FALLBACK"
-
-
-# Not a RuntimeError, AssertionError or TypeError: `torch.compile` swallows those.
-class FallbackError(Exception):
-    """Fallback is forbidden, and some nodes would have stayed in PyTorch."""
-
-    def __init__(self, message: str, fallbacks: Sequence[Fallback] = ()) -> None:
-        super().__init__(message)
-        self.fallbacks = tuple(fallbacks)
 
 
 def fallback_allowed() -> bool:
@@ -44,39 +32,6 @@ def load() -> None:
     """Raises `SettingError` for a malformed variable now, rather than in mid-compile."""
     fallback_allowed()
     forced_ids()
-
-
-def objection(
-    model_name: str, fallbacks: Sequence[Fallback], excluded: Container[str] = ()
-) -> FallbackError | None:
-    """The error to raise for these fallbacks when fallback is forbidden, if there is one.
-
-    An `excluded` operator was requested, even where an earlier check refused it first.
-    """
-    allowed = {
-        fallback.key
-        for fallback in fallbacks
-        if fallback.kind == reasons.REQUESTED
-        or fallback.operator in excluded
-        or fallback.cpu_artifact
-    }
-    unwanted = [
-        fallback
-        for fallback in fallbacks
-        if fallback.key not in allowed
-        and not (fallback.caused_by and allowed.issuperset(fallback.caused_by))
-    ]
-    if not unwanted:
-        return None
-    lines = "".join(f"\n  {_describe(fallback)}" for fallback in unwanted)
-    message = f"Fallback is forbidden, and {model_name} would leave these in PyTorch:{lines}"
-    return FallbackError(message, unwanted)
-
-
-def _describe(fallback: Fallback) -> str:
-    detail = f" ({fallback.detail})" if fallback.detail else ""
-    where = ", ".join(fallback.locations) or fallback.location or "an unknown line"
-    return f"{fallback.operator} x{fallback.count}: {fallback.reason}{detail} at {where}"
 
 
 def report_unused_ids() -> None:

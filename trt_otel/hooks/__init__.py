@@ -1,1 +1,1 @@
-"""Watches the compiler from outside. Every difference between its releases lives here."""
+"""Watches the compiler from outside. Whatever changes a compile is in `control`."""

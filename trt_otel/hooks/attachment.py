@@ -1,35 +1,33 @@
 """Attaches every hook that fits the installed compiler, and says which do not."""
 
 import logging
-import re
 import threading
 from types import ModuleType
 
 import torch_tensorrt
 
 from trt_otel import guards, patching
-from trt_otel.hooks import (
+from trt_otel.hooks import lifecycle, releases
+from trt_otel.hooks.draft import current
+from trt_otel.hooks.dynamo import frames
+from trt_otel.hooks.hook import Hook, parameters_of, wrap
+from trt_otel.hooks.torch_tensorrt import (
     builder,
     engines,
     entry_points,
     fx_splitter,
-    lifecycle,
     partitioners,
     phases,
     resource_partitioner,
     support,
-    torch_compile,
 )
-from trt_otel.hooks.hook import Hook, parameters_of, wrap
-from trt_otel.hooks.recording import current
 
-OLDEST, NEWEST = (2, 11), (2, 15)
 ATTACHED = "attached"
 NOT_IN_THIS_RELEASE = "not in this release"
 
 HOOKS = [
     *entry_points.HOOKS,
-    *torch_compile.HOOKS,
+    *frames.HOOKS,
     *phases.HOOKS,
     *support.HOOKS,
     *partitioners.HOOKS,
@@ -44,11 +42,6 @@ states: dict[str, str] = {}
 _attached: set[Hook] = set()
 _patches = patching.Patches()
 _lock = threading.RLock()
-
-
-def release() -> tuple[int, int]:
-    match = re.match(r"(\d+)\.(\d+)", torch_tensorrt.__version__)
-    return (int(match[1]), int(match[2])) if match else (0, 0)
 
 
 def misfits() -> list[str]:
@@ -99,7 +92,7 @@ def _attach(hook: Hook) -> str:
             problem = f"{type(error).__name__}: {error}"
         else:
             return ATTACHED
-    return NOT_IN_THIS_RELEASE if release() < hook.since else problem
+    return NOT_IN_THIS_RELEASE if releases.installed() < hook.since else problem
 
 
 def _replace(hook: Hook, target: str) -> None:
@@ -113,5 +106,5 @@ def _replace(hook: Hook, target: str) -> None:
 
 
 def _on_fault(hook: Hook) -> None:
-    if hook.essential and (recording := current.get()):
-        recording.blind = True
+    if hook.essential and (draft := current.get()):
+        draft.blind = True

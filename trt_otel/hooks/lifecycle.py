@@ -1,4 +1,4 @@
-"""Starts and ends recordings, also when the process is told to end."""
+"""Starts and ends drafts, also when the process is told to end."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from types import FrameType
 
 from trt_otel import events, guards
 from trt_otel.hooks import result
-from trt_otel.hooks.recording import Recording, current
+from trt_otel.hooks.draft import Draft, current
 from trt_otel.session import session
 
 
@@ -25,31 +25,31 @@ _terminated_meanwhile = False
 
 
 @contextmanager
-def started(recording: Recording) -> Iterator[None]:
+def started(draft: Draft) -> Iterator[None]:
     """Makes it the current one. `finish` publishes it; without that, it is dropped."""
-    recording.blind = blind
+    draft.blind = blind
     handles_sigterm = _take_sigterm()
-    token = current.set(recording)
-    session.in_progress[recording] = None
+    token = current.set(draft)
+    session.in_progress[draft] = None
     try:
         yield
     finally:
-        session.in_progress.pop(recording, None)
+        session.in_progress.pop(draft, None)
         current.reset(token)
-        recording.release()
+        draft.release()
         if handles_sigterm and signal.getsignal(signal.SIGTERM) is _on_sigterm:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def finish(recording: Recording, error: BaseException | None) -> None:
-    if recording.finished:
+def finish(draft: Draft, error: BaseException | None) -> None:
+    if draft.finished:
         return
-    recording.finished = True
+    draft.finished = True
     token = current.set(None)  # A callback may compile something of its own.
     try:
         with _sigterm_postponed():
-            session.in_progress.pop(recording, None)
-            events.publish(result.compilation(recording, error))
+            session.in_progress.pop(draft, None)
+            events.publish(result.compilation(draft, error))
     finally:
         current.reset(token)
 
@@ -93,9 +93,9 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
         return
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A second one ends the process at once.
     try:
-        for recording in list(session.in_progress):
-            if isinstance(recording, Recording):
+        for draft in list(session.in_progress):
+            if isinstance(draft, Draft):
                 with guards.guard("sigterm"):
-                    finish(recording, SIGTERM("The process was told to end"))
+                    finish(draft, SIGTERM("The process was told to end"))
     finally:
         os.kill(os.getpid(), signal.SIGTERM)

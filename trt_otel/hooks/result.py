@@ -3,49 +3,50 @@
 from typing import Any
 
 from trt_otel import guards
-from trt_otel.hooks import context, failures, layout, source
-from trt_otel.hooks.graph import Block, Layout
-from trt_otel.hooks.recording import Recording
+from trt_otel.analysis import failures, layout, source
+from trt_otel.analysis.graph import Block, Layout
+from trt_otel.hooks import circumstances
+from trt_otel.hooks.draft import Draft
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation, Engine, Failure, Fallback, Phase, Section
 
 WHOLE_GRAPH = "_run_on_acc_0"
 
 
-def settle(recording: Recording) -> None:
+def settle(draft: Draft) -> None:
     """Gives a place to the nodes of a graph that has ended with no partitioner call."""
-    graph = recording.graph
-    if graph.layout is not None or graph.ops is None or graph.partitioned or recording.blind:
+    graph = draft.graph
+    if graph.layout is not None or graph.ops is None or graph.partitioned or draft.blind:
         return
     nodes = [op.node for op in graph.ops]
     # From 2.15, a dry run returns early where the whole graph would be one engine.
-    whole = recording.dry_run and nodes and graph.all_accepted
+    whole = draft.dry_run and nodes and graph.all_accepted
     block = Block(nodes, WHOLE_GRAPH if whole else "")
-    graph.layout = layout.lay_out(recording, [block], "graph_too_small")
+    graph.layout = layout.lay_out(draft.graph, [block], "graph_too_small")
 
 
-def compilation(recording: Recording, error: BaseException | None) -> Compilation:
-    end_ns = recording.timeline.now()
-    swallowed = error is None and recording.swallowed_error is not None
-    error = error or recording.swallowed_error
-    found, failure, circumstances = None, None, {}
+def compilation(draft: Draft, error: BaseException | None) -> Compilation:
+    end_ns = draft.timeline.now()
+    swallowed = error is None and draft.swallowed_error is not None
+    error = error or draft.swallowed_error
+    found, failure, around = None, None, {}
     with guards.guard("result"):
-        found = _layout(recording, failed=error is not None)
+        found = _layout(draft, failed=error is not None)
     if error is not None:
-        failure = failure_of(recording, error, found, swallowed=swallowed)
+        failure = failure_of(draft, error, found, swallowed=swallowed)
     if failure and swallowed:
-        found = whole_graph_failed(recording, failure)
-    elif recording.blind and not failure:
+        found = whole_graph_failed(draft, failure)
+    elif draft.blind and not failure:
         found = None
     with guards.guard("context"):
-        circumstances = _circumstances(recording)
+        around = _circumstances(draft)
     engines = sorted(found.engines.values(), key=lambda engine: engine.id or 0) if found else []
     return Compilation(
-        model_name=recording.model_name,
-        model_version=recording.model_version,
-        frontend=recording.frontend,
+        model_name=draft.model_name,
+        model_version=draft.model_version,
+        frontend=draft.frontend,
         outcome="failed" if failure else _outcome(found),
-        start_ns=recording.timeline.start_ns,
+        start_ns=draft.timeline.start_ns,
         end_ns=end_ns,
         node_count=found.node_count if found else None,
         fallbacks=found.fallbacks if found else (),
@@ -53,51 +54,51 @@ def compilation(recording: Recording, error: BaseException | None) -> Compilatio
         forced_engines=tuple(engine for engine in engines if engine.forced),
         sections=found.sections if found else (),
         flops_coverage=found.flops_coverage if found else None,
-        phases=_phases(recording, engines, end_ns, failure),
+        phases=_phases(draft, engines, end_ns, failure),
         failure=failure,
-        dynamo=recording.dynamo,
-        unmatched_exclusions=recording.graph.unmatched_exclusions,
-        dry_run=recording.dry_run,
+        dynamo=draft.dynamo,
+        unmatched_exclusions=draft.graph.unmatched_exclusions,
+        dry_run=draft.dry_run,
         no_gpu=mode.current is not None,
-        file=recording.location[0],
-        line=recording.location[1],
-        **circumstances,
+        file=draft.location[0],
+        line=draft.location[1],
+        **around,
     )
 
 
-def whole_graph_failed(recording: Recording, failure: Failure) -> Layout:
+def whole_graph_failed(draft: Draft, failure: Failure) -> Layout:
     """`torch.compile` runs all of it in PyTorch, whatever had been decided or built."""
-    ops = recording.graph.ops or recording.traced_ops
+    ops = draft.graph.ops or draft.graph.traced_ops
     count = len(ops) or 1  # Dynamo may have failed before there was a graph.
     fallback = Fallback(
         operator="graph",
         reason="compile_failed",
         count=count,
         detail=", ".join((failure.error_type, *failure.operators)),
-        file=recording.location[0],
-        line=recording.location[1],
-        locations=source.as_text([recording.location]),
+        file=draft.location[0],
+        line=draft.location[1],
+        locations=source.as_text([draft.location]),
         remedy=failure.remedy,
     )
     section = Section(placement="pytorch", node_count=count, operator="graph")
     return Layout(count, (fallback,), {}, (section,), 0.0)
 
 
-def _layout(recording: Recording, *, failed: bool) -> Layout | None:
-    graph = recording.graph
+def _layout(draft: Draft, *, failed: bool) -> Layout | None:
+    graph = draft.graph
     if not failed:
-        settle(recording)
+        settle(draft)
     elif graph.layout is None and graph.ops is not None:
-        return layout.refusals_only(recording)
+        return layout.refusals_only(draft.graph)
     return graph.layout
 
 
 def failure_of(
-    recording: Recording, error: BaseException, found: Layout | None, *, swallowed: bool
+    draft: Draft, error: BaseException, found: Layout | None, *, swallowed: bool
 ) -> Failure:
-    site = recording.site_of(error) or failures.ErrorSite(error, recording.timeline.position()[0])
+    site = draft.site_of(error) or failures.ErrorSite(error, draft.timeline.position()[0])
     fallbacks = found.fallbacks if found else ()
-    return failures.describe(error, site, fallbacks, recording.tensorrt_errors, swallowed=swallowed)
+    return failures.describe(error, site, fallbacks, draft.tensorrt_errors, swallowed=swallowed)
 
 
 def _outcome(found: Layout | None) -> str:
@@ -110,21 +111,21 @@ def _outcome(found: Layout | None) -> str:
     return "partial" if found.fallbacks else "full"
 
 
-def _circumstances(recording: Recording) -> dict[str, Any]:
+def _circumstances(draft: Draft) -> dict[str, Any]:
     return {
-        "versions": context.versions(),
-        "gpu": context.gpu_name(recording.settings),
-        "settings": context.changed_settings(recording.settings),
-        "peak_memory_bytes": context.peak_memory_bytes(),
+        "versions": circumstances.versions(),
+        "gpu": circumstances.gpu_name(draft.graph.settings),
+        "settings": circumstances.changed_settings(draft.graph.settings),
+        "peak_memory_bytes": circumstances.peak_memory_bytes(),
     }
 
 
 def _phases(
-    recording: Recording, engines: list[Engine], end_ns: int, failure: Failure | None
+    draft: Draft, engines: list[Engine], end_ns: int, failure: Failure | None
 ) -> tuple[Phase, ...]:
     """An engine that was never converted gets a phase of no length, to carry its id."""
     error_type = failure.error_type if failure else ""
-    phases = [phase.freeze(end_ns, error_type) for phase in recording.timeline.phases]
+    phases = [phase.freeze(end_ns, error_type) for phase in draft.timeline.phases]
     converted = {phase.engine.name for phase in phases if phase.engine}
     return (
         *phases,

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable
 from operator import getitem
 from typing import Any
 
-from trt_otel.hooks import exclusions, forcing, layout
-from trt_otel.hooks.entry_points import joined_or_root, joins_current
-from trt_otel.hooks.graph import Block, Layout, snapshot
+from trt_otel.analysis import exclusions, layout
+from trt_otel.analysis.graph import Block, Layout, snapshot
+from trt_otel.control import forcing
+from trt_otel.hooks import releases
+from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.recording import Recording, active, current
+from trt_otel.hooks.roots import joined_or_root, joins_current
 from trt_otel.records import Partition
+from trt_otel.session import session
 
 ENGINE_PREFIX = "_run_on_acc_"
 
@@ -17,40 +20,43 @@ ENGINE_PREFIX = "_run_on_acc_"
 def _support_count(call: Call) -> Steps:
     if not joins_current():
         return
-    recording = active()
-    phase = recording.timeline.open("support")
-    graph = recording.graph
+    draft = active()
+    phase = draft.timeline.open("support")
+    graph = draft.graph
     graph.ops = snapshot(call["graph_module"])
-    graph.unmatched_exclusions = exclusions.unmatched(
-        call["torch_executed_ops"], graph.ops, one_of_many=recording.frontend == "torch_compile"
+    # `torch.compile` makes many graphs of a model, and an entry need match in only one of them.
+    matched = session.matched_exclusions if draft.frontend == "torch_compile" else set()
+    graph.unmatched_exclusions, here = exclusions.unmatched(
+        call["torch_executed_ops"], graph.ops, matched
     )
+    matched |= here
     yield
-    recording.close(phase, call.error)
+    draft.close(phase, call.error)
     if call.error is None:
-        forcing.make_way(recording)
+        forcing.make_way(draft.graph)
 
 
 def partitioning(call: Call, partitioner: str, module: Any, **fields: Any) -> Steps:
-    """One partitioner call. The hooks on its insides leave the blocks in the recording."""
-    recording = active()
-    graph = recording.graph
-    phase = recording.timeline.open("partition")
+    """One partitioner call. The hooks on its insides leave the blocks in the draft."""
+    draft = active()
+    graph = draft.graph
+    phase = draft.timeline.open("partition")
     phase.fields["partition"] = Partition(partitioner=partitioner, **fields)
     graph.partitioned, graph.blocks, graph.layout = True, None, None
     graph.ops = graph.ops or snapshot(module)
     yield
     try:
         if call.error is not None:
-            found = layout.refusals_only(recording)
+            found = layout.refusals_only(draft.graph)
         elif graph.blocks is not None:
-            found = graph.layout = layout.lay_out(recording, graph.blocks, "block_too_small")
+            found = graph.layout = layout.lay_out(draft.graph, graph.blocks, "block_too_small")
         else:
             raise LookupError(f"the {partitioner} partitioner returned, but no blocks were seen")
         phase.fields["partition"] = partition_of(partitioner, found, call.error is None, **fields)
     finally:
         if call.error is None:
-            call.raise_instead = forcing.objection(recording)
-        recording.close(phase, call.raise_instead or call.error)
+            call.raise_instead = draft.objection()
+        draft.close(phase, call.raise_instead or call.error)
 
 
 def partition_of(partitioner: str, found: Layout, complete: bool, **fields: Any) -> Partition:
@@ -72,51 +78,49 @@ def _partitioner(name: str) -> Callable[[Call], Steps]:
     return observe
 
 
-def _partitioning() -> Recording | None:
-    """The recording, if the innermost phase is a partitioner that decides on fallback."""
-    recording = active()
-    stack = recording.timeline.stack
-    inside = stack and stack[-1].name == "partition" and recording.graph.layout is None
-    return recording if inside else None
+def _partitioning() -> Draft | None:
+    """The draft, if the innermost phase is a partitioner that decides on fallback."""
+    draft = active()
+    stack = draft.timeline.stack
+    inside = stack and stack[-1].name == "partition" and draft.graph.layout is None
+    return draft if inside else None
 
 
-def _note_sizes(recording: Recording, blocks: Iterable[tuple[Iterable[Any], int]]) -> None:
+def _note_sizes(draft: Draft, blocks: Iterable[tuple[Iterable[Any], int]]) -> None:
     for nodes, size in blocks:
-        recording.graph.block_sizes.update(dict.fromkeys(nodes, size))
+        draft.graph.block_sizes.update(dict.fromkeys(nodes, size))
 
 
 def _splitter_sizes(call: Call) -> Steps:
-    if recording := _partitioning():
+    if draft := _partitioning():
         supported = [subgraph.nodes for subgraph in call["subgraphs"] if subgraph.is_acc]
-        _note_sizes(recording, ((nodes, len(nodes)) for nodes in supported))
+        _note_sizes(draft, ((nodes, len(nodes)) for nodes in supported))
     yield
 
 
 def _global_sizes(call: Call) -> Steps:
     yield
-    if call.error is None and (recording := _partitioning()):
+    if call.error is None and (draft := _partitioning()):
         proposed = [partition.nodes for partition in call.result]
         sizes = [
             sum(node.op == "call_function" and node.target is not getitem for node in nodes)
             for nodes in proposed
         ]
-        _note_sizes(recording, zip(proposed, sizes, strict=True))
+        _note_sizes(draft, zip(proposed, sizes, strict=True))
 
 
 def _tag(call: Call) -> Steps:
     """The fast and hierarchical partitioners and the FX splitter tag their final subgraphs."""
-    if recording := _partitioning():
+    if draft := _partitioning():
         subgraphs = call["subgraphs"]
         blocks = [
             Block(list(subgraph.nodes), _engine_name(subgraph, index))
             for index, subgraph in enumerate(subgraphs)
         ]
-        _keep_ops(recording, call["self"].module)
-        forcing.number(recording, blocks)
-        for block, subgraph in zip(blocks, subgraphs, strict=True):
-            if block.forced:
-                subgraph.is_acc = False
-        recording.graph.blocks = blocks
+        _keep_ops(draft, call["self"].module)
+        forcing.number(draft.graph, blocks)
+        forcing.demote(blocks, subgraphs)
+        draft.graph.blocks = blocks
     yield
 
 
@@ -127,33 +131,32 @@ def _engine_name(subgraph: Any, index: int) -> str:
     return f"{ENGINE_PREFIX}{backend}_{index}" if backend else f"{ENGINE_PREFIX}{index}"
 
 
-def _keep_ops(recording: Recording, module: Any) -> None:
+def _keep_ops(draft: Draft, module: Any) -> None:
     """Partitioners start by removing dead code."""
     alive = set(module.graph.nodes)
-    recording.graph.ops = [op for op in recording.graph.ops or () if op.node in alive]
+    draft.graph.ops = [op for op in draft.graph.ops or () if op.node in alive]
 
 
 def _fuse(call: Call) -> Steps:
     """The global partitioner fuses its final partitions, which then take their running order."""
-    recording = _partitioning()
-    if recording is None:
+    draft = _partitioning()
+    if draft is None:
         return
     partitions = call["partitions"]
     blocks = [Block(list(partition.nodes), ENGINE_PREFIX) for partition in partitions]
-    position = {op.node: index for index, op in enumerate(recording.graph.ops or ())}
+    position = {op.node: index for index, op in enumerate(draft.graph.ops or ())}
     starts = {id(block): min(position.get(node, 0) for node in block.nodes) for block in blocks}
     # It lists them from the last node backwards, and ids should rise through the model.
-    forcing.number(recording, sorted(blocks, key=lambda block: starts[id(block)]))
-    kept = [index for index, block in enumerate(blocks) if not block.forced]
-    if len(kept) < len(blocks):
-        call["partitions"] = [partitions[index] for index in kept]
-    for number, index in enumerate(kept):
-        blocks[index].name = f"{ENGINE_PREFIX}{number}"
+    forcing.number(draft.graph, sorted(blocks, key=lambda block: starts[id(block)]))
+    call["partitions"] = forcing.unforced(blocks, partitions)
+    kept = [block for block in blocks if not block.forced]
+    for number, block in enumerate(kept):
+        block.name = f"{ENGINE_PREFIX}{number}"
     yield
     if call.error is None:
-        recording.graph.blocks = _in_running_order(call.result, blocks, position)
+        draft.graph.blocks = _in_running_order(call.result, blocks, position)
         if len(kept) < len(blocks):
-            forcing.keep_constants(recording, call.result)
+            forcing.keep_constants(draft.graph, call.result)
 
 
 def _in_running_order(fused: Any, blocks: list[Block], nodes: Iterable[Any]) -> list[Block]:
@@ -180,10 +183,7 @@ _SPLITTER = "torch.fx.passes.splitter_base:_SplitterBase"
 HOOKS = [
     Hook(
         "support_count",
-        (
-            f"{_PACKAGE}.common:get_graph_converter_support_overview",
-            f"{_PACKAGE}.common:get_graph_converter_support",
-        ),
+        releases.SUPPORT_COUNT,
         _support_count,
         ("graph_module", "torch_executed_ops"),
         essential=True,

@@ -3,11 +3,11 @@
 import dataclasses
 from itertools import groupby
 
-from trt_otel.hooks.entry_points import joined_or_root
-from trt_otel.hooks.graph import Layout, snapshot
+from trt_otel.analysis.graph import Layout, snapshot
+from trt_otel.hooks.draft import active
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.partitioners import ENGINE_PREFIX, partition_of
-from trt_otel.hooks.recording import active
+from trt_otel.hooks.roots import joined_or_root
+from trt_otel.hooks.torch_tensorrt.partitioners import ENGINE_PREFIX, partition_of
 from trt_otel.records import Partition
 
 
@@ -16,12 +16,12 @@ def _resource(call: Call) -> Steps:
 
 
 def _resource_split(call: Call) -> Steps:
-    recording = active()
-    graph = recording.graph
-    phase = recording.timeline.open("partition")
+    draft = active()
+    graph = draft.graph
+    phase = draft.timeline.open("partition")
     phase.fields["partition"] = Partition(partitioner="resource")
     yield
-    recording.close(phase, call.error)
+    draft.close(phase, call.error)
     if call.error is not None:
         return
     pieces = {

@@ -3,44 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from trt_otel import guards
-from trt_otel.hooks import forcing, lifecycle, result, source
-from trt_otel.hooks.graph import optimum_of
+from trt_otel.analysis.graph import optimum_of
+from trt_otel.control import forcing
+from trt_otel.hooks import result
+from trt_otel.hooks.draft import active
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.recording import Recording, active, current
+from trt_otel.hooks.roots import as_root, joined_or_root, joins_current
 from trt_otel.session import session
-
-
-def as_root(call: Call, frontend: str, model: Any, inner: Steps | None = None) -> Steps:
-    """Records the call as a compilation of its own."""
-    recording = Recording(frontend, source.caller(), source.class_name(model))
-    recording.builds_engines = frontend not in ("partitioner", "fx")
-    with lifecycle.started(recording):
-        _advance(inner, recording)
-        yield
-        _advance(inner, recording)
-        lifecycle.finish(recording, call.raise_instead or call.error)
-
-
-def _advance(inner: Steps | None, recording: Recording) -> None:
-    """A fault in the inner hook must not cost the compilation its root."""
-    try:
-        if inner is not None:
-            next(inner, None)
-    except Exception as error:
-        recording.blind = True
-        guards.report_fault("root", error)
-
-
-def joins_current() -> bool:
-    """Whether an outer entry point is calling, rather than a pass or a converter of the user's."""
-    recording = current.get()
-    return recording is not None and not recording.timeline.stack and not recording.finished
-
-
-def joined_or_root(call: Call, frontend: str, model: Any, inner: Steps) -> Steps:
-    """Runs `inner` in the current compilation, or else in one of its own."""
-    yield from inner if joins_current() else as_root(call, frontend, model, inner)
 
 
 def _entry_point(frontend: str, model_of: Callable[[Call], Any]) -> Callable[[Call], Steps]:
@@ -67,19 +36,19 @@ def _compile_module(call: Call) -> Steps:
 
 
 def _one_graph(call: Call) -> Steps:
-    recording = active()
-    settings = recording.settings = call["settings"]
-    recording.graph.optimum = optimum_of(call["gm"], call["sample_arg_inputs"] or ())
-    recording.in_compile_module = session.reached_compile_module = True
+    draft = active()
+    settings = draft.graph.settings = call["settings"]
+    draft.graph.optimum = optimum_of(call["gm"], call["sample_arg_inputs"] or ())
+    draft.graph.in_compile_module = session.reached_compile_module = True
     required = settings.require_full_compilation
     yield
-    recording.in_compile_module = False
-    forcing.restore(recording, call.result, required)
+    draft.graph.in_compile_module = False
+    forcing.restore(draft.graph, call.result, required)
     if call.error is None:
-        recording.compile_module_returned = True
-        if not recording.graph.partitioned:
-            result.settle(recording)
-            call.raise_instead = forcing.objection(recording)
+        draft.compile_module_returned = True
+        if not draft.graph.partitioned:
+            result.settle(draft)
+            call.raise_instead = draft.objection()
 
 
 def _argument(position: int, name: str) -> Callable[[Call], Any]:

@@ -12,13 +12,15 @@ from weakref import WeakSet
 import torch
 
 from trt_otel import events
+from trt_otel.analysis import source
+from trt_otel.analysis.graph import snapshot
 from trt_otel.control import policy
-from trt_otel.hooks import lifecycle, result, source
-from trt_otel.hooks.graph import snapshot
+from trt_otel.hooks import lifecycle, result, stack
+from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.recording import Recording, active, current
 from trt_otel.hooks.timeline import steady_clock
 from trt_otel.records import Dynamo, UntracedSite
+from trt_otel.records.errors import FallbackError
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Frame:
     compile_id: Any
     one_graph: bool
     start_ns: int
-    recording: Recording | None = None
+    draft: Draft | None = None
     recompile_reason: str = ""
     graphs: int = 0
 
@@ -77,37 +79,37 @@ def _dynamo_frame(call: Call) -> Steps:
 
 def _our_frame(call: Call, frame: Frame) -> Steps:
     """Visible from the start, but dropped if the frame turns out to hold no graph."""
-    recording = frame.recording = _recording(frame)
-    recording.timeline.open("dynamo")
-    with lifecycle.started(recording):
+    draft = frame.draft = _draft(frame)
+    draft.timeline.open("dynamo")
+    with lifecycle.started(draft):
         yield
-        if call.error is None or recording.finished:
+        if call.error is None or draft.finished:
             return
         if _is_recompile_limit(call.error):
-            _reached_the_limit(call, recording, frame)
+            _reached_the_limit(call, draft, frame)
         elif frame.one_graph or not _is_graph_break(call.error):
-            recording.dynamo = _dynamo(frame)
-            _finish(call, recording, frame)
+            draft.dynamo = _dynamo(frame)
+            _finish(call, draft, frame)
 
 
-def _reached_the_limit(call: Call, recording: Recording, frame: Frame) -> None:
-    location = "{}:{}".format(*recording.location)
+def _reached_the_limit(call: Call, draft: Draft, frame: Frame) -> None:
+    location = "{}:{}".format(*draft.location)
     if not policy.fallback_allowed():
-        call.raise_instead = policy.FallbackError(
-            f"Fallback is forbidden, and {recording.model_name} ({location}) has reached Dynamo's "
+        call.raise_instead = FallbackError(
+            f"Fallback is forbidden, and {draft.model_name} ({location}) has reached Dynamo's "
             f"recompile limit, past which it runs in PyTorch: {frame.recompile_reason}"
         )
         _let_out(call.raise_instead)
     events.publish(
         UntracedSite(
-            model_name=recording.model_name,
-            model_version=recording.model_version,
+            model_name=draft.model_name,
+            model_version=draft.model_version,
             reason="recompile_limit",
             cause="recompile_limit_exceeded",
-            file=recording.location[0],
-            line=recording.location[1],
+            file=draft.location[0],
+            line=draft.location[1],
             detail=frame.recompile_reason,
-            time_ns=recording.timeline.now(),
+            time_ns=draft.timeline.now(),
         )
     )
 
@@ -120,65 +122,65 @@ def _recompile_reasons(call: Call) -> Steps:
 
 def _backend(call: Call) -> Steps:
     frame = _frame.get()
-    if frame and frame.recording and not frame.graphs and frame.recording is current.get():
-        yield from _graph(call, frame.recording, frame)
+    if frame and frame.draft and not frame.graphs and frame.draft is current.get():
+        yield from _graph(call, frame.draft, frame)
         return
-    recording = _recording(frame)
+    draft = _draft(frame)
     if frame and not frame.graphs:
-        recording.timeline.start_ns = frame.start_ns
-        recording.timeline.open("dynamo").start_ns = frame.start_ns
-    with lifecycle.started(recording):
-        yield from _graph(call, recording, frame)
+        draft.timeline.start_ns = frame.start_ns
+        draft.timeline.open("dynamo").start_ns = frame.start_ns
+    with lifecycle.started(draft):
+        yield from _graph(call, draft, frame)
 
 
-def _graph(call: Call, recording: Recording, frame: Frame | None) -> Steps:
-    if phase := recording.timeline.innermost("dynamo"):
-        recording.timeline.close(phase)
-    recording.settings = call["settings"]
-    recording.traced_ops = snapshot(call["gm"])
+def _graph(call: Call, draft: Draft, frame: Frame | None) -> Steps:
+    if phase := draft.timeline.innermost("dynamo"):
+        draft.timeline.close(phase)
+    draft.graph.settings = call["settings"]
+    draft.graph.traced_ops = snapshot(call["gm"])
     if frame:
         frame.graphs += 1
-        recording.dynamo = _dynamo(frame)
+        draft.dynamo = _dynamo(frame)
         with suppress(TypeError):  # Not every callable can be weakly referenced.
             _users_backends.add(frame.backend)
     yield
-    if call.error is None and not recording.compile_module_returned and not recording.blind:
-        recording.swallowed_error = recording.swallowed_error or _last_error(recording)
-    _finish(call, recording, frame)
+    if call.error is None and not draft.compile_module_returned and not draft.blind:
+        draft.swallowed_error = draft.swallowed_error or _last_error(draft)
+    _finish(call, draft, frame)
 
 
-def _finish(call: Call, recording: Recording, frame: Frame | None) -> None:
+def _finish(call: Call, draft: Draft, frame: Frame | None) -> None:
     """The backend swallows some errors, and Dynamo the rest if `suppress_errors` is set."""
     error = call.error
     if error is not None:
         suppressed = frame and not frame.one_graph and torch._dynamo.config.suppress_errors
-        ordinary = isinstance(error, Exception) and not isinstance(error, policy.FallbackError)
-        recording.swallowed_error = error if suppressed and ordinary else None
-    if recording.swallowed_error is None:
+        ordinary = isinstance(error, Exception) and not isinstance(error, FallbackError)
+        draft.swallowed_error = error if suppressed and ordinary else None
+    if draft.swallowed_error is None:
         _let_out(error)
     elif policy.fallback_allowed():
         error = None
     else:
-        error = recording.swallowed_error
-        call.raise_instead = _objection(recording, error)
+        error = draft.swallowed_error
+        call.raise_instead = _objection(draft, error)
         _let_out(call.raise_instead)
-    lifecycle.finish(recording, error)
+    lifecycle.finish(draft, error)
 
 
 def _let_out(error: BaseException | None) -> None:
-    if isinstance(error, policy.FallbackError) and (escaping := _escaping.get()) is not None:
+    if isinstance(error, FallbackError) and (escaping := _escaping.get()) is not None:
         escaping.append(error)
 
 
-def _last_error(recording: Recording) -> BaseException:
-    return recording.error_site.error if recording.error_site else RuntimeError("Cause unknown")
+def _last_error(draft: Draft) -> BaseException:
+    return draft.error_site.error if draft.error_site else RuntimeError("Cause unknown")
 
 
-def _objection(recording: Recording, error: BaseException) -> policy.FallbackError:
-    failure = result.failure_of(recording, error, None, swallowed=True)
-    fallbacks = result.whole_graph_failed(recording, failure).fallbacks
-    objection = policy.FallbackError(
-        f"Fallback is forbidden, and {recording.model_name} would stay in PyTorch whole "
+def _objection(draft: Draft, error: BaseException) -> FallbackError:
+    failure = result.failure_of(draft, error, None, swallowed=True)
+    fallbacks = result.whole_graph_failed(draft, failure).fallbacks
+    objection = FallbackError(
+        f"Fallback is forbidden, and {draft.model_name} would stay in PyTorch whole "
         f"(compile_failed at {fallbacks[0].location}): {failure.error_type}: {failure.message}",
         fallbacks,
     )
@@ -195,23 +197,23 @@ def _about_to_log(call: Call) -> Steps:
     yield
 
 
-def _recording(frame: Frame | None) -> Recording:
+def _draft(frame: Frame | None) -> Draft:
     if frame is None:  # A backward graph, or the backend called by hand.
-        return Recording("torch_compile", source.caller(), _compiled_module())
+        return Draft("torch_compile", stack.caller(), _compiled_module())
     owner = frame.variables.get("self")
     name = type(owner).__name__ if isinstance(owner, torch.nn.Module) else frame.code.co_name
     name = re.sub(r"^(?:torch_dynamo_resume_in_)(.*)_at_\d+$", r"\1", name)
-    return Recording("torch_compile", _users_location(frame), _compiled_module() or name)
+    return Draft("torch_compile", _users_location(frame), _compiled_module() or name)
 
 
 def _users_location(frame: Frame) -> source.Location:
     """Dynamo compiles one of torch's own modules through a wrapper inside torch."""
-    return source.caller() if source.is_framework(frame.code.co_filename) else frame.location
+    return stack.caller() if source.is_framework(frame.code.co_filename) else frame.location
 
 
 def _compiled_module() -> str:
     """The class that `torch.compile` was given. After a graph break, the frame is a child's."""
-    for caller in source.stack():
+    for caller in stack.frames():
         if caller.f_code.co_qualname == "OptimizedModule.__call__":
             return source.class_name(caller.f_locals["self"])
     return ""

@@ -7,24 +7,13 @@ from typing import Any
 import torch
 from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTERS
 
-from trt_otel.hooks import validators
-from trt_otel.hooks.graph import CALLS, Refusal, operator_name, qualified_name, unwrapped
+from trt_otel.analysis import validators
+from trt_otel.analysis.graph import CALLS, Refusal, operator_name, qualified_name, unwrapped
+from trt_otel.hooks import releases
+from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.recording import Recording, active, current
+from trt_otel.hooks.torch_tensorrt.exit_watch import ExitWatch
 from trt_otel.records import reasons
-
-# What 2.15 records. Its general text covers three causes, which the look-up tells apart.
-_GENERAL_TEXT = "no validated TensorRT converter"
-UPSTREAM_TEXTS = {
-    "explicit non-target device region": "device_transfer",
-    "tensor rank exceeds TensorRT limit": "rank_limit",
-    "complex tensor dtype": "complex_dtype",
-    "uint8 tensor inside the engine": "uint8_tensor",
-    "bfloat16 not supported on Turing": "bf16_unsupported",
-    "data-dependent output shape (fallback_data_dependent_ops=True)": "data_dependent_shape",
-    "excluded by torch_executed_ops": "excluded_op",
-    "excluded by torch_executed_modules": "excluded_module",
-}
 
 _FEW = 16  # Supported nodes, past which no first check is watched.
 
@@ -46,12 +35,12 @@ _probe: ContextVar[Probe | None] = ContextVar("trt_otel_probe", default=None)
 
 
 def _check(call: Call) -> Steps:
-    recording, node = active(), call["node"]
+    draft, node = active(), call["node"]
     if node.op not in CALLS:
         return
-    graph = recording.graph
+    graph = draft.graph
     probe = Probe(node)
-    watch = _exit_watch(recording, node)
+    watch = _exit_watch(draft, node)
     token = _probe.set(probe)
     if watch:
         watch.start()
@@ -61,7 +50,7 @@ def _check(call: Call) -> Steps:
         probe.exit = watch.exit
     _probe.reset(token)
     if call.error is not None:
-        recording.note_error(call.error, operator_name(node.target, node.args))
+        draft.note_error(call.error, operator_name(node.target, node.args))
     elif call.result:
         graph.accepted += 1
         graph.verdicts[node] = None
@@ -73,24 +62,24 @@ def _check(call: Call) -> Steps:
             graph.traced_targets.add(node.target)
 
 
-def _exit_watch(recording: Recording, node: Any) -> validators.ExitWatch | None:
+def _exit_watch(draft: Draft, node: Any) -> ExitWatch | None:
     """Watching is slow, so it is kept for one refused node of each operator.
 
     Those are known at their second check. A graph that is skipped as too small gets no second
     one, so the first is watched as long as that may still happen.
     """
-    graph = recording.graph
+    graph = draft.graph
     if node in graph.verdicts:
         verdict = graph.verdicts[node]
         wanted = verdict is not None and verdict.reason == "converter_rejected"
     else:
         wanted = graph.accepted < _FEW and graph.accepted < getattr(
-            recording.settings, "min_block_size", 1
+            draft.graph.settings, "min_block_size", 1
         )
     if not wanted or node.target in graph.traced_targets:
         return None
     candidates = list(filter(validators.has_validator, _candidates(node.target)))
-    return validators.ExitWatch(candidates) if candidates else None
+    return ExitWatch(candidates) if candidates else None
 
 
 def _failed_look_up(call: Call) -> Steps:
@@ -118,9 +107,9 @@ def _upstream_record(call: Call) -> Steps:
 
 def _refusal(probe: Probe, support: Any) -> Refusal:
     node, text = probe.node, probe.upstream_text
-    if text in UPSTREAM_TEXTS:
-        return Refusal(UPSTREAM_TEXTS[text])
-    if text and text != _GENERAL_TEXT:
+    if text in releases.UPSTREAM_TEXTS:
+        return Refusal(releases.UPSTREAM_TEXTS[text])
+    if text and text != releases.GENERAL_TEXT:
         return Refusal(reasons.slug(text), text)
     if probe.error is None and _is_complex(node):
         return Refusal("complex_dtype")
@@ -158,7 +147,8 @@ def _registry_refusal(probe: Probe, settings: Any) -> Refusal:
     names = ", ".join(dict.fromkeys(map(validators.name_of, refusing)))
     if inside := probe.refused_inside or _without_converter_inside(probe.node):
         return Refusal("converter_rejected", f"{names}: {inside}", f"Fix {inside} in the branch.")
-    return Refusal("converter_rejected", names, validators.remedy(refusing[0], probe.exit))
+    remedy = validators.remedy(refusing[0], probe.exit)
+    return Refusal("converter_rejected", names, remedy, validators.condition(probe.exit))
 
 
 _DYNAMIC_SHAPE_REMEDY = (
@@ -242,7 +232,7 @@ HOOKS = [
             _upstream_record,
             ("node", "reason"),
             _probe,
-            since=(2, 15),
+            since=releases.RECORDS_REFUSALS,
         )
         for name, owner in (("fast", _FAST), ("global", _GLOBAL))
     ),

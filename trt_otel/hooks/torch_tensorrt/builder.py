@@ -8,7 +8,7 @@ import threading
 from typing import Any
 
 from trt_otel import guards
-from trt_otel.hooks.recording import Recording, current
+from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.timeline import OpenPhase
 
 # Not a child of the `torch_tensorrt` logger.
@@ -21,9 +21,9 @@ _ProgressMonitor: Any = sys.modules["tensorrt"].IProgressMonitor
 
 
 class _Monitor(_ProgressMonitor):  # type: ignore[misc]
-    def __init__(self, recording: Recording, build: OpenPhase, previous: Any) -> None:
+    def __init__(self, draft: Draft, build: OpenPhase, previous: Any) -> None:
         _ProgressMonitor.__init__(self)
-        self._timeline = recording.timeline
+        self._timeline = draft.timeline
         self._build = build
         self._previous = previous
         self._thread = threading.get_ident()
@@ -68,16 +68,16 @@ class _Monitor(_ProgressMonitor):  # type: ignore[misc]
                 return
 
 
-def watch(config: Any, recording: Recording, build: OpenPhase) -> None:
+def watch(config: Any, draft: Draft, build: OpenPhase) -> None:
     """Chains to a monitor that is already there, such as `Debugger`'s."""
-    recording.build_monitor = _Monitor(recording, build, config.progress_monitor)
-    config.progress_monitor = recording.build_monitor
+    draft.build_monitor = _Monitor(draft, build, config.progress_monitor)
+    config.progress_monitor = draft.build_monitor
 
 
 def keep_errors(record: logging.LogRecord) -> bool:
     """A log filter that passes everything. Before 2.15 a failed build says why only here."""
-    if record.levelno >= logging.ERROR and (recording := current.get()):
+    if record.levelno >= logging.ERROR and (draft := current.get()):
         with guards.guard("tensorrt_errors"):
-            if len(recording.tensorrt_errors) < _MOST_ERRORS:
-                recording.tensorrt_errors.append(record.getMessage())
+            if len(draft.tensorrt_errors) < _MOST_ERRORS:
+                draft.tensorrt_errors.append(record.getMessage())
     return True

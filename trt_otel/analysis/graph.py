@@ -3,13 +3,13 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 from torch_tensorrt.dynamo.conversion._ConverterRegistry import ConverterRegistry
 
-from trt_otel.records import Engine, Fallback, Section
+from trt_otel.records import Engine, Fallback, Section, UnmatchedExclusion
 
 CALLS = ("call_function", "call_method", "call_module")
 
@@ -37,6 +37,7 @@ class Refusal(NamedTuple):
     reason: str
     detail: str = ""
     remedy: str = ""
+    condition: str = ""  # In the validator's source.
 
 
 @dataclass
@@ -62,6 +63,34 @@ class Layout:
     engines: dict[str, Engine]  # By name, forced ones included.
     sections: tuple[Section, ...] = ()
     flops_coverage: float | None = None
+
+
+@dataclass
+class GraphFacts:
+    """The lowered graph, and what the compiler has decided about it so far."""
+
+    location: tuple[str, int]  # The compile call or the frame, for a node with no line.
+    settings: Any = None
+    in_compile_module: bool = False
+    traced_ops: list[Op] = field(default_factory=list)  # Dynamo's graph, before decomposition.
+    ops: list[Op] | None = None
+    # Each node that a support check was asked about, with None if it was accepted.
+    verdicts: dict[Any, Refusal | None] = field(default_factory=dict)
+    accepted: int = 0
+    traced_targets: set[Any] = field(default_factory=set)
+    # For a supported node, the size of its block as `min_block_size` counts it.
+    block_sizes: dict[Any, int] = field(default_factory=dict)
+    blocks: list[Block] | None = None  # Set inside a partitioner call.
+    partitioned: bool = False
+    optimum: dict[Any, int] = field(default_factory=dict)  # Each symbol of the dynamic shapes.
+    counterparts: dict[Any, Op] = field(default_factory=dict)  # In Dynamo's graph.
+    constants: dict[str, Any] = field(default_factory=dict)  # Those that forced nodes read.
+    layout: Layout | None = None
+    unmatched_exclusions: tuple[UnmatchedExclusion, ...] = ()
+
+    @property
+    def all_accepted(self) -> bool:
+        return bool(self.verdicts) and not any(self.verdicts.values())
 
 
 def snapshot(module: Any) -> list[Op]:

@@ -6,28 +6,25 @@ from typing import Any
 
 import torch
 
-from trt_otel.hooks.graph import Op, qualified_name
-from trt_otel.hooks.source import base_name
+from trt_otel.analysis.graph import Op, qualified_name
+from trt_otel.analysis.source import base_name
 from trt_otel.records import UnmatchedExclusion
-
-# `torch.compile` makes many graphs of a model, and an entry need match in only one of them.
-_matched_earlier: set[str] = set()
 
 
 def unmatched(
-    entries: Iterable[Any], ops: Sequence[Op], *, one_of_many: bool
-) -> tuple[UnmatchedExclusion, ...]:
+    entries: Iterable[Any], ops: Sequence[Op], matched_earlier: set[str]
+) -> tuple[tuple[UnmatchedExclusion, ...], set[str]]:
+    """The entries that have matched nothing so far, and those that match in this graph."""
     if not entries or not ops:
-        return ()
+        return (), set()
     names = {target: qualified_name(target) for target in {op.target for op in ops}}
     present = {*names, *names.values(), *(op.operator for op in ops if op.args)}
     entries = [entries] if isinstance(entries, str) else list(entries)
     missing = {_spelling(entry) for entry in entries if entry not in present}
-    if one_of_many:
-        _matched_earlier.update(set(map(_spelling, entries)) - missing)
-        missing -= _matched_earlier
+    matched = set(map(_spelling, entries)) - missing
+    missing -= matched_earlier
     if not missing:
-        return ()
+        return (), matched
     spelled: defaultdict[str, set[str]] = defaultdict(set)
     decomposed: defaultdict[str, set[str]] = defaultdict(set)
     for op in ops:
@@ -40,7 +37,7 @@ def unmatched(
             suggestions=tuple(sorted(spelled[base_name(text)] or decomposed[base_name(text)])),
         )
         for text in sorted(missing)
-    )
+    ), matched
 
 
 def _spelling(entry: Any) -> str:

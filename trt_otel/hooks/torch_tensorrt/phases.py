@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from trt_otel import guards
-from trt_otel.hooks.entry_points import joins_current
+from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.recording import Recording, active, current, timed
+from trt_otel.hooks.roots import joins_current
 
 
 def _phase(name: str) -> Callable[[Call], Steps]:
@@ -19,7 +19,7 @@ def _phase(name: str) -> Callable[[Call], Steps]:
 
 def _lower(call: Call) -> Steps:
     if joins_current():
-        active().settings = call["settings"]
+        active().graph.settings = call["settings"]
         yield from timed(call, "lower")
 
 
@@ -29,28 +29,28 @@ class _TimedPasses:
     Its own list stays as it is: users edit that, and `Debugger` swaps it and matches on names.
     """
 
-    def __init__(self, manager: Any, recording: Recording) -> None:
+    def __init__(self, manager: Any, draft: Draft) -> None:
         self._manager = manager
-        self.passes = [_timed_pass(function, recording) for function in manager.passes]
+        self.passes = [_timed_pass(function, draft) for function in manager.passes]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._manager, name)
 
 
-def _timed_pass(function: Callable[..., Any], recording: Recording) -> Callable[..., Any]:
+def _timed_pass(function: Callable[..., Any], draft: Draft) -> Callable[..., Any]:
     name = str(getattr(function, "__name__", type(function).__name__))
 
     def run(*args: Any, **kwargs: Any) -> Any:
         # A pass that raises stays open, and ends with the error when its parent does.
         phase = None
         try:
-            phase = recording.timeline.open("lower", name)
+            phase = draft.timeline.open("lower", name)
         except Exception as error:
             guards.report_fault("passes", error)
         result = function(*args, **kwargs)
         try:
             if phase is not None:
-                recording.timeline.close(phase)
+                draft.timeline.close(phase)
         except Exception as error:
             guards.report_fault("passes", error)
         return result
@@ -59,9 +59,9 @@ def _timed_pass(function: Callable[..., Any], recording: Recording) -> Callable[
 
 
 def _passes(call: Call) -> Steps:
-    recording = active()
-    if recording.timeline.innermost("lower"):
-        call["self"] = _TimedPasses(call["self"], recording)
+    draft = active()
+    if draft.timeline.innermost("lower"):
+        call["self"] = _TimedPasses(call["self"], draft)
     yield
 
 

@@ -2,29 +2,26 @@
 
 import os
 import re
-import sys
 import sysconfig
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
-from types import FrameType
 from typing import Any
 
 import torch
 import torch_tensorrt
 
-from trt_otel.hooks.graph import Op
+from trt_otel.analysis.graph import Op
 
 Location = tuple[str, int]
 
 MOST_LOCATIONS = 8
 
 _FRAME = re.compile(r'File "(.+)", line (\d+), in ')
-_HOOKS = os.path.dirname(__file__)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _FRAMEWORK = (
     *(os.path.dirname(package.__file__) + os.sep for package in (torch, torch_tensorrt)),
-    _HOOKS + os.sep,
-    os.path.join(os.path.dirname(_HOOKS), "nogpu", ""),
+    *(os.path.join(_PACKAGE, part, "") for part in ("control", "hooks", "nogpu", "profiling")),
     "torch/",  # The nodes that torch adds itself have such a path.
     "<eval_with_key>",
     "<frozen ",
@@ -108,23 +105,6 @@ def module_path(op: Op) -> str:
         r"^[LG]\['\w+'\]|^_empty_nn_module_stack.*", "", str(stack[-1][0]) if stack else ""
     )
     return re.sub(r"\.?_modules\['([^']*)'\]", r".\1", path).lstrip(".")
-
-
-def stack() -> Iterator[FrameType]:
-    """The calling frames, innermost first."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
-
-
-def caller() -> Location:
-    places = ((frame.f_code.co_filename, frame.f_lineno) for frame in stack())
-    return next((place for place in places if not is_framework(place[0])), ("", 0))
-
-
-def is_called_by(function: str) -> bool:
-    return any(frame.f_code.co_name == function for frame in stack())
 
 
 def class_name(model: Any) -> str:

@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 
 from torch.fx.passes.tools_common import get_node_target
 
-from trt_otel.hooks.entry_points import joined_or_root
-from trt_otel.hooks.graph import Op, Refusal, dtypes_of, snapshot
+from trt_otel.analysis.graph import Op, Refusal, dtypes_of, snapshot
+from trt_otel.hooks.draft import active
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.partitioners import partitioning
-from trt_otel.hooks.recording import active
+from trt_otel.hooks.roots import joined_or_root
+from trt_otel.hooks.torch_tensorrt.partitioners import partitioning
 
 # By node name, so that a splitter's entry does not keep its graph alive.
 Verdicts = dict[str, Refusal | None]

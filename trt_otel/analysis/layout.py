@@ -6,10 +6,19 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from trt_otel.hooks import cost, source
-from trt_otel.hooks.flops import FlopCounter
-from trt_otel.hooks.graph import Block, Layout, Op, Refusal, dtypes_of, qualified_name, shapes_of
-from trt_otel.hooks.recording import Recording
+from trt_otel.analysis import cost, source
+from trt_otel.analysis.advice import advise
+from trt_otel.analysis.flops import FlopCounter
+from trt_otel.analysis.graph import (
+    Block,
+    GraphFacts,
+    Layout,
+    Op,
+    Refusal,
+    dtypes_of,
+    qualified_name,
+    shapes_of,
+)
 from trt_otel.records import Engine, Fallback, Section, reasons
 
 _CPU_ONLY_OPERATOR = "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default"
@@ -19,11 +28,10 @@ _CPU_ARTIFACT_REMEDY = (
 _MOST_OPERATORS = 16
 
 
-def lay_out(recording: Recording, blocks: Sequence[Block], too_small: str) -> Layout:
+def lay_out(graph: GraphFacts, blocks: Sequence[Block], too_small: str) -> Layout:
     """`blocks` is in running order. `too_small` is the reason for a supported node left out."""
-    graph = recording.graph
     ops = {op.node: op for op in graph.ops or ()}
-    graph.counterparts = source.counterparts(ops.values(), recording.traced_ops)
+    graph.counterparts = source.counterparts(ops.values(), graph.traced_ops)
     position = {node: index for index, node in enumerate(ops)}
     for block in blocks:
         block.nodes = sorted(position.keys() & block.nodes, key=position.__getitem__)
@@ -31,11 +39,11 @@ def lay_out(recording: Recording, blocks: Sequence[Block], too_small: str) -> La
     if not len(placed) == len(set(placed)) == len(ops):  # Rather unknown than wrong.
         raise LookupError(f"{len(placed)} places were seen for {len(ops)} nodes")
     stretches = _stretches(blocks)
-    refusals = _refusals(recording, ops, blocks, too_small)
+    refusals = _refusals(graph, ops, blocks, too_small)
     keys = {node: (refusal.reason, ops[node].operator) for node, refusal in refusals.items()}
     collateral = {node for node, refusal in refusals.items() if _is_collateral(refusal.reason)}
     causes = cost.find_causes(ops, stretches, collateral)
-    if len(ops) < getattr(recording.settings, "min_block_size", 0):  # Too small, refusals or not.
+    if len(ops) < getattr(graph.settings, "min_block_size", 0):  # Too small, refusals or not.
         causes |= {node: node for node in collateral if keys[node][0] == "graph_too_small"}
     costs = cost.estimate(ops, stretches, keys, causes, graph.optimum) if keys else cost.Costs()
     groups: defaultdict[cost.Key, list[Op]] = defaultdict(list)
@@ -43,25 +51,24 @@ def lay_out(recording: Recording, blocks: Sequence[Block], too_small: str) -> La
         if node in keys:
             groups[keys[node]].append(op)
     fallbacks = [
-        _fallback(recording, group, refusals, [keys[causes[op.node]] for op in group], costs)
+        _fallback(graph, group, refusals, [keys[causes[op.node]] for op in group], costs)
         for group in groups.values()
     ]
     return Layout(
         node_count=len(ops),
         fallbacks=tuple(sorted(fallbacks, key=lambda fallback: fallback.rank)),
-        engines={block.name: _engine(recording, block, ops) for block in blocks if block.name},
+        engines={block.name: _engine(graph, block, ops) for block in blocks if block.name},
         sections=tuple(_section(block, keys, causes) for block in stretches),
         flops_coverage=_flops_coverage(ops, keys, graph.optimum),
     )
 
 
-def refusals_only(recording: Recording) -> Layout:
+def refusals_only(graph: GraphFacts) -> Layout:
     """What is known of a graph whose compile failed before its nodes had a place."""
-    graph = recording.graph
     nodes = [op.node for op in graph.ops or ()]
     refused = [node for node in nodes if graph.verdicts.get(node)]
     others = [node for node in nodes if not graph.verdicts.get(node)]
-    fallbacks = lay_out(recording, [Block(refused), Block(others, "unplaced")], "").fallbacks
+    fallbacks = lay_out(graph, [Block(refused), Block(others, "unplaced")], "").fallbacks
     uncosted = [
         replace(f, boundaries=0, shared_boundaries=0, boundary_bytes=0, stranded_nodes=0)
         for f in fallbacks
@@ -87,10 +94,10 @@ def _is_collateral(reason: str) -> bool:
 
 
 def _refusals(
-    recording: Recording, ops: dict[Any, Op], blocks: Sequence[Block], too_small: str
+    graph: GraphFacts, ops: dict[Any, Op], blocks: Sequence[Block], too_small: str
 ) -> dict[Any, Refusal]:
     """Why each node outside the engines is there."""
-    verdicts = recording.graph.verdicts
+    verdicts = graph.verdicts
     refusals: dict[Any, Refusal] = {}
     for block in blocks:
         for node in () if block.is_engine else block.nodes:
@@ -108,7 +115,7 @@ def _refusals(
 
 
 def _fallback(
-    recording: Recording,
+    graph: GraphFacts,
     group: list[Op],
     refusals: dict[Any, Refusal],
     causes: list[cost.Key],
@@ -118,15 +125,19 @@ def _fallback(
     reason = refusals[first.node].reason
     key = (reason, first.operator)
     details = dict.fromkeys(filter(None, (refusals[op.node].detail for op in group)))
-    traced = _with_lines(recording, group)
-    locations = source.locations_of(traced) or [recording.location]
+    traced = _with_lines(graph, group)
+    locations = source.locations_of(traced) or [graph.location]
     artifact = all(operator == _CPU_ONLY_OPERATOR for _, operator in causes)
-    remedy = refusals[first.node].remedy or _size_remedy(recording, reason, group)
+    advice = advise(first, refusals[first.node], locations[0][0])
+    remedy = advice.remedy or _size_remedy(graph, reason, group)
     return Fallback(
         operator=first.operator,
         reason=reason,
         count=len(group),
         detail=", ".join(islice(details, 8)),
+        call=advice.call,
+        explanation=advice.explanation,
+        condition=refusals[first.node].condition,
         input_dtypes=dtypes_of(first.inputs),
         input_shapes=shapes_of(first.inputs),
         module_path=source.module_path(traced[0]),
@@ -143,13 +154,12 @@ def _fallback(
     )
 
 
-def _with_lines(recording: Recording, ops: list[Op]) -> list[Op]:
-    counterparts = recording.graph.counterparts
+def _with_lines(graph: GraphFacts, ops: list[Op]) -> list[Op]:
+    counterparts = graph.counterparts
     return [counterparts.get(op.node, op) for op in ops] if counterparts else ops
 
 
-def _size_remedy(recording: Recording, reason: str, group: list[Op]) -> str:
-    graph = recording.graph
+def _size_remedy(graph: GraphFacts, reason: str, group: list[Op]) -> str:
     if reason == "block_too_small" and all(op.node in graph.block_sizes for op in group):
         size = min(graph.block_sizes[op.node] for op in group)
     elif reason == "graph_too_small":
@@ -160,7 +170,7 @@ def _size_remedy(recording: Recording, reason: str, group: list[Op]) -> str:
     return f"`min_block_size={size}` would put it in an engine. A small engine may not be faster."
 
 
-def _engine(recording: Recording, block: Block, ops: dict[Any, Op]) -> Engine:
+def _engine(graph: GraphFacts, block: Block, ops: dict[Any, Op]) -> Engine:
     inside = set(block.nodes)
     members = [ops[node] for node in block.nodes]
     inputs = {
@@ -178,7 +188,7 @@ def _engine(recording: Recording, block: Block, ops: dict[Any, Op]) -> Engine:
         forced=block.forced,
         operators=tuple(map(qualified_name, islice(targets, _MOST_OPERATORS))),
         locations=source.as_text(
-            source.locations_of(_with_lines(recording, members)) or [recording.location]
+            source.locations_of(_with_lines(graph, members)) or [graph.location]
         ),
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import torch_tensorrt
 
-from trt_otel.hooks.graph import qualified_name
+from trt_otel.analysis.graph import qualified_name
 from trt_otel.nogpu import mode
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from trt_otel.hooks.graph import Block, Op, bytes_of
+from trt_otel.analysis.graph import Block, Op, bytes_of
 
 Key = tuple[str, str]  # Reason and operator.
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils import flop_counter
 
-from trt_otel.hooks.graph import Op, concrete_shape
+from trt_otel.analysis.graph import Op, concrete_shape
 
 _aten = torch.ops.aten
 

@@ -4,10 +4,9 @@ import ast
 import functools
 import inspect
 import os
-import sys
 import textwrap
 from collections.abc import Sequence
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any, NamedTuple
 
 
@@ -20,7 +19,7 @@ class Exit(NamedTuple):
 
 def name_of(candidate: Any) -> str:
     """A factory's closure goes by the factory's name, and a lambda by its converter's."""
-    function = _function_of(candidate)
+    function = function_of(candidate)
     parts = getattr(function, "__qualname__", type(function).__name__).split(".<locals>.")
     if len(parts) > 1 and parts[-1] in ("validator", "<lambda>"):
         parts.pop()
@@ -36,56 +35,30 @@ def has_validator(candidate: Any) -> bool:
     return getattr(candidate, "capability_validator", default) is not default
 
 
-def _function_of(candidate: Any) -> Any:
+def function_of(candidate: Any) -> Any:
     function = candidate.capability_validator
     while isinstance(function, functools.partial):
         function = function.func
     return function
 
 
-class ExitWatch:
-    """Sees where validators return during one check, unless the user has a profiler running."""
-
-    def __init__(self, candidates: Sequence[Any]) -> None:
-        codes = (getattr(_function_of(candidate), "__code__", None) for candidate in candidates)
-        self._codes = {id(code) for code in codes if code}
-        self._helper: tuple[Exit, int, int] | None = None
-        self._started = False
-        self.exit: Exit | None = None
-
-    def start(self) -> None:
-        if sys.getprofile() is None:
-            self._started = True
-            sys.setprofile(self._on_event)
-
-    def stop(self) -> None:
-        if self._started:
-            sys.setprofile(None)
-
-    def _on_event(self, frame: FrameType, event: str, value: Any) -> None:
-        if event != "return" or (value is not False and value is not None):
-            return
-        here, caller = Exit(frame.f_code, frame.f_lineno), frame.f_back
-        if id(frame.f_code) in self._codes:
-            # In `return helper(node) and ...` it is the helper's condition that tells.
-            delegated = self._helper and self._helper[1:] == (id(frame), frame.f_lineno)
-            self.exit = self.exit or (self._helper[0] if self._helper and delegated else here)
-        elif caller and value is False and caller.f_code.co_filename == frame.f_code.co_filename:
-            self._helper = (here, id(caller), caller.f_lineno)
-
-
 def remedy(candidate: Any, exit: Exit | None) -> str:
     name = name_of(candidate)
     if exit is None:
-        code = getattr(_function_of(candidate), "__code__", None)
+        code = getattr(function_of(candidate), "__code__", None)
         where = f" ({_short_path(code)}:{code.co_firstlineno})" if code else ""
         return f"Read `{name}`{where}, and change the argument, dtype or shape that it refuses."
     where = f"{_short_path(exit.code)}:{exit.line}"
-    if condition := _condition(exit):
-        return (
-            f"`{name}` refused it because `{condition}` ({where}). Change the call to avoid that."
-        )
+    if held := _condition(exit):
+        return f"`{name}` refused it because `{held}` ({where}). Change the call to avoid that."
     return f"`{name}` refused it at {where}. Change the argument, dtype or shape that it checks."
+
+
+def condition(exit: Exit | None) -> str:
+    """What was true in the validator's source when it said no, and where that stands."""
+    if exit is None:
+        return ""
+    return f"{_condition(exit)} ({_short_path(exit.code)}:{exit.line})".strip()
 
 
 def _short_path(code: CodeType) -> str:

@@ -1,0 +1,1 @@
+"""Pure functions from graphs, errors and profiler traces to records."""

@@ -1,0 +1,101 @@
+"""Everything that the hooks learn during one compilation. It dies with the compilation."""
+
+from collections import Counter
+from contextvars import ContextVar
+from typing import Any
+
+from trt_otel import naming
+from trt_otel.analysis.failures import ErrorSite, causes
+from trt_otel.analysis.graph import GraphFacts
+from trt_otel.control import forbidding
+from trt_otel.hooks import releases
+from trt_otel.hooks.hook import Call, Steps
+from trt_otel.hooks.timeline import OpenPhase, Timeline
+from trt_otel.nogpu import mode
+from trt_otel.records import Dynamo, Progress
+
+current: ContextVar["Draft | None"] = ContextVar("trt_otel_draft", default=None)
+
+
+class Draft:
+    """A compilation that is still running. `result` makes its record."""
+
+    def __init__(self, frontend: str, location: tuple[str, int], class_name: str = "") -> None:
+        self.frontend = frontend
+        self.location = location
+        self.chosen_name, self.model_version = naming.chosen_model()
+        self.class_name = class_name
+        self.timeline = Timeline()
+        self.graph = GraphFacts(location)
+        self.builds_engines = True
+        self.compile_module_returned = False
+        self.dynamo: Dynamo | None = None
+        self.swallowed_error: BaseException | None = None
+        self.error_site: ErrorSite | None = None
+        self.tensorrt_errors: list[str] = []
+        self.converter_ns: Counter[Any] = Counter()
+        self.build_monitor: Any = None  # TensorRT keeps no reference to it.
+        self.blind = False
+        self.finished = False
+
+    @property
+    def model_name(self) -> str:
+        return self.chosen_name or self.class_name or "unknown"
+
+    @property
+    def dry_run(self) -> bool:
+        return not self.builds_engines or bool(getattr(self.graph.settings, "dryrun", False))
+
+    def progress(self) -> Progress:
+        phase, step = self.timeline.position()
+        elapsed = (self.timeline.now() - self.timeline.start_ns) / 1e9
+        return Progress(
+            model_name=self.model_name,
+            phase=phase,
+            step=step,
+            elapsed_seconds=elapsed,
+            dry_run=self.dry_run,
+            no_gpu=mode.current is not None,
+        )
+
+    def objection(self) -> Exception | None:
+        """What `control` wants raised, now that every node has its place."""
+        if self.frontend == "refit":
+            return None
+        return forbidding.of_graph(self.model_name, self.graph, blind=self.blind)
+
+    def release(self) -> None:
+        """Lets go of the graph. An exception's traceback may keep the draft itself."""
+        self.graph = GraphFacts(self.location)
+        self.swallowed_error = self.error_site = None
+
+    def close(self, phase: OpenPhase, error: BaseException | None) -> None:
+        if error is not None:
+            self.note_error(error)
+        self.timeline.close(phase, "" if error is None else type(error).__name__)
+
+    def note_error(self, error: BaseException, operator: str = "") -> None:
+        """Keeps the innermost place that an error passed through, even once it is wrapped."""
+        if self.site_of(error) is None:
+            self.error_site = ErrorSite(error, self.timeline.position()[0], operator)
+
+    def site_of(self, error: BaseException) -> ErrorSite | None:
+        site = self.error_site
+        if releases.hides_the_earlier_error(error):
+            return site
+        return site if site and any(cause is site.error for cause in causes(error)) else None
+
+
+def active() -> Draft:
+    """The current draft, for hooks that run only inside one."""
+    draft = current.get()
+    assert draft is not None
+    return draft
+
+
+def timed(call: Call, name: str) -> Steps:
+    """Records the call as a phase."""
+    draft = active()
+    phase = draft.timeline.open(name)
+    yield
+    draft.close(phase, call.error)

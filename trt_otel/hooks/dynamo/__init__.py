@@ -1,0 +1,1 @@
+"""Watches `torch.compile`: its frames, and what it keeps from the compiler."""

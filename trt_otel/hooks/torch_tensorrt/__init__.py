@@ -1,0 +1,1 @@
+"""Watches Torch-TensorRT: its entry points, phases, partitioners and engines."""
