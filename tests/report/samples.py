@@ -118,6 +118,11 @@ def record(folder, *compilations):
     return file
 
 
+def untraceable(records):
+    """As they were written: only a record that was read back has the id of its trace."""
+    return [replace(each, trace_id="") for each in records]
+
+
 def spans_in(file):
     requests = map(json.loads, file.read_bytes().splitlines())
     resources = (resource for request in requests for resource in request["resourceSpans"])

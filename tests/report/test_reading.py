@@ -41,7 +41,7 @@ def test_spans_may_be_scattered_repeated_and_share_a_trace(tmp_path, spans):
         lines = [samples.line_of([span]) for span in spans[index::3]]
         (tmp_path / "in" / f"{index}.json").write_text("".join(lines))
     recording = read([tmp_path / "in"])
-    assert recording.compilations == [FIRST, SECOND]
+    assert samples.untraceable(recording.compilations) == [FIRST, SECOND]
     assert recording.skipped == []
 
 
@@ -49,7 +49,7 @@ def test_integers_may_be_numbers_and_other_attributes_are_ignored(spans, read_sp
     for span in spans:
         span["startTimeUnixNano"] = int(span["startTimeUnixNano"])
         span.setdefault("attributes", []).append({"key": "k8s", "value": {"kvlistValue": {}}})
-    assert read_spans(spans).compilations == [FIRST, SECOND]
+    assert samples.untraceable(read_spans(spans).compilations) == [FIRST, SECOND]
 
 
 def test_metrics_and_logs_are_passed_over_in_silence(tmp_path):
@@ -80,7 +80,7 @@ def test_a_malformed_span_costs_only_its_own_compilation(spans, read_spans, key,
     wrong = {"key": key, "value": value}
     roots(spans)[0]["attributes"].append(wrong)
     recording = read_spans(spans)
-    assert recording.compilations == [SECOND]
+    assert samples.untraceable(recording.compilations) == [SECOND]
     assert cause in recording.skipped[0].cause
 
 
@@ -107,13 +107,13 @@ def test_latest_is_each_models_last_process(tmp_path):
     samples.record(tmp_path, FIRST, SECOND)
     samples.record(tmp_path, *again)
     recording = read([tmp_path])
-    assert recording.compilations == [FIRST, SECOND, *again]
-    assert recording.latest == [SECOND, *again]
+    assert samples.untraceable(recording.compilations) == [FIRST, SECOND, *again]
+    assert [samples.untraceable(run.events) for run in recording.latest] == [again, [SECOND]]
 
 
 def test_older_compilations_can_go_without_their_steps(tmp_path):
     recording = read(samples.record(tmp_path, FIRST, SECOND), detailed=1)
-    older, newest = recording.compilations
+    older, newest = samples.untraceable(recording.compilations)
     assert newest == SECOND
     assert not any(span.step for phase in older.phases for span in phase.walk())
     assert (older.phase_seconds(), older.engines) == (FIRST.phase_seconds(), FIRST.engines)

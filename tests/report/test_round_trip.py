@@ -151,5 +151,5 @@ def compilations(draw):
 @given(original=compilations())
 def test_any_record_reads_back_the_same(tmp_path_factory, original):
     recording = read([samples.record(tmp_path_factory.mktemp("data"), original)])
-    assert recording.compilations == [original]
+    assert samples.untraceable(recording.compilations) == [original]
     assert recording.skipped == []

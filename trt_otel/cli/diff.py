@@ -15,7 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    before, after = load([arguments.before]).latest, load([arguments.after]).latest
+    before, after = (
+        [c for run in load([p]).latest for c in run.compilations]
+        for p in (arguments.before, arguments.after)
+    )
     comparisons = comparison.compare(before, after)
     comparison.write(comparisons, sys.stdout)
     return FINDING if any(model.is_worse for model in comparisons) else FINE

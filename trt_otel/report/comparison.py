@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from trt_otel.records import Compilation, Fallback
-from trt_otel.report import rollup, units, wording
+from trt_otel.records.model import ModelRun
+from trt_otel.report import units, wording
 from trt_otel.report.console import Printer
-from trt_otel.report.rollup import Rollup
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison:
-    before: Rollup | None
-    after: Rollup | None
+    before: ModelRun | None
+    after: ModelRun | None
 
     @property
     def comparable(self) -> bool:
@@ -63,8 +63,8 @@ class Comparison:
 
 def compare(before: Iterable[Compilation], after: Iterable[Compilation]) -> list[Comparison]:
     """Pairs models by name; or, if there is one on each side, whatever they are called."""
-    old = {model.name: model for model in rollup.by_model(before)}
-    new = {model.name: model for model in rollup.by_model(after)}
+    old = {model.model_name: model for model in ModelRun.by_model(before)}
+    new = {model.model_name: model for model in ModelRun.by_model(after)}
     if len(old) == len(new) == 1:
         return [Comparison(*old.values(), *new.values())]
     return [Comparison(old.get(name), new.get(name)) for name in new | old]
@@ -103,7 +103,7 @@ def _model(printer: Printer, comparison: Comparison) -> None:
         )
 
 
-def _figures(before: Rollup, after: Rollup) -> Iterator[tuple[str, str]]:
+def _figures(before: ModelRun, after: ModelRun) -> Iterator[tuple[str, str]]:
     old, new = _summary(before), _summary(after)
     yield from ((name, _arrow(old[name], new[name])) for name in old)
     yield "phases", _differences(_phases(before), _phases(after), "-")
@@ -111,7 +111,7 @@ def _figures(before: Rollup, after: Rollup) -> Iterator[tuple[str, str]]:
     yield "settings", _differences(_settings(before), _settings(after), "default")
 
 
-def _summary(model: Rollup) -> dict[str, str]:
+def _summary(model: ModelRun) -> dict[str, str]:
     flops = "" if model.flops_coverage is None else units.percent(model.flops_coverage)
     return {
         "outcome": ", ".join([model.outcome, *wording.marks(model)]),
@@ -156,20 +156,20 @@ def _differences(before: Mapping[str, str], after: Mapping[str, str], absent: st
     )
 
 
-def _phases(model: Rollup) -> dict[str, str]:
+def _phases(model: ModelRun) -> dict[str, str]:
     return {phase: units.duration(seconds) for phase, seconds in model.phase_seconds().items()}
 
 
-def _versions(model: Rollup) -> dict[str, str]:
+def _versions(model: ModelRun) -> dict[str, str]:
     last = model.compilations[-1]
     return last.versions | ({"GPU": last.gpu} if last.gpu else {})
 
 
-def _settings(model: Rollup) -> dict[str, str]:
+def _settings(model: ModelRun) -> dict[str, str]:
     return {name: value for c in model.compilations for name, value in c.settings.items()}
 
 
-def _by_key(model: Rollup | None) -> dict[tuple[str, bool], Fallback]:
+def _by_key(model: ModelRun | None) -> dict[tuple[str, bool], Fallback]:
     return {(f.key, f.cpu_artifact): f for f in model.fallbacks} if model else {}
 
 

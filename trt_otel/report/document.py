@@ -6,8 +6,8 @@ from typing import Any, TextIO
 import msgspec
 
 from trt_otel.records import Compilation, Fallback
+from trt_otel.records.model import ModelRun
 from trt_otel.report import overview, units, wording
-from trt_otel.report.rollup import Rollup
 from trt_otel.storage.reading import Recording
 
 VERSION = 1
@@ -19,7 +19,11 @@ def write(recording: Recording, file: TextIO) -> None:
     lists = {
         "models": (_model(model, report) for model in report.models),
         "compilations": map(_compilation, recording.compilations),
-        "recompile_limits": iter(recording.recompile_limits),
+        "recompile_limits": (
+            {"model_name": s.model_name, "file": s.file, "line": s.line, "reason": s.detail}
+            for s in recording.untraced
+            if s.reason == "recompile_limit"
+        ),
         "skipped": iter(recording.skipped),
     }
     file.write(f'{{"version": {VERSION}')
@@ -32,11 +36,11 @@ def write(recording: Recording, file: TextIO) -> None:
     file.write("}\n")
 
 
-def _model(model: Rollup, report: overview.Overview) -> dict[str, Any]:
+def _model(model: ModelRun, report: overview.Overview) -> dict[str, Any]:
     return {
-        "model_name": model.name,
-        "compilation_count": report.recorded[model.name],
-        "failure_count": report.failed[model.name],
+        "model_name": model.model_name,
+        "compilation_count": report.recorded[model.model_name],
+        "failure_count": report.failed[model.model_name],
         "latest_run": {"compilation_count": len(model.compilations)} | _result(model),
     }
 
@@ -48,7 +52,7 @@ def _compilation(compilation: Compilation) -> dict[str, Any]:
         "start_time": units.timestamp(compilation.start_ns),
         "file": compilation.file,
         "line": compilation.line,
-        **_result(Rollup([compilation])),
+        **_result(ModelRun(compilations=(compilation,))),
         # What was known of a compilation that raised, which a model's totals leave out.
         "node_count": compilation.node_count,
         "fallback_count": compilation.fallback_count,
@@ -65,9 +69,9 @@ def _compilation(compilation: Compilation) -> dict[str, Any]:
     }
 
 
-def _result(model: Rollup) -> dict[str, Any]:
+def _result(model: ModelRun) -> dict[str, Any]:
     return {
-        "model_version": model.version,
+        "model_version": model.model_version,
         "outcome": model.outcome,
         "dry_run": model.dry_run,
         "no_gpu": model.no_gpu,

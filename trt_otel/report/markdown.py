@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 from trt_otel.records import Compilation, Failure, Fallback
+from trt_otel.records.model import ModelRun
 from trt_otel.report import overview, units, wording
-from trt_otel.report.rollup import Rollup
 from trt_otel.storage.reading import Recording
 
 DETAILED = 25
@@ -38,7 +38,7 @@ def _blocks(report: overview.Overview) -> Iterator[str]:
     yield from (f"> {_prose(note)}" for note in (report.scope, *report.notes) if note)
 
 
-def _model(model: Rollup) -> Iterator[str]:
+def _model(model: ModelRun) -> Iterator[str]:
     yield f"### {_code(wording.title(model))}: {_outcome(model)}"
     yield wording.result(model)
     for failure in model.failures[:3]:
@@ -50,7 +50,7 @@ def _model(model: Rollup) -> Iterator[str]:
 
 
 def _compilation(compilation: Compilation) -> Iterator[str]:
-    model = Rollup([compilation])
+    model = ModelRun(compilations=(compilation,))
     yield from _model(model)
     engines = "; ".join(wording.engines(compilation))
     facts = {
@@ -61,7 +61,7 @@ def _compilation(compilation: Compilation) -> Iterator[str]:
     yield "\n".join(f"- {label}: {text}" for label, text in facts.items() if text)
 
 
-def _outcome(model: Rollup) -> str:
+def _outcome(model: ModelRun) -> str:
     return _prose(", ".join([model.outcome, *wording.marks(model)]))
 
 

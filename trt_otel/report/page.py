@@ -12,8 +12,8 @@ from markupsafe import Markup, escape
 
 from trt_otel import __version__
 from trt_otel.records import Compilation, Phase
+from trt_otel.records.model import ModelRun
 from trt_otel.report import overview, units, wording
-from trt_otel.report.rollup import Rollup
 from trt_otel.storage.reading import Recording
 
 FALLBACK_ROWS = 2000
@@ -47,7 +47,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         finalize=_without_controls,
     )
-    environment.globals |= {"units": units, "wording": wording, "Rollup": Rollup, "bar": _bar}
+    environment.globals |= {"units": units, "wording": wording, "ModelRun": ModelRun, "bar": _bar}
     environment.filters |= {"prose": _prose, "short": _short_operator}
     return environment.get_template("page.html")
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from trt_otel.records import Compilation, Fallback, reasons
-from trt_otel.report import overview, rollup, units, wording
+from trt_otel.records import Compilation, Event, Fallback, reasons
+from trt_otel.records.model import ModelRun
+from trt_otel.report import overview, units, wording
 from trt_otel.report.console import Part, Printer
-from trt_otel.report.rollup import Rollup
 from trt_otel.storage.reading import Recording
 
 OUTCOME_STYLES = {"full": "green", "partial": "yellow", "none": "red", "failed": "bold red"}
@@ -19,10 +19,10 @@ _SHORT_FAILURES = 2
 _SHORT_MESSAGE_LINES = 4
 
 
-def print_short(compilations: Iterable[Compilation], file: TextIO) -> None:
+def print_short(recorded: Recording | Iterable[Event], file: TextIO) -> None:
     """What fell back, why, where and what to do, for the few models that need it most."""
     printer = Printer(file)
-    models = rollup.by_model(compilations)
+    models = ModelRun.by_model(recorded.events if isinstance(recorded, Recording) else recorded)
     if not models:
         printer.line("No Torch-TensorRT compilation was recorded.")
     for model in models[:_SHORT_MODELS]:
@@ -51,7 +51,7 @@ def write(recording: Recording, file: TextIO) -> None:
     if report.total > 1:
         printer.line()
         printer.line(("By model, in its latest run", "bold underline"))
-        told_already = [[compilation] for compilation in report.detailed]
+        told_already = [(compilation,) for compilation in report.detailed]
         for model in [m for m in report.models if m.compilations not in told_already][
             :_SHORT_MODELS
         ]:
@@ -66,7 +66,7 @@ def write(recording: Recording, file: TextIO) -> None:
 
 
 def _compilation(printer: Printer, compilation: Compilation, alone: bool) -> None:
-    model = Rollup([compilation])
+    model = ModelRun(compilations=(compilation,))
     _heading(printer, model, f"{wording.origin(compilation)}, {units.moment(compilation.start_ns)}")
     if compilation.outcome == "empty":
         return
@@ -80,7 +80,7 @@ def _compilation(printer: Printer, compilation: Compilation, alone: bool) -> Non
     printer.facts({"engines": engines, "time": time}, 2, 11)
 
 
-def _phase_table(model: Rollup) -> str:
+def _phase_table(model: ModelRun) -> str:
     phases = wording.main_phases(model)
     whole = sum(phases.values())
     return "\n".join(
@@ -95,14 +95,14 @@ def _news(environment: wording.Facts, told: wording.Facts) -> wording.Facts:
     return {k: text for k, text in environment.items() if k not in constant or text != told.get(k)}
 
 
-def _short_model(printer: Printer, model: Rollup) -> None:
+def _short_model(printer: Printer, model: ModelRun) -> None:
     _heading(printer, model)
     _failures(printer, model, _SHORT_FAILURES, _SHORT_MESSAGE_LINES)
     _fallbacks(printer, model.fallbacks, _SHORT_FALLBACKS)
     _notes(printer, wording.notes(model)[:_SHORT_FALLBACKS])
 
 
-def _heading(printer: Printer, model: Rollup, origin: str = "") -> None:
+def _heading(printer: Printer, model: ModelRun, origin: str = "") -> None:
     several = len(model.compilations) > 1
     graphs = f"{units.count(len(model.compilations), 'compilation')} in " if several else ""
     printer.line(
@@ -117,11 +117,11 @@ def _heading(printer: Printer, model: Rollup, origin: str = "") -> None:
     printer.line(wording.result(model), indent=2)
 
 
-def _outcome(model: Rollup) -> Part:
+def _outcome(model: ModelRun) -> Part:
     return model.outcome, OUTCOME_STYLES.get(model.outcome, "dim")
 
 
-def _failures(printer: Printer, model: Rollup, limit: int, line_limit: int | None = None) -> None:
+def _failures(printer: Printer, model: ModelRun, limit: int, line_limit: int | None = None) -> None:
     for failure in model.failures[:limit]:
         printer.line()
         printer.line((wording.failure_title(failure), "red"), indent=2)

@@ -10,27 +10,29 @@ from trt_otel.records import (
     Fallback,
     Phase,
     UnmatchedExclusion,
+    UntracedSite,
     reasons,
 )
+from trt_otel.records.model import ModelRun
 from trt_otel.report import units
-from trt_otel.report.rollup import Rollup
-from trt_otel.storage.decoding import RecompileLimit
 
 Facts = dict[str, str]  # By label. Only a message can have several lines.
 
 CPU_ARTIFACT = "artefact of tracing on the CPU"
 
 
-def title(model: Rollup) -> str:
-    return (model.name or "(unnamed)") + (f" (version {model.version})" if model.version else "")
+def title(model: ModelRun) -> str:
+    return (model.model_name or "(unnamed)") + (
+        f" (version {model.model_version})" if model.model_version else ""
+    )
 
 
-def marks(model: Rollup) -> list[str]:
+def marks(model: ModelRun) -> list[str]:
     """What keeps this from being taken for a production build."""
     return ["no-GPU mode"] * model.no_gpu + ["dry run"] * model.dry_run
 
 
-def result(model: Rollup) -> str:
+def result(model: ModelRun) -> str:
     if not model.node_count:
         return "No module was produced." if not model.runnable else outcome(model.outcome)
     nodes = units.count(model.node_count, "node")
@@ -143,7 +145,7 @@ def of_failure(failure: Failure) -> Facts:
     )
 
 
-def notes(model: Rollup) -> list[str]:
+def notes(model: ModelRun) -> list[str]:
     found = [_unmatched(unmatched) for unmatched in model.unmatched_exclusions]
     if model.omitted_fallbacks or model.omitted_nodes:
         pairs = units.count(model.omitted_fallbacks, "more fallback")
@@ -154,10 +156,10 @@ def notes(model: Rollup) -> list[str]:
     return found
 
 
-def recompile_limit(limit: RecompileLimit) -> str:
+def recompile_limit(limit: UntracedSite) -> str:
     return (
         f"{limit.model_name}: the frame at {units.path(limit.file)}:{limit.line} reached "
-        f"Dynamo's recompile limit, and new variants of it run in PyTorch. {limit.reason}"
+        f"Dynamo's recompile limit, and new variants of it run in PyTorch. {limit.detail}"
     ).strip()
 
 
@@ -191,7 +193,7 @@ def span_note(phase: Phase) -> str:
     return ", ".join(filter(None, parts))
 
 
-def main_phases(model: Rollup) -> dict[str, float]:
+def main_phases(model: ModelRun) -> dict[str, float]:
     """Phases of under 2% of the whole are given together."""
     phases, least = model.phase_seconds(), 0.02 * model.seconds
     shown = {phase: seconds for phase, seconds in phases.items() if seconds >= least}
@@ -200,7 +202,7 @@ def main_phases(model: Rollup) -> dict[str, float]:
     return shown
 
 
-def times(model: Rollup) -> str:
+def times(model: ModelRun) -> str:
     phases = main_phases(model).items()
     return ", ".join(f"{phase} {units.duration(seconds)}" for phase, seconds in phases)
 

@@ -18,7 +18,10 @@ from trt_otel.records import (
     Engine,
     Failure,
     Fallback,
+    OperatorTime,
     Partition,
+    Profile,
+    SavedModule,
     Section,
     UnmatchedExclusion,
     UntracedSite,
@@ -29,16 +32,6 @@ from trt_otel.telemetry import schema
 from trt_otel.telemetry.fields import FIELDS
 
 Record = TypeVar("Record")
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class RecompileLimit:
-    """A frame that Dynamo gave up recompiling."""
-
-    model_name: str = ""
-    file: str = ""
-    line: int = 0
-    reason: str = ""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -71,12 +64,6 @@ _FIELDS = FIELDS | {
         "cache_result": schema.CACHE_RESULT,
         "omitted_steps": schema.STEPS_OMITTED,
     },
-    RecompileLimit: {
-        "model_name": schema.MODEL_NAME,
-        "file": schema.FILE,
-        "line": schema.LINE,
-        "reason": schema.RECOMPILE_REASON,
-    },
 }
 
 # A low limit on attributes can leave these off.
@@ -89,8 +76,8 @@ def compilation(span: otlp.Span) -> tuple[Compilation, Totals]:
     totals = _record(Totals, values)
     fallbacks = _fallbacks(values, otlp.events(span.events))
     fields = _ROOT_DEFAULTS | {
-        "start_ns": span.start_time_unix_nano,
-        "end_ns": max(span.start_time_unix_nano, span.end_time_unix_nano),
+        **_extent(span),
+        "trace_id": "",
         "fallbacks": fallbacks,
         "omitted_nodes": max(0, totals.fallback_nodes - sum(f.count for f in fallbacks)),
         "sections": tuple(map(_section, _texts(values, schema.SECTIONS))),
@@ -107,11 +94,26 @@ def compilation(span: otlp.Span) -> tuple[Compilation, Totals]:
 
 def site(span: otlp.Span) -> UntracedSite:
     values = otlp.attributes(span.attributes)
-    return _record(UntracedSite, values, model_name="", time_ns=span.start_time_unix_nano)
+    when = {"time_ns": span.start_time_unix_nano, "trace_id": span.trace_id}
+    if span.name == schema.RECOMPILE_LIMIT_SPAN:  # All that the first release wrote of any site.
+        values[schema.REASON] = "recompile_limit"
+        values[schema.DETAIL] = values.get(schema.RECOMPILE_REASON, "")
+    return _record(UntracedSite, values, model_name="", **when)
 
 
-def recompile_limit(span: otlp.Span) -> RecompileLimit:
-    return _record(RecompileLimit, otlp.attributes(span.attributes))
+def profile(span: otlp.Span) -> Profile:
+    rows = tuple(
+        _record(OperatorTime, otlp.attributes(event.attributes), operator="")
+        for event in otlp.events(span.events)
+        if event.name == schema.OPERATOR_TIME_EVENT
+    )
+    return _record(Profile, otlp.attributes(span.attributes), pytorch=rows, **_extent(span))
+
+
+def saved_module(span: otlp.Span) -> SavedModule | None:
+    """None for the phase of a cross-compilation, whose span has the same name."""
+    values = otlp.attributes(span.attributes)
+    return _record(SavedModule, values, **_extent(span)) if schema.MODEL_NAME in values else None
 
 
 # Most spans differ from an earlier one in their times alone.
@@ -128,6 +130,11 @@ def phase_fields(span_name: str, attributes: bytes) -> PhaseFields:
         durations = msgspec.convert(values.get(schema.SLOWEST_DURATIONS, ()), tuple[float, ...])
         fields["slowest_converters"] = tuple(zip(operators, durations, strict=False))
     return _record(PhaseFields, values, **fields)
+
+
+def _extent(span: otlp.Span) -> dict[str, Any]:
+    start, end = span.start_time_unix_nano, span.end_time_unix_nano
+    return {"start_ns": start, "end_ns": max(start, end), "trace_id": span.trace_id}
 
 
 def _record(kind: type[Record], values: Attributes, **defaults: Any) -> Record:

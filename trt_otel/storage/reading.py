@@ -1,13 +1,14 @@
 """Puts compilations together from spans that come in any order, some of them twice."""
 
 from array import array
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
 
-from trt_otel.records import Compilation, Engine, Phase, UntracedSite
+from trt_otel.records import Compilation, Engine, Event, Phase, UntracedSite
 from trt_otel.storage import decoding, lines, otlp
-from trt_otel.storage.decoding import PhaseFields, RecompileLimit, Totals
+from trt_otel.storage.decoding import PhaseFields, Totals
 from trt_otel.storage.lines import InputError, Place, Skipped, StrPath
+from trt_otel.storage.recording import Recording
 from trt_otel.telemetry import schema
 
 __all__ = ["InputError", "Recording", "read"]
@@ -15,15 +16,12 @@ __all__ = ["InputError", "Recording", "read"]
 MAX_SPAN_DEPTH = 64
 _MAX_MISSING_ENGINES = 10_000
 
-
-@dataclass(frozen=True)
-class Recording:
-    compilations: list[Compilation]  # Oldest first.
-    # For each model, those of the process that compiled it last: a folder collects many runs.
-    latest: list[Compilation]
-    recompile_limits: list[RecompileLimit] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
-    untraced: list[UntracedSite] = field(default_factory=list)
+_DECODERS: dict[str, Callable[[otlp.Span], Event | None]] = {
+    schema.UNTRACED_SPAN: decoding.site,
+    schema.PROFILE_SPAN: decoding.profile,
+    schema.SAVE_SPAN: decoding.saved_module,
+}
+_RECORD_SPANS = {schema.COMPILE_SPAN, schema.RECOMPILE_LIMIT_SPAN, *_DECODERS}
 
 
 def read(paths: Iterable[StrPath] | StrPath, *, detailed: int | None = None) -> Recording:
@@ -44,7 +42,7 @@ class _Root:
     compilation: Compilation
     totals: Totals
     key: int
-    process: object
+    process: Hashable
     place: Place
 
 
@@ -66,26 +64,31 @@ class _Spans:
         self.skipped: list[Skipped] = []
         self._roots: dict[int, _Root] = {}
         self._children: dict[int, _Siblings] = {}
-        self._sites: dict[UntracedSite, None] = {}
-        self._recompile_limits: dict[RecompileLimit, None] = {}
+        self._others: dict[int, tuple[Hashable, Event]] = {}  # Each with its process.
+        self._recompile_limits: list[tuple[Hashable, UntracedSite]] = []
 
     def add(self, resource_spans: otlp.ResourceSpans, place: Place) -> None:
         for scope in resource_spans.scope_spans or ():
             for span in scope.spans or ():
                 try:
-                    if span.name == schema.COMPILE_SPAN:
-                        key = hash((span.trace_id, span.span_id))
-                        process = _process(resource_spans)
-                        self._roots[key] = _Root(*decoding.compilation(span), key, process, place)
-                    elif span.name == schema.UNTRACED_SPAN:
-                        self._sites[decoding.site(span)] = None
-                    elif span.name == schema.RECOMPILE_LIMIT_SPAN:
-                        self._recompile_limits[decoding.recompile_limit(span)] = None
+                    if span.name in _RECORD_SPANS:
+                        self._add_record(span, _process(resource_spans), place)
                     elif span.name.startswith(schema.SPAN_PREFIX):
                         self._add_phase(span, place)
                 except (ValueError, RecursionError) as error:
                     cause = f"a malformed {span.name[:80]} span ({str(error)[:200]})"
                     self.skipped.append(Skipped(*place, cause))
+
+    def _add_record(self, span: otlp.Span, process: Hashable, place: Place) -> None:
+        key = hash((span.trace_id, span.span_id))
+        if span.name == schema.COMPILE_SPAN:
+            self._roots[key] = _Root(*decoding.compilation(span), key, process, place)
+        elif span.name == schema.RECOMPILE_LIMIT_SPAN:
+            self._recompile_limits.append((process, decoding.site(span)))
+        elif record := _DECODERS[span.name](span):
+            self._others[key] = (process, record)
+        else:
+            self._add_phase(span, place)
 
     def _add_phase(self, span: otlp.Span, place: Place) -> None:
         fields = decoding.phase_fields(span.name, bytes(span.attributes))
@@ -109,14 +112,21 @@ class _Spans:
         for place in dict.fromkeys(siblings.place for siblings in self._children.values()):
             cause = f"spans whose parent is missing, or over {MAX_SPAN_DEPTH} levels deep"
             self.skipped.append(Skipped(*place, cause))
-        last = {root.compilation.model_name: root.process for root in roots}
-        return Recording(
-            compilations=[root.compilation for root in roots],
-            latest=[r.compilation for r in roots if r.process == last[r.compilation.model_name]],
-            recompile_limits=list(self._recompile_limits),
-            skipped=self.skipped,
-            untraced=list(self._sites),
-        )
+        graphs = [(root.process, root.compilation) for root in roots]
+        return Recording.of([*graphs, *self._others.values(), *self._older_sites()], self.skipped)
+
+    def _older_sites(self) -> list[tuple[Hashable, UntracedSite]]:
+        """The recompile limits that have no `torchtrt.untraced` span as well."""
+        described = {
+            (process, site.model_name, site.reason, site.location)
+            for process, site in self._others.values()
+            if isinstance(site, UntracedSite)
+        }
+        return [
+            (process, site)
+            for process, site in self._recompile_limits
+            if (process, site.model_name, site.reason, site.location) not in described
+        ]
 
     def _complete(self, root: _Root, steps: bool) -> Compilation:
         found: list[Engine] = []
@@ -171,6 +181,6 @@ def _running_order(phase: Phase) -> tuple[int, int, int]:
     return phase.start_ns, phase.end_ns, (phase.engine.id or 0) if phase.engine else 0
 
 
-def _process(resource_spans: otlp.ResourceSpans) -> object:
+def _process(resource_spans: otlp.ResourceSpans) -> Hashable:
     resource = resource_spans.resource
     return otlp.attributes(resource.attributes).get("service.instance.id") if resource else None

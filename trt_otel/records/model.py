@@ -1,4 +1,4 @@
-"""Adds up the compilations of each model."""
+"""The record of a whole model: its graphs, and all that never became one."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,49 +6,108 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from trt_otel.records import Compilation, Failure, Fallback, UnmatchedExclusion
+from trt_otel.records.compilation import Compilation, Failure, Fallback, UnmatchedExclusion
+from trt_otel.records.event import Event
+from trt_otel.records.profile import Profile
+from trt_otel.records.saving import SavedModule
+from trt_otel.records.untraced import UntracedSite
 
 
-@dataclass(frozen=True)
-class Rollup:
-    """One or more compilations of one model, taken together, oldest first."""
+@dataclass(frozen=True, kw_only=True)
+class ModelRun:
+    """What one process did with one model. Each part is oldest first, and one at least is there.
 
-    compilations: Sequence[Compilation]
+    Nodes, engines and coverage are those of the graphs. Work at an untraced site is in no graph.
+    """
+
+    compilations: tuple[Compilation, ...] = ()
+    untraced: tuple[UntracedSite, ...] = ()
+    profiles: tuple[Profile, ...] = ()
+    saves: tuple[SavedModule, ...] = ()
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> "ModelRun":
+        """Takes the records of one model together. A site that comes twice is kept once."""
+        ordered = sorted(events, key=start_of)
+        sites = {e.identity: e for e in ordered if isinstance(e, UntracedSite)}
+        return cls(
+            compilations=tuple(e for e in ordered if isinstance(e, Compilation)),
+            untraced=tuple(sites.values()),
+            profiles=tuple(e for e in ordered if isinstance(e, Profile)),
+            saves=tuple(e for e in ordered if isinstance(e, SavedModule)),
+        )
+
+    @classmethod
+    def by_model(cls, events: Iterable[Event]) -> list["ModelRun"]:
+        """One for each model that the records name, in the order of first mention."""
+        groups: dict[str, list[Event]] = {}
+        for event in events:
+            groups.setdefault(event.model_name, []).append(event)
+        return [cls.of(group) for group in groups.values()]
 
     @property
-    def name(self) -> str:
-        return self.compilations[-1].model_name
+    def events(self) -> tuple[Event, ...]:
+        """Every record of the run."""
+        return (*self.compilations, *self.untraced, *self.profiles, *self.saves)
 
     @property
-    def version(self) -> str | None:
-        return self.compilations[-1].model_version
+    def model_name(self) -> str:
+        """From `trt_otel.model()`, `TRT_OTEL_MODEL` or the module's class."""
+        return (self.compilations or self.events)[0].model_name
+
+    @property
+    def model_version(self) -> str | None:
+        """That of the last graph."""
+        return (self.compilations or self.events)[-1].model_version
+
+    @cached_property
+    def start_ns(self) -> int:
+        """When its first record began."""
+        return min(map(start_of, self.events))
+
+    @property
+    def profile(self) -> Profile | None:
+        """The latest measurement, if there is one."""
+        return self.profiles[-1] if self.profiles else None
 
     @cached_property
     def runnable(self) -> list[Compilation]:
-        """Those that left a module to run. As in the metrics, only their nodes are counted."""
+        """The graphs that left a module to run. As in the metrics, only their nodes count."""
         return [c for c in self.compilations if c.produced_module]
 
-    @property
+    @cached_property
     def outcome(self) -> str:
+        """One of `reasons.OUTCOMES`, for the whole model. With an untraced site it is not full."""
         outcomes = {compilation.outcome for compilation in self.compilations} - {"empty"}
+        if self.untraced:
+            outcomes.add("none")
         if len(outcomes) <= 1:
-            return outcomes.pop() if outcomes else "empty"
+            return outcomes.pop() if outcomes else "empty" if self.compilations else "unknown"
         return next((worst for worst in ("failed", "unknown") if worst in outcomes), "partial")
 
     @property
+    def sites_watched(self) -> bool:
+        """False if a release that did not look for untraced sites recorded a Dynamo graph."""
+        return all(c.dynamo.sites_watched for c in self.compilations if c.dynamo)
+
+    @cached_property
     def node_count(self) -> int:
+        """The nodes of its graphs."""
         return sum(compilation.node_count or 0 for compilation in self.runnable)
 
-    @property
+    @cached_property
     def fallback_count(self) -> int:
+        """Those that stay in PyTorch."""
         return sum(c.fallback_count for c in self.runnable if c.node_count)
 
     @property
     def engine_count(self) -> int:
+        """The TensorRT engines of its graphs."""
         return sum(len(compilation.engines) for compilation in self.runnable)
 
     @property
     def coverage(self) -> float | None:
+        """The share of the traced graphs' nodes that is in engines."""
         return 1 - self.fallback_count / self.node_count if self.node_count else None
 
     @property
@@ -59,22 +118,27 @@ class Rollup:
 
     @property
     def seconds(self) -> float:
+        """The time spent compiling."""
         return sum(compilation.seconds for compilation in self.compilations)
 
     @property
     def dry_run(self) -> bool:
-        return any(compilation.dry_run for compilation in self.compilations)
+        """Whether any graph stopped before its engines were built."""
+        return any(record.dry_run for record in self.compilations or self.untraced)
 
     @property
     def no_gpu(self) -> bool:
-        return any(compilation.no_gpu for compilation in self.compilations)
+        """Whether no-GPU mode was on."""
+        return any(record.no_gpu for record in self.compilations or self.untraced or self.profiles)
 
     @property
     def omitted_fallbacks(self) -> int:
+        """The operator and reason pairs that did not fit on the spans."""
         return sum(compilation.omitted_fallbacks for compilation in self.compilations)
 
     @property
     def omitted_nodes(self) -> int:
+        """The nodes of those pairs."""
         return sum(compilation.omitted_nodes for compilation in self.compilations)
 
     @cached_property
@@ -89,6 +153,7 @@ class Rollup:
 
     @property
     def failures(self) -> list[Failure]:
+        """Each distinct one, oldest first."""
         return list(dict.fromkeys(c.failure for c in self.compilations if c.failure))
 
     @property
@@ -106,22 +171,16 @@ class Rollup:
         return list(dict.fromkeys(u for group in by_setting.values() for u in group.values()))
 
     def phase_seconds(self) -> dict[str, float]:
-        """The longest first."""
+        """The time by phase, the longest first."""
         totals: Counter[str] = Counter()
         for compilation in self.compilations:
             totals.update(compilation.phase_seconds())
         return {phase: seconds for phase, seconds in totals.most_common() if seconds > 0}
 
 
-def by_model(compilations: Iterable[Compilation]) -> list[Rollup]:
-    """Failed models come first, and then those with the most nodes in PyTorch."""
-    groups: dict[str, list[Compilation]] = {}
-    for compilation in compilations:
-        groups.setdefault(compilation.model_name, []).append(compilation)
-    return sorted(
-        map(Rollup, groups.values()),
-        key=lambda model: (model.outcome != "failed", -model.fallback_count, model.name),
-    )
+def start_of(event: Event) -> int:
+    """When a record began, in nanoseconds."""
+    return event.time_ns if isinstance(event, UntracedSite) else event.start_ns
 
 
 def _merged(group: Sequence[Fallback]) -> Fallback:

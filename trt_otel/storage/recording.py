@@ -1,0 +1,70 @@
+"""What was read from files, by model and by the process that recorded it."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from trt_otel.records import Compilation, Event, Profile, SavedModule, UntracedSite
+from trt_otel.records.model import ModelRun, start_of
+from trt_otel.storage.lines import Skipped
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Every list is oldest first. `Recording()` is an empty one."""
+
+    runs: list[ModelRun] = field(default_factory=list)  # One for each model and process.
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, events: Iterable[tuple[Hashable, Event]], skipped: list[Skipped]) -> "Recording":
+        """Takes each record with the process that wrote it.
+
+        A process that only loads a model, to profile or save it, is no run of its own: its records
+        join the run that last compiled that version of the model.
+        """
+        groups: dict[tuple[str, Hashable], list[Event]] = {}
+        last_compiled: dict[tuple[str, str | None], tuple[str, Hashable]] = {}
+        for process, event in sorted(events, key=lambda pair: start_of(pair[1])):
+            run, version = (event.model_name, process), (event.model_name, event.model_version)
+            if isinstance(event, Compilation | UntracedSite):
+                last_compiled[version] = run
+            elif run not in groups:
+                run = last_compiled.get(version, run)
+            groups.setdefault(run, []).append(event)
+        return cls([ModelRun.of(group) for group in groups.values()], skipped)
+
+    @cached_property
+    def latest(self) -> list[ModelRun]:
+        """For each model, the run that compiled it last: a folder collects run after run."""
+        return list({run.model_name: run for run in sorted(self.runs, key=_recency)}.values())
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """Every record of every run."""
+        return sorted((event for run in self.runs for event in run.events), key=start_of)
+
+    @cached_property
+    def compilations(self) -> list[Compilation]:
+        """Every graph."""
+        return [event for event in self.events if isinstance(event, Compilation)]
+
+    @property
+    def untraced(self) -> list[UntracedSite]:
+        """Every site, once for each run that met it."""
+        return [event for event in self.events if isinstance(event, UntracedSite)]
+
+    @property
+    def profiles(self) -> list[Profile]:
+        """Every measurement."""
+        return [event for event in self.events if isinstance(event, Profile)]
+
+    @property
+    def saves(self) -> list[SavedModule]:
+        """Every module that was saved."""
+        return [event for event in self.events if isinstance(event, SavedModule)]
+
+
+def _recency(run: ModelRun) -> tuple[int, int]:
+    compiled: list[Event] = [*run.compilations[-1:], *run.untraced]
+    return max(map(start_of, compiled), default=-1), run.start_ns
