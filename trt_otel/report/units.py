@@ -3,11 +3,13 @@
 import os
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 # Control characters, and those that reorder or break a line.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _INSTALLED = re.compile(r".*[/\\](site|dist)-packages[/\\]")
+
+APPROXIMATE = " (approximate)"
 
 
 def printable(text: str) -> str:
@@ -22,6 +24,11 @@ def path(file: str) -> str:
     with suppress(OSError):  # The working directory has been deleted.
         return file.removeprefix(os.getcwd() + os.sep)
     return file
+
+
+def place(file: str, line: int, approximate: bool = False) -> str:
+    """`file:line`, marked if it is only an enclosing frame. Nothing if the file is not known."""
+    return f"{path(file)}:{line}{APPROXIMATE if approximate else ''}" if file else ""
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -57,8 +64,10 @@ def size(byte_count: float) -> str:
 
 
 def moment(nanoseconds: int) -> str:
-    return f"{datetime.fromtimestamp(nanoseconds // 10**9, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"{datetime.fromtimestamp(nanoseconds // 10**9, timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def timestamp(nanoseconds: int) -> str:
-    return datetime.fromtimestamp(nanoseconds / 1e9, UTC).isoformat(timespec="milliseconds")
+    return datetime.fromtimestamp(nanoseconds / 1e9, timezone.utc).isoformat(
+        timespec="milliseconds"
+    )
