@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from trt_otel.export.files import write_compilations
+from tests.recordings import write_compilations
 from trt_otel.records import Compilation, Engine, Fallback, Partition, Phase, Section
 
 FORMATS = ("text", "json", "markdown", "html")

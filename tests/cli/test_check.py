@@ -8,10 +8,10 @@ import zipfile
 import pytest
 
 from tests.control.records import LGAMMA, compilation, fallback
+from tests.recordings import write_compilations
 from tests.support import cli
 from trt_otel.cli.main import main
 from trt_otel.compare.gate import UndecidableError, judge
-from trt_otel.export.files import write_compilations
 from trt_otel.records import Failure, Section
 
 

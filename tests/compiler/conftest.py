@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import trt_otel
-from trt_otel.export.files import write_compilations
+from tests.recordings import write_compilations
 from trt_otel.nogpu import mode
 from trt_otel.storage.reading import read
 

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from tests.compiler.models import compile_model, engines_in, structure
+from tests.recordings import write_compilations
 from tests.support import Telemetry, counts, pairs
 from trt_otel.cli.main import main
-from trt_otel.export.files import write_compilations
 
 STEPS = [
     *[lambda a, b: a + b, lambda a, b: a * b, lambda a, b: a.sin(), lambda a, b: a.relu()] * 2,

@@ -9,9 +9,9 @@ import pytest
 import trt_otel
 from tests.export.backends import Received, values
 from tests.export.jobs import compile_once, job, lines_in, record, until
+from tests.recordings import write_compilations
 from trt_otel.export import pipeline, resource
 from trt_otel.export.configure import shutdown
-from trt_otel.export.files import write_compilations
 from trt_otel.records import Fallback, Progress
 from trt_otel.session import session
 from trt_otel.storage.reading import read

@@ -3,9 +3,10 @@ import pytest
 import trt_otel
 from tests.export.backends import GrpcBackend, HttpBackend, Received
 from tests.export.jobs import compile_once, lines_in, until
-from trt_otel.export import messages, patience
+from trt_otel.export import messages
 from trt_otel.export.configure import shutdown
-from trt_otel.export.spool import Spool
+from trt_otel.export.delivery import wait_budget
+from trt_otel.export.delivery.spool import Spool
 
 
 @pytest.mark.parametrize("trouble", ["refusing", "silent", "slow", "503"])
@@ -40,13 +41,13 @@ class Carrier:
     def wait(self, deadline, *, last):
         waited = max(0, min(self.latency, deadline - self.clock.now))
         self.clock.now += waited
-        self.prompt = waited == self.latency < patience.PROMPT
+        self.prompt = waited == self.latency < wait_budget.PROMPT
 
 
 @pytest.mark.parametrize("latency", [0.06, 0.5, 1e9])
 def test_slow_endpoints_share_one_budget_however_many_graphs_there_are(monkeypatch, latency):
-    monkeypatch.setattr(patience, "time", clock := Clock())
-    budget, carriers = patience.Patience(2), [Carrier(clock, latency) for _ in range(3)]
+    monkeypatch.setattr(wait_budget, "time", clock := Clock())
+    budget, carriers = wait_budget.WaitBudget(2), [Carrier(clock, latency) for _ in range(3)]
     for _ in range(1000):
         budget.wait_for(carriers)
     assert clock.now == pytest.approx(1)
@@ -55,8 +56,8 @@ def test_slow_endpoints_share_one_budget_however_many_graphs_there_are(monkeypat
 
 
 def test_a_healthy_endpoint_never_uses_the_budget_up(monkeypatch):
-    monkeypatch.setattr(patience, "time", clock := Clock())
-    budget, carrier = patience.Patience(2), Carrier(clock, 0.01)
+    monkeypatch.setattr(wait_budget, "time", clock := Clock())
+    budget, carrier = wait_budget.WaitBudget(2), Carrier(clock, 0.01)
     for _ in range(1000):
         budget.wait_for([carrier])
     assert clock.now == pytest.approx(10)

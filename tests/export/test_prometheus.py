@@ -7,7 +7,7 @@ import trt_otel
 from tests.export.backends import samples, total_in
 from tests.export.jobs import compile_once, program, start, until
 from tests.stack.servers import free_port
-from trt_otel.export import scrape
+from trt_otel.export.prometheus import scrape
 
 
 def page(port):

@@ -104,7 +104,12 @@ assert sitecustomize.MINE and {BOOTSTRAP!r} not in sys.path
 print(sorted(name for name in sys.modules if name.startswith(("trt_otel.", "opentelemetry"))))
 """
     result = finish(start([*RUN, "--", sys.executable, "-c", code], PYTHONPATH=str(tmp_path)))
-    loaded = ["trt_otel._lazy", "trt_otel.importing", "trt_otel.launch", "trt_otel.launch.child"]
+    loaded = [
+        "trt_otel._lazy",
+        "trt_otel.importing",
+        "trt_otel.launch",
+        "trt_otel.launch.import_hook",
+    ]
     assert result.stdout == f"{loaded}\n", result.stderr
 
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from trt_otel.export.files import write_compilations
+from tests.recordings import write_compilations
 from trt_otel.records import (
     Compilation,
     Dynamo,

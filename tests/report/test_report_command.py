@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from tests.report import samples
 from trt_otel.cli.report import FORMATS
-from trt_otel.export.files import FullCopy
+from trt_otel.export.files.full_copy import FullCopy
 from trt_otel.records import Engine, UnmatchedExclusion, UntracedSite, reasons
 from trt_otel.report import terminal
 from trt_otel.telemetry.limits import Limits

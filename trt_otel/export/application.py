@@ -7,8 +7,8 @@ from typing import Any
 
 from opentelemetry import metrics, trace
 
+from trt_otel.export.delivery.wait_budget import PROMPT
 from trt_otel.export.messages import METRICS, TRACES
-from trt_otel.export.patience import PROMPT
 
 
 def providers() -> dict[str, Any]:

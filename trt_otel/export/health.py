@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trt_otel.environment import SettingError
-from trt_otel.export import disk, messages, scrape, settings, spool, transport
-from trt_otel.export.endpoints import Endpoint
-from trt_otel.export.transport_http import HttpTransport
+from trt_otel.export import disk, messages, settings, transports
+from trt_otel.export.delivery import spool, transport
+from trt_otel.export.delivery.endpoints import Endpoint
+from trt_otel.export.delivery.http_client import HttpClient
+from trt_otel.export.prometheus import scrape
 
 _TIMEOUT = 3.0
 
@@ -51,13 +53,13 @@ def _check(route: settings.Route, directory: Path) -> Result:
 
 def _probe(route: settings.Route, endpoint: Endpoint) -> tuple[bool, str]:
     if route.kind == settings.PUSHGATEWAY:
-        with closing(HttpTransport(endpoint)) as gateway:
-            outcome = gateway.exchange("GET", "/-/ready")
+        with closing(HttpClient(endpoint)) as gateway:
+            attempt = gateway.exchange("GET", "/-/ready")
     else:
         # An empty request goes through TLS, the credentials and the path, and stores nothing.
-        with closing(transport.create(endpoint)) as client:
-            outcome = client.send(messages.empty(route.signal))
-    return outcome.status is transport.Status.DELIVERED, outcome.detail or "it answers"
+        with closing(transports.create(endpoint)) as client:
+            attempt = client.send(messages.empty(route.signal))
+    return attempt.status is transport.Status.DELIVERED, attempt.detail or "it answers"
 
 
 def _can_serve(host: str, port: int) -> tuple[bool, str]:

@@ -10,16 +10,17 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from trt_otel import guards
-from trt_otel.export import application, files, messages, settings, sources
-from trt_otel.export.courier import Courier
+from trt_otel.export import application, messages, providers, settings, transports
+from trt_otel.export.delivery.outbox import Outbox
+from trt_otel.export.delivery.spool import Spool
+from trt_otel.export.delivery.wait_budget import WaitBudget
+from trt_otel.export.files.appending import append
 from trt_otel.export.messages import METRICS, TRACES, Request
-from trt_otel.export.patience import Patience
 from trt_otel.export.resource import Identity
 from trt_otel.export.settings import Route, Settings
-from trt_otel.export.spool import Spool
 
 if TYPE_CHECKING:
-    from trt_otel.export.scrape import ScrapeEndpoint
+    from trt_otel.export.prometheus.scrape import ScrapeEndpoint
 
 # An idle process repeats its totals this often, in seconds. After a long silence a backend
 # would take them for a new process's, and count them again.
@@ -32,14 +33,16 @@ class Pipeline:
         self.attributes = attributes
         self._identity = Identity(attributes)
         traced = any(route.signal == TRACES for route in chosen.routes)
-        sampler = sources.sampler(chosen.sampler if traced else "always_off", chosen.sampled_share)
-        self.spans = sources.SpanSource(self._identity, sampler)
-        self.metrics = sources.MetricSource(self._identity, chosen.exemplar_filter)
+        sampler = providers.sampler(
+            chosen.sampler if traced else "always_off", chosen.sampled_share
+        )
+        self.spans = providers.SpanBuffer(self._identity, sampler)
+        self.metrics = providers.MetricBuffer(self._identity, chosen.exemplar_filter)
 
         self._warned: dict[str, object] = {}
         self._spool = Spool(chosen.directory, self._identity.id, chosen.spool_bytes, self._warn)
-        self._patience = Patience(chosen.delivery_timeout)
-        self._couriers: list[Courier] = []
+        self._budget = WaitBudget(chosen.delivery_timeout)
+        self._outboxes: list[Outbox] = []
         self._flushers: dict[str, application.Flusher] = {}
         self._scrape: ScrapeEndpoint | None = None
         self._writers = [(route, self._writer(route)) for route in chosen.routes]
@@ -85,7 +88,7 @@ class Pipeline:
             self._write(TRACES, spans)
         for signal, provider in application.providers().items():
             self._flushers.setdefault(signal, application.Flusher(provider)).start()
-        self._patience.wait_for([*self._couriers, *self._flushers.values()])
+        self._budget.wait_for([*self._outboxes, *self._flushers.values()])
 
     def close(self) -> None:
         with self._exporting:
@@ -94,9 +97,9 @@ class Pipeline:
             self._closed.set()
         try:
             self._export_metrics()
-            self._patience.wait_for(self._couriers, last=True)
+            self._budget.wait_for(self._outboxes, last=True)
         finally:
-            for part in filter(None, (*self._couriers, self._scrape, self._spool)):
+            for part in filter(None, (*self._outboxes, self._scrape, self._spool)):
                 part.close()
 
     def abandon(self) -> None:
@@ -118,7 +121,7 @@ class Pipeline:
             request = self.metrics.take() if self._active(METRICS) else None
             if request is None:
                 return
-            values = sources.values_of(request)
+            values = providers.values_of(request)
             changed = values != self._last_values
             if changed or repeat:
                 self._last_values, self._last_export = values, time.monotonic()
@@ -140,10 +143,13 @@ class Pipeline:
 
     def _writer(self, route: Route) -> Callable[[Request], None]:
         if route.endpoint:
-            self._couriers.append(Courier(route.signal, route.endpoint, self._spool, self._warn))
-            return self._couriers[-1].submit
+            transport = transports.create(route.endpoint)
+            self._outboxes.append(
+                Outbox(route.signal, route.endpoint, transport, self._spool, self._warn)
+            )
+            return self._outboxes[-1].submit
         if route.kind == settings.SCRAPE:
-            from trt_otel.export.scrape import ScrapeEndpoint
+            from trt_otel.export.prometheus.scrape import ScrapeEndpoint
 
             self._scrape = ScrapeEndpoint(route.address, self._identity.id, self._warn)
             return self._scrape.submit
@@ -152,7 +158,7 @@ class Pipeline:
     def _append(self, request: Request) -> None:
         try:
             with self._exporting:
-                files.append(self.settings.directory, self._identity, request)
+                append(self.settings.directory, self._identity, request)
         except OSError as error:
             self._warn(
                 "files",

@@ -12,11 +12,13 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trt_otel.export import disk, exposition, messages, settings, spool, transport
-from trt_otel.export.endpoints import Endpoint
-from trt_otel.export.ledger import Ledger
+from trt_otel.export import disk, messages, settings, transports
+from trt_otel.export.delivery import spool
+from trt_otel.export.delivery.endpoints import Endpoint
+from trt_otel.export.delivery.sent_log import SentLog
+from trt_otel.export.delivery.transport import Attempt, Status
 from trt_otel.export.messages import METRICS, TRACES, Request
-from trt_otel.export.transport import Outcome, Status
+from trt_otel.export.prometheus import exposition
 
 GATEWAY = settings.PUSHGATEWAY
 # As in the shipped Prometheus configuration and rules, in seconds.
@@ -37,7 +39,7 @@ class Tally:
     late: int = 0  # Taken, but so old that a Prometheus behind a Collector may drop them.
     notes: Counter[str] = field(default_factory=Counter)  # Left alone for a good reason.
     problems: dict[str, list[Path]] = field(default_factory=dict)
-    unrecorded: dict[Path, str] = field(default_factory=dict)  # Folders with no ledger, and why.
+    unrecorded: dict[Path, str] = field(default_factory=dict)  # Folders with no sent, and why.
 
 
 class Sender:
@@ -51,11 +53,11 @@ class Sender:
             if route.endpoint
         }
         self._read = read
-        self._transports = {name: transport.create(to) for name, to in self.endpoints.items()}
-        self._unavailable: dict[str, Outcome] = {}
+        self._transports = {name: transports.create(to) for name, to in self.endpoints.items()}
+        self._unavailable: dict[str, Attempt] = {}
 
     def send_folder(self, folder: Path, files: Sequence[Path]) -> None:
-        with closing(Ledger(folder)) as ledger:
+        with closing(SentLog(folder)) as sent:
             newest: dict[object, tuple[Request, Path]] = {}
             for file in files:
                 if not file.exists():  # Its process, or the sender before us, has delivered it.
@@ -63,11 +65,11 @@ class Sender:
                 if lock := spool.lock_of(file):
                     self._send_spooled(file, lock)
                 else:
-                    self._send_recorded(file, ledger, newest)
+                    self._send_recorded(file, sent, newest)
             for snapshot, file in newest.values():
-                self._send_once(GATEWAY, snapshot, file, ledger)
-            if ledger.problem:
-                self.tally.unrecorded[folder] = ledger.problem
+                self._send_once(GATEWAY, snapshot, file, sent)
+            if sent.problem:
+                self.tally.unrecorded[folder] = sent.problem
 
     def close(self) -> None:
         for client in self._transports.values():
@@ -97,13 +99,13 @@ class Sender:
                 file.rename(file.with_suffix(".rejected"))
 
     def _send_recorded(
-        self, file: Path, ledger: Ledger, newest: dict[object, tuple[Request, Path]]
+        self, file: Path, sent: SentLog, newest: dict[object, tuple[Request, Path]]
     ) -> None:
         for request in self._read(file):
             signal = messages.signal_of(request)
             pushed = signal == METRICS and GATEWAY in self.endpoints
             if signal in self.endpoints:
-                self._send_once(signal, request, file, ledger)
+                self._send_once(signal, request, file, sent)
             elif not pushed:
                 self.tally.notes[_no_endpoint(signal)] += 1
             # A push replaces the group, so only a process's last totals may go.
@@ -112,36 +114,36 @@ class Sender:
                 if process not in newest or _taken(snapshot) >= _taken(newest[process][0]):
                     newest[process] = snapshot, file
 
-    def _send_once(self, route: str, request: Request, file: Path, ledger: Ledger) -> None:
+    def _send_once(self, route: str, request: Request, file: Path, sent: SentLog) -> None:
         url = self.endpoints[route].url
-        if ledger.has(url, request):
+        if sent.has(url, request):
             self.tally.sent_before += 1
         elif self._send(route, request, file) in (Status.DELIVERED, Status.PARTLY_DELIVERED):
-            ledger.add(url, request)
+            sent.add(url, request)
 
     def _send(self, route: str, request: Request, file: Path) -> Status:
         url = self.endpoints[route].url
-        outcome = self._unavailable.get(route) or self._attempt(route, request)
-        if outcome.status is Status.DELIVERED:
+        attempt = self._unavailable.get(route) or self._attempt(route, request)
+        if attempt.status is Status.DELIVERED:
             self.tally.delivered[url] += 1
             self.tally.late += route == METRICS and _age(request) > LATENESS
-        elif outcome.status is Status.UNAVAILABLE:
-            self._unavailable[route] = outcome
-            self._problem(f"{url} is unavailable ({outcome.detail})", file)
+        elif attempt.status is Status.UNAVAILABLE:
+            self._unavailable[route] = attempt
+            self._problem(f"{url} is unavailable ({attempt.detail})", file)
         else:
-            how = "turned down" if outcome.status is Status.REFUSED else "partly turned down"
-            why = " as too old" if _TOO_OLD.search(outcome.detail) else ""
-            self._problem(f"{how}{why} by {url} ({outcome.detail})", file)
-        return outcome.status
+            how = "turned down" if attempt.status is Status.REFUSED else "partly turned down"
+            why = " as too old" if _TOO_OLD.search(attempt.detail) else ""
+            self._problem(f"{how}{why} by {url} ({attempt.detail})", file)
+        return attempt.status
 
-    def _attempt(self, route: str, request: Request) -> Outcome:
+    def _attempt(self, route: str, request: Request) -> Attempt:
         if route == GATEWAY:
             request = exposition.with_clock_stopped(request)
         for pause in _PAUSES:
-            outcome = self._transports[route].send(request)
-            if outcome.status is not Status.UNAVAILABLE or outcome.retry_after > _LONGEST_PAUSE:
-                return outcome
-            time.sleep(max(pause, outcome.retry_after))
+            attempt = self._transports[route].send(request)
+            if attempt.status is not Status.UNAVAILABLE or attempt.retry_after > _LONGEST_PAUSE:
+                return attempt
+            time.sleep(max(pause, attempt.retry_after))
         return self._transports[route].send(request)
 
     def _problem(self, problem: str, file: Path) -> None:

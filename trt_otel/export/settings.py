@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace import SpanLimits
 
 from trt_otel import environment
 from trt_otel.environment import SettingError
-from trt_otel.export import endpoints
-from trt_otel.export.endpoints import Endpoint, choice, number
+from trt_otel.export.delivery import endpoints
+from trt_otel.export.delivery.endpoints import Endpoint, choice, number
 from trt_otel.export.messages import METRICS, TRACES
 
 OTLP = "otlp"

@@ -4,17 +4,21 @@ import os
 import signal
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from trt_otel import environment, guards
+from trt_otel import environment
 from trt_otel.control import ids, policy
 from trt_otel.environment import SettingError
-from trt_otel.launch import signals
-from trt_otel.launch.child import DESTINATIONS_SUFFIX, RECORDING_VARIABLE
+from trt_otel.launch import shared_folder, signals
+from trt_otel.launch.import_hook import RECORDING_VARIABLE
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation
 from trt_otel.storage import reading
+from trt_otel.storage.lines import Skipped
+from trt_otel.storage.reading import Recording
 from trt_otel.telemetry.limits import Limits
 
 BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
@@ -22,25 +26,32 @@ BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
 
 @dataclass(frozen=True)
 class Run:
+    """How a command ended, what it compiled, and where its telemetry went."""
+
     exit: signals.Exit
-    compilations: list[Compilation]
+    recording: Recording  # If any of it was lost, `skipped` says so.
     destinations: list[str]
 
 
-def run_recorded(
+def record(
     command: Sequence[str],
     *,
     environment: Mapping[str, str] | None = None,
     quiet: bool = False,
     export: bool = True,
-) -> tuple[int, list[Compilation]]:
+) -> tuple[int, Recording]:
     """Like `launch`, for a caller with more to do: it stops if this process was told to."""
     run = launch(command, environment or {}, quiet=quiet, export=export)
     if run.exit.told_to_end == signal.SIGINT:
         raise KeyboardInterrupt
     if run.exit.told_to_end:
         raise SystemExit(128 + run.exit.told_to_end)
-    return run.exit.code, run.compilations
+    return run.exit.code, run.recording
+
+
+def run_recorded(command: Sequence[str], **options: Any) -> tuple[int, list[Compilation]]:
+    code, recording = record(command, **options)
+    return code, recording.compilations
 
 
 def launch(
@@ -59,18 +70,30 @@ def launch(
     # An empty entry would mean the working directory.
     paths = filter(None, (BOOTSTRAP, variables.get("PYTHONPATH")))
     variables["PYTHONPATH"] = os.pathsep.join(paths)
+    with ExitStack() as stack:
+        try:
+            scratch = tempfile.TemporaryDirectory(prefix="trt-otel-", ignore_cleanup_errors=True)
+            folder = Path(stack.enter_context(scratch))
+            shared_folder.prepare(folder)
+        except OSError as error:
+            problem = f"cannot make a temporary folder; set TMPDIR: {error}"
+            if not export:
+                raise SettingError(problem) from None
+            nothing = Recording([], [], skipped=[Skipped("TMPDIR", 1, problem)])
+            return Run(_run(command, variables, quiet), nothing, [])
+        ended = _run(command, variables | {RECORDING_VARIABLE: str(folder)}, quiet)
+        return Run(ended, _read(folder), shared_folder.destinations(folder))
+
+
+def _read(folder: Path) -> Recording:
     try:
-        scratch = tempfile.TemporaryDirectory(prefix="trt-otel-", ignore_cleanup_errors=True)
-    except OSError as error:
-        if not export:
-            raise SettingError(f"cannot make a temporary folder; set TMPDIR: {error}") from None
-        guards.logger.warning("trt_otel: there will be no report: %s", error)
-        return Run(_run(command, variables, quiet), [], [])
-    with scratch as folder:
-        ended = _run(command, variables | {RECORDING_VARIABLE: folder}, quiet)
-        if not os.path.isdir(folder):  # The command cleared the temporary files away.
-            return Run(ended, [], [])
-        return Run(ended, reading.read(folder).compilations, _destinations(Path(folder)))
+        recording = reading.read(folder)
+    except reading.InputError as error:
+        recording = Recording([], [], skipped=[Skipped(str(folder), 1, str(error))])
+    if not recording.skipped and not shared_folder.is_complete(folder):
+        cause = "records were lost: the disk of TMPDIR is full, or the command removed this folder"
+        recording.skipped.append(Skipped(str(folder), 1, cause))
+    return recording
 
 
 def _run(command: Sequence[str], variables: Mapping[str, str], quiet: bool) -> signals.Exit:
@@ -97,8 +120,3 @@ def _check_export_settings() -> dict[str, str]:
     from trt_otel.export import settings
 
     return {"TRT_OTEL_DIR": str(settings.load().directory)}
-
-
-def _destinations(folder: Path) -> list[str]:
-    texts = (os.fsdecode(path.read_bytes()) for path in folder.glob(f"*{DESTINATIONS_SUFFIX}"))
-    return sorted({line for text in texts for line in text.splitlines()}, reverse=True)

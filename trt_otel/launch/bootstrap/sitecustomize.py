@@ -25,10 +25,10 @@ def _run_the_hidden_sitecustomize():
 def _wait_for_the_compiler():
     # type: () -> None
     try:
-        from trt_otel.launch import child
+        from trt_otel.launch import import_hook
     except Exception:  # Another environment's Python, which has no trt_otel.
         return
-    child.install()
+    import_hook.install()
 
 
 try:

@@ -15,7 +15,7 @@ class Carrier(Protocol):
     def wait(self, deadline: float, *, last: bool) -> None: ...
 
 
-class Patience:
+class WaitBudget:
     """Compilations may spend half of it. The rest is kept for a last attempt at exit."""
 
     def __init__(self, seconds: float) -> None:

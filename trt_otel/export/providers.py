@@ -57,7 +57,7 @@ def values_of(snapshot: Request) -> list[float]:
     ]
 
 
-class SpanSource(SpanProcessor):
+class SpanBuffer(SpanProcessor):
     def __init__(
         self, identity: Identity, sampler: Sampler, limits: SpanLimits | None = None
     ) -> None:
@@ -86,7 +86,7 @@ class SpanSource(SpanProcessor):
         return request
 
 
-class MetricSource:
+class MetricBuffer:
     def __init__(self, identity: Identity, exemplar_filter: str) -> None:
         self._identity = identity
         # The SDK's own cap on series must stay above ours, also when the user raises those.

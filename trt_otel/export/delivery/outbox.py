@@ -15,10 +15,11 @@ from dataclasses import dataclass
 from opentelemetry import context
 
 from trt_otel import guards
-from trt_otel.export import endpoints, messages, transport
-from trt_otel.export.patience import PROMPT
-from trt_otel.export.spool import Spool
-from trt_otel.export.transport import Outcome, Status
+from trt_otel.export import messages
+from trt_otel.export.delivery import endpoints
+from trt_otel.export.delivery.spool import Spool
+from trt_otel.export.delivery.transport import Attempt, Status, Transport
+from trt_otel.export.delivery.wait_budget import PROMPT
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 0.25, 5.0, 3600.0
 _NOTICEABLE = 0.25  # Seconds. A distant endpoint that keeps up is not worth a warning.
@@ -32,17 +33,18 @@ class _Parcel:
     request: messages.Request | None  # None once it is in the spool.
 
 
-class Courier:
+class Outbox:
     def __init__(
         self,
         signal: str,
         endpoint: endpoints.Endpoint,
+        transport: Transport,
         spool: Spool,
         warn: Callable[[str, str], None],
     ) -> None:
         self.prompt = False
         self._endpoint = endpoint
-        self._transport = transport.create(endpoint)
+        self._transport = transport
         self._spool = spool
         self._warn = warn
         route = endpoint.protocol if endpoint.protocol == endpoints.PUSHGATEWAY else signal
@@ -101,15 +103,15 @@ class Courier:
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         while parcel := self._next():
             started = time.monotonic()
-            outcome = Outcome(Status.REFUSED, "trt_otel failed to send it")
+            attempt = Attempt(Status.REFUSED, "trt_otel failed to send it")
             with guards.guard("export"):
                 request = parcel.request or self._spool.read(parcel.name)
-                outcome = self._transport.send(request) if request else Outcome(Status.DELIVERED)
+                attempt = self._transport.send(request) if request else Attempt(Status.DELIVERED)
             with self._changed, guards.guard("export"):
                 self._latency = time.monotonic() - started
-                self.prompt = self._latency < PROMPT and outcome.status is Status.DELIVERED
+                self.prompt = self._latency < PROMPT and attempt.status is Status.DELIVERED
                 self._changed.notify_all()
-                self._settle(parcel, outcome)
+                self._settle(parcel, attempt)
         self._transport.close()
 
     def _next(self) -> _Parcel | None:
@@ -121,10 +123,10 @@ class Courier:
                 self._changed.wait(delay if self._queue else None)
         return None
 
-    def _settle(self, parcel: _Parcel, outcome: Outcome) -> None:
-        if outcome.status is Status.UNAVAILABLE:
-            self._back_off(outcome.retry_after)
-            self._report(outcome.detail)
+    def _settle(self, parcel: _Parcel, attempt: Attempt) -> None:
+        if attempt.status is Status.UNAVAILABLE:
+            self._back_off(attempt.retry_after)
+            self._report(attempt.detail)
             self._store_all()
             return
         self._backoff = 0.0
@@ -132,14 +134,14 @@ class Courier:
             self._queue.popleft()
         elif self._newest_only:
             return  # Newer totals have taken its place, in the spool too.
-        if outcome.status is Status.REFUSED:
-            self._report(outcome.detail)
+        if attempt.status is Status.REFUSED:
+            self._report(attempt.detail)
             self._store(parcel)
             return
         self._spool.remove(parcel.name)
-        if outcome.status is Status.PARTLY_DELIVERED:
+        if attempt.status is Status.PARTLY_DELIVERED:
             origin = self._endpoint.origin
-            self._warn(f"partly {origin}", f"{origin} took only a part ({outcome.detail}).")
+            self._warn(f"partly {origin}", f"{origin} took only a part ({attempt.detail}).")
 
     def _back_off(self, retry_after: float) -> None:
         now = time.monotonic()

@@ -10,7 +10,7 @@ from trt_otel.export import disk, messages
 NAME = ".trt-otel-sent"
 
 
-class Ledger:
+class SentLog:
     """One line for each request and endpoint. It goes by content, so files may be renamed."""
 
     def __init__(self, folder: Path) -> None:

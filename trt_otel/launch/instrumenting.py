@@ -11,8 +11,8 @@ from opentelemetry.trace import NoOpTracerProvider
 from trt_otel import events, guards, instrumentor
 from trt_otel.environment import SettingError
 from trt_otel.export.configure import Telemetry, configure
-from trt_otel.export.files import FullCopy
-from trt_otel.launch.child import DESTINATIONS_SUFFIX
+from trt_otel.export.files.full_copy import FullCopy
+from trt_otel.launch import shared_folder
 from trt_otel.nogpu import mode
 from trt_otel.records import Event
 from trt_otel.report import progress
@@ -21,6 +21,7 @@ from trt_otel.telemetry.recorder import Recorder
 
 
 def start(folder: str | None) -> None:
+    """`folder` is where the launcher wants a copy of the spans."""
     # First, and on its own: without it the program cannot even import the compiler.
     with _logging_bad_settings("no-GPU mode is off"):
         mode.enable_if_asked()
@@ -53,19 +54,24 @@ class _LaunchersCopy:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._copies: dict[int, FullCopy] = {}
-        self._warned = False
 
     def write(self, event: Event) -> None:
-        if not self._folder.is_dir():  # This process has outlived the launcher.
+        if not os.path.isdir(self._folder):  # This process has outlived the launcher.
             return
-        pid = os.getpid()
+        pid, written = os.getpid(), False
         try:
             if pid not in self._copies:
                 self._copies.setdefault(pid, FullCopy(self._folder))
             self._copies[pid].write(event)
-            places = "\n".join(Telemetry().destinations)
-            (self._folder / f"{pid}{DESTINATIONS_SUFFIX}").write_bytes(os.fsencode(places))
+            written = True
+            places = Telemetry().destinations
+            if session.is_first("destinations", *places):
+                shared_folder.note_destinations(self._folder, places)
         except OSError as error:
-            if not self._warned:
-                self._warned = True
+            guards.raise_if_from_a_signal_handler(error)
+            if session.is_first("launcher's copy"):
                 guards.logger.warning("trt_otel: the report will be incomplete: %s", error)
+        finally:
+            if not written:
+                with guards.ignoring(OSError):
+                    shared_folder.note_loss(self._folder)

@@ -21,7 +21,8 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from trt_otel import guards
-from trt_otel.export import disk, exposition, messages
+from trt_otel.export import disk, messages
+from trt_otel.export.prometheus import exposition
 
 # Seconds for which a finished process's snapshot is kept. A second Prometheus needs its turn too.
 KEPT_AFTER_SCRAPE = 300

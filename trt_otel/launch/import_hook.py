@@ -1,4 +1,4 @@
-"""What happens inside each Python process of the command.
+"""The first thing that happens in each Python process of the command.
 
 Most of them never compile, so nothing is imported until Torch-TensorRT is.
 """
@@ -9,10 +9,10 @@ from trt_otel import importing
 
 # The folder in which the launcher collects a copy of the spans. It is not for users to set.
 RECORDING_VARIABLE = "_TRT_OTEL_RECORDING"
-DESTINATIONS_SUFFIX = ".destinations"
 
 
 def install() -> None:
+    """Instruments this process if and when it imports Torch-TensorRT."""
     folder = os.environ.get(RECORDING_VARIABLE)
     importing.before_compiler_import(lambda: _start(folder))
 
@@ -22,8 +22,8 @@ def _start(folder: str | None) -> None:
 
     with guards.guard("start"):
         try:
-            from trt_otel.launch import startup
+            from trt_otel.launch import instrumenting
         except ImportError as error:
             guards.logger.error("trt_otel is off, because it is not fully installed: %s", error)
         else:
-            startup.start(folder)
+            instrumenting.start(folder)

@@ -11,8 +11,10 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status as RpcStatus
 
 from trt_otel import __version__
-from trt_otel.export import endpoints, messages
-from trt_otel.export.transport import Outcome, Status, accepted
+from trt_otel.export import messages
+from trt_otel.export.delivery import endpoints
+from trt_otel.export.delivery.transport import Attempt, Status
+from trt_otel.export.otlp.responses import accepted
 
 _METHODS = {
     messages.TRACES: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
@@ -35,7 +37,7 @@ class GrpcTransport:
         self._endpoint = endpoint
         self._channel: Any = None
 
-    def send(self, request: messages.Request) -> Outcome:
+    def send(self, request: messages.Request) -> Attempt:
         reply = messages.response_to(request)
         try:
             self._channel = self._channel or self._connect()
@@ -46,7 +48,7 @@ class GrpcTransport:
             )
         except (OSError, ValueError) as error:
             self.close()
-            return Outcome(Status.UNAVAILABLE, self._endpoint.redact(str(error)))
+            return Attempt(Status.UNAVAILABLE, self._endpoint.redact(str(error)))
         except grpc.RpcError as error:
             self.close()
             return self._judge(error)
@@ -72,11 +74,11 @@ class GrpcTransport:
         credentials = grpc.ssl_channel_credentials(*pems)
         return grpc.secure_channel(target, credentials, _OPTIONS, compression)
 
-    def _judge(self, error: Any) -> Outcome:
+    def _judge(self, error: Any) -> Attempt:
         code, delay = error.code().name, _retry_delay(error)
         retryable = code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and delay is not None)
         detail = f"gRPC {code} {self._endpoint.redact(error.details() or '')}".strip()
-        return Outcome(Status.UNAVAILABLE if retryable else Status.REFUSED, detail, delay or 0.0)
+        return Attempt(Status.UNAVAILABLE if retryable else Status.REFUSED, detail, delay or 0.0)
 
 
 def _retry_delay(error: Any) -> float | None:

@@ -1,0 +1,1 @@
+"""What the routes that push have in common: endpoints, retries, waiting and the spool."""

@@ -1,0 +1,1 @@
+"""The Pushgateway and the scrape endpoint."""
