@@ -4,7 +4,8 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint format docs test-versions test-stack test-gpu bench up fill down
+.PHONY: demo test lint format docs test-versions test-oldest test-operators test-stack test-gpu \
+	bench up fill down
 
 demo: $(READY)
 	$(BIN)/trt-otel demo
@@ -30,6 +31,14 @@ docs: $(READY)
 
 test-versions: $(UV)
 	UV=$(UV) PYTHON=$(PYTHON) bash tests/versions/run.sh
+
+# Python 3.10 and the lowest version of every dependency, with no compiler. It needs micromamba.
+test-oldest: $(UV)
+	UV=$(UV) bash tests/versions/oldest.sh
+
+# Every operator in PyTorch's own catalogue, which takes several minutes.
+test-operators: $(READY)
+	$(BIN)/pytest tests/operators
 
 test-stack: $(READY)
 	bash tests/stack/provision.sh

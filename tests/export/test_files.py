@@ -17,6 +17,15 @@ from trt_otel.session import session
 from trt_otel.storage.reading import read
 
 
+class Running:
+    def __init__(self):
+        self.started = time.monotonic()
+
+    def progress(self):
+        seconds = time.monotonic() - self.started
+        return Progress(model_name="net", phase="build", elapsed_seconds=seconds)
+
+
 def recorded(folder):
     return Received.from_lines(lines_in(folder))
 
@@ -143,15 +152,8 @@ def test_a_running_compile_is_exported_and_an_idle_process_is_not(data, monkeypa
     monkeypatch.setenv("OTEL_METRIC_EXPORT_INTERVAL", "10")
     monkeypatch.setattr(pipeline, "_HEARTBEAT", 0)
     trt_otel.configure()
-    started = time.monotonic()
     with monkeypatch.context() as running:
-        running.setitem(
-            session.in_progress,
-            "compile",
-            lambda: Progress(
-                model_name="net", phase="build", elapsed_seconds=time.monotonic() - started
-            ),
-        )
+        running.setitem(session.in_progress, Running(), None)
         until(lambda: sum(path.read_text().count("\n") for path in data.glob("*.jsonl")) >= 3)
     time.sleep(0.05)
     compile_once()

@@ -33,14 +33,23 @@ run_tests() {
   "$environment/bin/python" -m pytest --quiet --numprocesses=2 --dist=worksteal "$@"
 }
 
+run_demo() {
+  local folder
+  folder=$(mktemp -d)
+  (cd "$folder" && "$1/bin/trt-otel" demo --no-gpu)
+  rm -r "$folder"
+}
+
 [ $# -gt 0 ] || set -- 2.11 2.15
 for release in "$@"; do
   environment=$cache/env-$release
   provision "$release" "$environment"
   echo "== Torch-TensorRT $release"
-  run_tests "$environment" tests/compiler -m "not slow"
+  run_tests "$environment" tests/compiler tests/remedies -m "not slow"
+  run_demo "$environment"
   if [ "$release" = 2.15 ]; then
     echo "== Torch-TensorRT $release, taking itself for the RTX flavour"
-    TEST_AS_RTX=1 run_tests "$environment" tests/compiler/test_{cases,upstream_agrees,fallbacks,engines}.py
+    TEST_AS_RTX=1 run_tests "$environment" tests/compiler/test_{cases,upstream_agrees,fallbacks,engines}.py \
+      tests/remedies -m "not slow"
   fi
 done

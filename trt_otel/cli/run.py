@@ -31,8 +31,8 @@ def main(arguments: argparse.Namespace) -> int:
         raise UsageError("give a command, as in `trt-otel run -- python build.py`")
     run = launch(command, _overrides(arguments), quiet=False, export=True)
     with suppress(OSError):  # The terminal may be gone, and the exit code is still the child's.
-        terminal.print_short(run.recording.compilations, sys.stderr)
-        if run.exit.code and not run.recording.compilations and _may_need_no_gpu_mode(arguments):
+        terminal.print_short(run.recording, sys.stderr)
+        if run.exit.code and not run.recording.events and _may_need_no_gpu_mode(arguments):
             print("If it failed for want of a GPU, use `trt-otel run --no-gpu`.", file=sys.stderr)
         if run.destinations:
             print(f"\nTelemetry: {'; '.join(run.destinations)}", file=sys.stderr)

@@ -79,7 +79,7 @@ def launch(
             problem = f"cannot make a temporary folder; set TMPDIR: {error}"
             if not export:
                 raise SettingError(problem) from None
-            nothing = Recording([], [], skipped=[Skipped("TMPDIR", 1, problem)])
+            nothing = Recording(skipped=[Skipped("TMPDIR", 1, problem)])
             return Run(_run(command, variables, quiet), nothing, [])
         ended = _run(command, variables | {RECORDING_VARIABLE: str(folder)}, quiet)
         return Run(ended, _read(folder), shared_folder.destinations(folder))
@@ -89,7 +89,7 @@ def _read(folder: Path) -> Recording:
     try:
         recording = reading.read(folder)
     except reading.InputError as error:
-        recording = Recording([], [], skipped=[Skipped(str(folder), 1, str(error))])
+        recording = Recording(skipped=[Skipped(str(folder), 1, str(error))])
     if not recording.skipped and not shared_folder.is_complete(folder):
         cause = "records were lost: the disk of TMPDIR is full, or the command removed this folder"
         recording.skipped.append(Skipped(str(folder), 1, cause))
