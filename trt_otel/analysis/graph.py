@@ -63,6 +63,7 @@ class Layout:
     engines: dict[str, Engine]  # By name, forced ones included.
     sections: tuple[Section, ...] = ()
     flops_coverage: float | None = None
+    uncounted_operators: tuple[str, ...] = ()
 
 
 @dataclass
@@ -86,6 +87,7 @@ class GraphFacts:
     counterparts: dict[Any, Op] = field(default_factory=dict)  # In Dynamo's graph.
     constants: dict[str, Any] = field(default_factory=dict)  # Those that forced nodes read.
     layout: Layout | None = None
+    caveats: dict[str, None] = field(default_factory=dict)  # Where no-GPU mode had to guess.
     unmatched_exclusions: tuple[UnmatchedExclusion, ...] = ()
 
     @property
