@@ -1,0 +1,1 @@
+"""From a `torch.profiler` trace to a `Profile`. Nothing here imports torch."""

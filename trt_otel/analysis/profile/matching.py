@@ -1,0 +1,58 @@
+"""Finds the model whose records belong to a trace. A trace does not name its model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from trt_otel.analysis.profile.causes import causes_of, sites_by_frame, traced_name, user_frames
+from trt_otel.analysis.profile.timeline import ENGINE, PYTORCH, Timeline
+from trt_otel.records import Fallback, reasons
+from trt_otel.records.model import ModelRun
+
+
+class Fit(NamedTuple):
+    """How well a model's records fit a trace. A greater one fits better."""
+
+    found: int  # Its fallbacks and sites that are in the trace, less its fallbacks that are not.
+    same_engines: bool
+
+
+def fit(timeline: Timeline, models: Iterable[ModelRun]) -> list[Fit]:
+    """One for each model."""
+    operators = {run.name for run in timeline.runs(PYTORCH)}
+    functions = user_frames(timeline)
+    engine_calls = sum(1 for _ in timeline.runs(ENGINE)) / timeline.calls
+    fits = []
+    for model in models:
+        causes = {traced_name(f.operator) for f in model.fallbacks if not causes_of(f)}
+        expected = {traced_name(f.operator) for f in model.fallbacks if _always_traced(f)}
+        sites = set(sites_by_frame(model.untraced, functions).values())
+        found = len(causes & operators) - len(expected - operators) + len(sites)
+        fits.append(Fit(found, model.engine_count == engine_calls))
+    return fits
+
+
+def best(timeline: Timeline, models: Sequence[ModelRun]) -> list[ModelRun]:
+    """Those that fit best, in the order given."""
+    fits = fit(timeline, models)
+    best = max(fits, default=None)
+    return [model for model, each in zip(models, fits, strict=True) if each == best]
+
+
+def joined(main: ModelRun, others: Sequence[ModelRun]) -> ModelRun:
+    """The records of several models that one call runs, under the name of the main one."""
+    name, version = main.model_name, main.model_version
+    graphs = (graph for other in others for graph in other.compilations)
+    return replace(
+        main,
+        compilations=(
+            *(replace(graph, model_name=name, model_version=version) for graph in graphs),
+            *main.compilations,
+        ),
+        untraced=(*main.untraced, *(site for other in others for site in other.untraced)),
+    )
+
+
+def _always_traced(fallback: Fallback) -> bool:
+    """A node that unpacks a tuple or adds up sizes runs no operator."""
+    return fallback.operator.startswith("torch.ops.") and fallback.kind != reasons.COLLATERAL

@@ -1,0 +1,1 @@
+"""Runs a compiled model to measure it. Nothing here runs unless `trt_otel.profile` is called."""

@@ -1,0 +1,96 @@
+"""The steps of a live profile: warm up, compare, time, trace and analyse."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from trt_otel import naming
+from trt_otel.analysis.profile import caveats, summary
+from trt_otel.analysis.profile.timeline import ENGINE, PYTORCH, Timeline
+from trt_otel.profiling import identity, outputs, timing, tracing
+from trt_otel.profiling.timing import Call
+from trt_otel.records import Profile
+
+UNNAMED = "unknown"
+
+_TRACED_CALLS = 5
+_TRACED_MS = 1000  # A slow call makes a large trace, so it is traced fewer times.
+
+
+def measure(call: Call, eager: Call | None) -> Profile:
+    """Does all that `trt_otel.profile` promises, but for publishing the result."""
+    with tracing.the_only_profiler():
+        call()  # Under `torch.compile` this may be the compile.
+        with identity.watching_engines() as models_run:
+            result = call()
+        difference, notes = None, list[str]()
+        if eager is not None:
+            ours = outputs.snapshot(result)  # A CUDA graph's next replay overwrites its outputs.
+            difference, notes = outputs.compare(ours, outputs.snapshot(eager()))
+        del result
+
+        gpus = timing.gpus_in_use()
+        latency, eager_latency = timing.latencies(call, eager, gpus) if gpus else (None, None)
+        calls = max(1, min(_TRACED_CALLS, int(_TRACED_MS / latency.median_ms))) if latency else 1
+        timeline = tracing.trace(call, calls, gpus)
+        eager_timeline = tracing.trace(eager, 1, gpus) if gpus and eager is not None else None
+
+    model = identity.records_of(models_run, timeline)
+    whole_work = _whole_work(timeline, eager_timeline, on_gpu=bool(gpus))
+    profile = summary.analyse(
+        timeline, model, latency_ms=latency.median_ms if latency else None, whole_work=whole_work
+    )
+    name, version = naming.chosen_model()
+    notes += _notes(profile, timeline, eager_timeline, on_gpu=bool(gpus))
+    return replace(
+        profile,
+        model_name=name or profile.model_name or UNNAMED,
+        model_version=version or profile.model_version,
+        latency_spread_ms=latency.spread_ms if latency else None,
+        eager_ms=eager_latency.median_ms if eager_latency else None,
+        max_output_difference=difference,
+        notes=(*notes, *profile.notes),
+        no_gpu=not gpus,
+    )
+
+
+def _whole_work(timeline: Timeline, eager: Timeline | None, on_gpu: bool) -> float | None:
+    """An engine's stand-in shows its operators. A real one does not, but the eager model does."""
+    if not on_gpu:
+        return summary.multiply_adds(timeline)
+    if not timeline.gpu_events() or caveats.unowned_share(timeline) > caveats.NEGLIGIBLE:
+        return None
+    outside = summary.multiply_adds(timeline, PYTORCH)
+    if not any(timeline.runs(ENGINE)):
+        return outside
+    if eager is None or any(eager.runs(ENGINE)):
+        return None
+    whole = summary.multiply_adds(eager)
+    return whole if whole >= outside else None
+
+
+def _notes(
+    profile: Profile, timeline: Timeline, eager: Timeline | None, on_gpu: bool
+) -> Iterator[str]:
+    if on_gpu and profile.gpu_ms is None:
+        yield (
+            "The profiler recorded no GPU events. Either the call does not use the GPU, or CUPTI "
+            "could not start, which torch reports on standard error."
+        )
+    if profile.engine_calls == 0:
+        yield "No TensorRT engine ran in this call."
+    if profile.work_share is not None:
+        if uncounted := timeline.uncounted | (eager.uncounted if eager else set()):
+            yield (
+                f"The share of the multiply-adds leaves out {caveats.listed(uncounted)}, whose "
+                "work could not be counted."
+            )
+    elif not on_gpu:
+        yield (
+            "The call has no matrix product, convolution, attention or recurrent layer whose "
+            "multiply-adds could be counted, so there is no share of them to give."
+        )
+    elif profile.gpu_share is not None:
+        yield (
+            "The profiler cannot see inside an engine, so the share of the multiply-adds needs "
+            "`eager=` to be the same model, uncompiled."
+        )

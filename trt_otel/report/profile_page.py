@@ -1,0 +1,11 @@
+"""A profile as one HTML page that needs nothing else."""
+
+from typing import TextIO
+
+from trt_otel.records import Profile
+from trt_otel.report import profile_wording, templating
+
+
+def write(profile: Profile, file: TextIO) -> None:
+    """The whole report of one profile."""
+    templating.render("profile_page.html", file, measured=profile, profile_wording=profile_wording)
