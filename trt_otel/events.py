@@ -59,6 +59,7 @@ def flush() -> None:
 
     Each compilation is delivered as it ends, so this is needed only before `os._exit` and the like.
     """
+    session.release_held_events()
     if session.sink is not None:
         with guards.guard("telemetry"):
             session.sink.flush()

@@ -49,6 +49,7 @@ def uninstrument() -> None:
     """Puts every original back. No-GPU mode, if it is on, stays on."""
     with _lock:
         importing.cancel(_attach)
+        session.release_held_events()
         session.use(None)
         if attachment := sys.modules.get("trt_otel.hooks.attachment"):
             attachment.detach()

@@ -6,7 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from trt_otel.records import Compilation, Event, Progress, UntracedSite
 
@@ -34,6 +34,9 @@ class Session:
     def __init__(self) -> None:
         self._after_fork: list[Callable[[], None]] = []
         self._at_exit: list[Callable[[], None]] = []
+        self._before_flush: list[Callable[[], None]] = []
+        self.unfit_hooks: set[str] = set()
+        self.blind = False  # Whether one of those is essential.
         self.reset()
 
     def reset(self) -> None:
@@ -47,6 +50,12 @@ class Session:
         self.matched_exclusions: set[str] = set()  # Entries of `torch_executed_ops`.
         # The model that each engine module was built for, so that a profile can find its records.
         self.engine_models: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+        # Backends of the user's own that have been seen to call Torch-TensorRT's.
+        self.tensorrt_backends: WeakSet[Any] = WeakSet()
+        # What came of each graph break, for the next model that calls the same compiled helper.
+        self.findings_by_line: dict[object, Any] = {}
+        # For the nodes that were exported last, the frames that export left out of their stacks.
+        self.whole_stacks: OrderedDict[int, Any] = OrderedDict()
         self._history: OrderedDict[str, list[Compilation | UntracedSite]] = OrderedDict()
         self._forget_the_parent()
 
@@ -82,6 +91,7 @@ class Session:
 
     def history(self) -> dict[str, list[Compilation | UntracedSite]]:
         """The latest records of the latest models, oldest first."""
+        self.release_held_events()
         with self._lock:
             return {model: list(records) for model, records in self._history.items()}
 
@@ -92,8 +102,17 @@ class Session:
     def at_exit(self, action: Callable[[], None]) -> None:
         self._at_exit.append(action)
 
+    def before_flush(self, action: Callable[[], None]) -> None:
+        """Registers an action that publishes events which are being held back."""
+        self._before_flush.append(action)
+
+    def release_held_events(self) -> None:
+        for action in self._before_flush:
+            action()
+
     def exit(self) -> None:
         """Runs the actions for the end of the process, newest first. They may be repeated."""
+        self.release_held_events()
         for action in reversed(self._at_exit):
             action()
 
@@ -105,6 +124,7 @@ class Session:
     def _forget_the_parent(self) -> None:
         self._lock = threading.RLock()  # Another thread may have held the parent's.
         self._seen = {}
+        self.waiting_sites: list[Any] = []
         self.in_progress: dict[Running, None] = {}
 
 

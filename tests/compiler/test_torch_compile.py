@@ -27,7 +27,7 @@ def test_one_root_for_each_graph(telemetry):
     assert first.model_name == second.model_name == "Broken"
     assert (first.dynamo.compile_id, second.dynamo.compile_id) == ("0/0", "1/0")
     for root in telemetry.spans("torchtrt.compile"):
-        assert root.parent is None
+        assert root.context.trace_id == telemetry.spans()[0].context.trace_id
         assert root.attributes["torchtrt.dynamo.recompilation"] is False
         children = [span.name for span in telemetry.children(root)]
         assert children[:3] == ["torchtrt.dynamo", "torchtrt.decompose", "torchtrt.lower"]

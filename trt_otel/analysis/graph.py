@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -84,7 +84,9 @@ class GraphFacts:
     blocks: list[Block] | None = None  # Set inside a partitioner call.
     partitioned: bool = False
     optimum: dict[Any, int] = field(default_factory=dict)  # Each symbol of the dynamic shapes.
-    counterparts: dict[Any, Op] = field(default_factory=dict)  # In Dynamo's graph.
+    origins: dict[Any, Any] = field(default_factory=dict)  # Each node's, in Dynamo's graph.
+    # By the id of a node's stack trace: that text, and every frame of the user's behind it.
+    whole_stacks: Mapping[int, tuple[str, Sequence[tuple[str, int]]]] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)  # Those that forced nodes read.
     layout: Layout | None = None
     caveats: dict[str, None] = field(default_factory=dict)  # Where no-GPU mode had to guess.
@@ -102,6 +104,10 @@ def snapshot(module: Any) -> list[Op]:
         # Export's input checks are a submodule, but no part of the model.
         if node.op in CALLS and node.target != "_guards_fn"
     ]
+
+
+def op_of(node: Any) -> Op:
+    return Op(node, node.target, node.args, node.kwargs, node.all_input_nodes)
 
 
 def qualified_name(target: Any) -> str:

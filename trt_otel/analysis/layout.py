@@ -31,7 +31,6 @@ _MOST_OPERATORS = 16
 def lay_out(graph: GraphFacts, blocks: Sequence[Block], too_small: str) -> Layout:
     """`blocks` is in running order. `too_small` is the reason for a supported node left out."""
     ops = {op.node: op for op in graph.ops or ()}
-    graph.counterparts = source.counterparts(ops.values(), graph.traced_ops)
     position = {node: index for index, node in enumerate(ops)}
     for block in blocks:
         block.nodes = sorted(position.keys() & block.nodes, key=position.__getitem__)
@@ -125,10 +124,13 @@ def _fallback(
     reason = refusals[first.node].reason
     key = (reason, first.operator)
     details = dict.fromkeys(filter(None, (refusals[op.node].detail for op in group)))
-    traced = _with_lines(graph, group)
-    locations = source.locations_of(traced) or [graph.location]
+    nodes = [op.node for op in group]
+    places = (source.place_of(graph, node) for node in nodes[: source.MOST_LOCATIONS])
+    place = next((each for each in places if not each.approximate), None)
+    place = place or source.place_of(graph, first.node)
+    locations = source.locations_of(graph, nodes) or [(place.file, place.line)]
     artifact = all(operator == _CPU_ONLY_OPERATOR for _, operator in causes)
-    advice = advise(first, refusals[first.node], locations[0][0])
+    advice = advise(first, refusals[first.node], place.file)
     remedy = advice.remedy or _size_remedy(graph, reason, group)
     return Fallback(
         operator=first.operator,
@@ -140,9 +142,10 @@ def _fallback(
         condition=refusals[first.node].condition,
         input_dtypes=dtypes_of(first.inputs),
         input_shapes=shapes_of(first.inputs),
-        module_path=source.module_path(traced[0]),
-        file=locations[0][0],
-        line=locations[0][1],
+        module_path=place.module_path,
+        file=place.file,
+        line=place.line,
+        approximate=place.approximate,
         locations=source.as_text(locations),
         boundaries=costs.boundaries[key],
         shared_boundaries=costs.shared_boundaries[key],
@@ -152,11 +155,6 @@ def _fallback(
         remedy=_CPU_ARTIFACT_REMEDY if artifact else remedy,
         cpu_artifact=artifact,
     )
-
-
-def _with_lines(graph: GraphFacts, ops: list[Op]) -> list[Op]:
-    counterparts = graph.counterparts
-    return [counterparts.get(op.node, op) for op in ops] if counterparts else ops
 
 
 def _size_remedy(graph: GraphFacts, reason: str, group: list[Op]) -> str:
@@ -187,9 +185,7 @@ def _engine(graph: GraphFacts, block: Block, ops: dict[Any, Op]) -> Engine:
         input_shapes=shapes_of(list(inputs)),
         forced=block.forced,
         operators=tuple(map(qualified_name, islice(targets, _MOST_OPERATORS))),
-        locations=source.as_text(
-            source.locations_of(_with_lines(graph, members)) or [graph.location]
-        ),
+        locations=source.as_text(source.locations_of(graph, block.nodes) or [graph.location]),
     )
 
 

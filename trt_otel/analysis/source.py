@@ -3,21 +3,21 @@
 import os
 import re
 import sysconfig
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import torch
 import torch_tensorrt
 
-from trt_otel.analysis.graph import Op
+from trt_otel.analysis.graph import GraphFacts
 
 Location = tuple[str, int]
 
 MOST_LOCATIONS = 8
 
-_FRAME = re.compile(r'File "(.+)", line (\d+), in ')
+_FRAME = re.compile(r'File "(.+)", line (\d+), in (.*)(?:\n    (.*))?')
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _FRAMEWORK = (
     *(os.path.dirname(package.__file__) + os.sep for package in (torch, torch_tensorrt)),
@@ -38,24 +38,67 @@ def is_framework(file: str) -> bool:
     return standard or file.startswith(_FRAMEWORK)
 
 
-@lru_cache(maxsize=1024)
-def _location_in(stack_trace: str) -> Location | None:
-    """The innermost line outside installed packages, or else the innermost outside torch."""
-    frames = [(file, int(line)) for file, line in _FRAME.findall(stack_trace)]
-    frames = [frame for frame in frames if not is_framework(frame[0])]
-    frames = [frame for frame in frames if not _is_installed(frame[0])] or frames
-    return frames[-1] if frames else None
+class Place(NamedTuple):
+    """Where a node comes from."""
+
+    file: str
+    line: int
+    approximate: bool  # The line is an enclosing frame's, or a neighbouring node's.
+    module_path: str
 
 
-def locations_of(ops: Iterable[Op]) -> list[Location]:
+def users_frame(frames: Iterable[Location]) -> Location | None:
+    """The last of the frames outside installed packages, or else the last outside torch."""
+    outside = [frame for frame in frames if not is_framework(frame[0])]
+    outside = [frame for frame in outside if not _is_installed(frame[0])] or outside
+    return outside[-1] if outside else None
+
+
+def place_of(graph: GraphFacts, node: Any) -> Place:
+    """A node that a lowering pass made has no line, and takes a neighbour's or the compile's."""
+    nearest = chain([node], getattr(node, "users", ()), node.all_input_nodes)
+    for each in (graph.origins.get(each, each) for each in nearest):
+        if locations := locations_of(graph, [each]):
+            own = each is graph.origins.get(node, node)
+            exact = own and not _may_be_in_a_helper(graph, each)
+            return Place(*locations[0], not exact, module_path(each))
+    return Place(*graph.location, True, module_path(node))
+
+
+def locations_of(graph: GraphFacts, nodes: Sequence[Any]) -> list[Location]:
     """The first few distinct lines."""
-    found: dict[Location, None] = {}
-    for stack_trace in dict.fromkeys([op.node.meta.get("stack_trace") for op in ops]):
-        if stack_trace and (location := _location_in(stack_trace)):
-            found[location] = None
-            if len(found) == MOST_LOCATIONS:
+    origins, stacks = graph.origins, graph.whole_stacks
+    found: dict[Location | None, None] = {None: None}
+    for node in nodes:
+        meta = (origins[node] if node in origins else node).meta  # noqa: SIM401 (it is no call)
+        if "stack_trace" in meta and (text := meta["stack_trace"]):
+            whole = stacks.get(id(text))
+            found[_line_in(whole[1] if whole else text)] = None
+            if len(found) > MOST_LOCATIONS:
                 break
-    return list(found)
+    return [location for location in found if location]
+
+
+@lru_cache(maxsize=1024)
+def _line_in(stack: Sequence[Location] | str) -> Location | None:
+    if isinstance(stack, str):
+        stack = [(file, int(line)) for file, line, _, _ in _FRAME.findall(stack)]
+    return users_frame(stack)
+
+
+def _may_be_in_a_helper(graph: GraphFacts, node: Any) -> bool:
+    """A program that we did not see exported has only the frames named `forward`.
+
+    Its line is doubtful if it calls something, and names neither the operator nor its module.
+    """
+    text = node.meta["stack_trace"]
+    frames = [frame for frame in _FRAME.findall(text) if not is_framework(frame[0])]
+    if graph.traced_ops or id(text) in graph.whole_stacks or frames[-1][2] != "forward":
+        return False
+    function = str(node.meta.get("torch_fn", ("", ""))[1]).rpartition(".")[2].strip("_")
+    modules = [part for part in module_path(node).split(".") if not part.isdigit()]
+    words = set(re.findall(r"(\w+?)_?\s*[(\[]", frames[-1][3]))
+    return bool(words) and words.isdisjoint({function, base_name(str(node.target)), *modules[-1:]})
 
 
 def as_text(locations: Iterable[Location]) -> tuple[str, ...]:
@@ -69,41 +112,14 @@ def base_name(operator: str) -> str:
     return parts[-1 if is_function or len(parts) == 1 else 1].strip("_").lower()
 
 
-def counterparts(lowered: Iterable[Op], traced: Iterable[Op]) -> dict[Any, Op]:
-    """For a lowered node, the call in Dynamo's graph to take its line from.
-
-    Before 2.15, `torch.compile` loses the lines of lowered nodes. Dynamo's graph still has them,
-    and is trusted for an operator only if both graphs have just as many calls of that name.
-    """
-    traced_by_name = _by_name(traced)
-    return {
-        op.node: original
-        for name, ops in (_by_name(lowered).items() if traced_by_name else ())
-        if len(ops) == len(traced_by_name[name])
-        for op, original in zip(ops, traced_by_name[name], strict=True)
-        if not op.node.meta.get("stack_trace")
-    }
+def module_path(node: Any) -> str:
+    stack = list((node.meta.get("nn_module_stack") or {}).values())
+    return clean_module_path(str(stack[-1][0]) if stack else "")
 
 
-def _by_name(ops: Iterable[Op]) -> defaultdict[str, list[Op]]:
-    by_name = defaultdict(list)
-    for op in ops:
-        by_name[base_name(_short_name(op.target))].append(op)
-    return by_name
-
-
-def _short_name(target: Any) -> str:
-    if isinstance(target, torch._ops.OpOverload):
-        return str(target)
-    return str(getattr(target, "__name__", target))
-
-
-def module_path(op: Op) -> str:
-    stack = list((op.node.meta.get("nn_module_stack") or {}).values())
-    # Neither Dynamo's name for the root module, nor torch's placeholder for no module.
-    path = re.sub(
-        r"^[LG]\['\w+'\]|^_empty_nn_module_stack.*", "", str(stack[-1][0]) if stack else ""
-    )
+def clean_module_path(text: str) -> str:
+    """Without Dynamo's name for the root module, and torch's placeholder for no module."""
+    path = re.sub(r"^[LG]\['\w+'\]|^_empty_nn_module_stack.*", "", text)
     return re.sub(r"\.?_modules\['([^']*)'\]", r".\1", path).lstrip(".")
 
 

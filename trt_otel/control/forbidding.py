@@ -1,11 +1,17 @@
 """Raises `FallbackError` in place of a fallback, where fallback is forbidden."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
+from trt_otel import guards
 from trt_otel.analysis.graph import GraphFacts, qualified_name
 from trt_otel.control.policy import fallback_allowed
-from trt_otel.records import Fallback, reasons
+from trt_otel.records import Failure, Fallback, UntracedSite, reasons
 from trt_otel.records.errors import FallbackError
+from trt_otel.session import session
+
+_escaping: ContextVar[list[BaseException] | None] = ContextVar("trt_otel_escaping", default=None)
 
 
 def of_graph(model_name: str, graph: GraphFacts, *, blind: bool) -> FallbackError | None:
@@ -19,6 +25,62 @@ def of_graph(model_name: str, graph: GraphFacts, *, blind: bool) -> FallbackErro
         )
     excluded = getattr(graph.settings, "torch_executed_ops", None) or ()
     return _of_fallbacks(model_name, graph.layout.fallbacks, set(map(qualified_name, excluded)))
+
+
+def of_failure(
+    model_name: str, error: BaseException, failure: Failure, fallbacks: Sequence[Fallback]
+) -> FallbackError:
+    """The error to raise in place of one that `torch.compile` would swallow."""
+    objection = FallbackError(
+        f"Fallback is forbidden, and {model_name} would stay in PyTorch whole "
+        f"(compile_failed at {fallbacks[0].location}): {failure.error_type}: {failure.message}",
+        fallbacks,
+    )
+    objection.__cause__ = error
+    let_out(objection)
+    return objection
+
+
+def at_the_limit(model_name: str, place: tuple[str, int], guard: str) -> FallbackError | None:
+    """The error to raise for a function that Dynamo will not compile again, if there is one."""
+    if fallback_allowed():
+        return None
+    objection = FallbackError(
+        f"Fallback is forbidden, and {model_name} ({place[0]}:{place[1]}) has reached Dynamo's "
+        f"recompile limit, past which it runs in PyTorch: {guard}"
+    )
+    let_out(objection)
+    return objection
+
+
+def warn_of(site: UntracedSite) -> None:
+    """Forbidding fallback is about the graphs that reach the compiler, so a site only warns."""
+    if site.reason == "recompile_limit" or fallback_allowed():
+        return
+    if session.is_first("forbidden", site.identity):
+        guards.logger.warning(
+            "Fallback is forbidden, but torch.compile keeps a part of %s from the compiler at %s "
+            "(%s: %s), and that part runs in PyTorch. Use torch.compile(..., fullgraph=True) to "
+            "make this an error.",
+            *(site.model_name, site.location, site.reason, site.cause),
+        )
+
+
+@contextmanager
+def way_out() -> Iterator[list[BaseException]]:
+    """Collects the `FallbackError` that Dynamo would wrap, or drop under `suppress_errors`."""
+    escaping: list[BaseException] = []
+    token = _escaping.set(escaping)
+    try:
+        yield escaping
+    finally:
+        _escaping.reset(token)
+
+
+def let_out(error: BaseException | None) -> None:
+    """Has a `FallbackError` raised again once Dynamo has finished with the frame."""
+    if isinstance(error, FallbackError) and (escaping := _escaping.get()) is not None:
+        escaping.append(error)
 
 
 def _of_fallbacks(

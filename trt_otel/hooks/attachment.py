@@ -7,10 +7,10 @@ from types import ModuleType
 import torch_tensorrt
 
 from trt_otel import guards, patching
-from trt_otel.hooks import lifecycle, releases
+from trt_otel.hooks import lines, releases
 from trt_otel.hooks.draft import current
-from trt_otel.hooks.dynamo import frames
-from trt_otel.hooks.hook import Hook, parameters_of, wrap
+from trt_otel.hooks.dynamo import backend, tracing
+from trt_otel.hooks.hook import Hook, Tap, parameters_of, tapped, wrap
 from trt_otel.hooks.torch_tensorrt import (
     builder,
     engines,
@@ -21,13 +21,15 @@ from trt_otel.hooks.torch_tensorrt import (
     resource_partitioner,
     support,
 )
+from trt_otel.session import session
 
 ATTACHED = "attached"
 NOT_IN_THIS_RELEASE = "not in this release"
 
 HOOKS = [
     *entry_points.HOOKS,
-    *frames.HOOKS,
+    *tracing.HOOKS,
+    *backend.HOOKS,
     *phases.HOOKS,
     *support.HOOKS,
     *partitioners.HOOKS,
@@ -39,7 +41,7 @@ HOOKS = [
 # For each hook: ATTACHED, NOT_IN_THIS_RELEASE, or why it does not fit.
 states: dict[str, str] = {}
 
-_attached: set[Hook] = set()
+_attached: set[Hook | Tap] = set()
 _patches = patching.Patches()
 _lock = threading.RLock()
 
@@ -69,16 +71,18 @@ def detach() -> None:
 
 def _attach_all() -> None:
     states.update({hook.name: _attach(hook) for hook in HOOKS})
+    states.update({tap.name: _attach_tap(tap) for tap in lines.TAPS})
     _patches.spread()
     logging.getLogger(builder.TENSORRT_LOGGER).addFilter(builder.keep_errors)
-    lifecycle.blind = any(hook.essential and hook not in _attached for hook in HOOKS)
+    session.unfit_hooks = set(misfits())
+    session.blind = any(hook.essential and hook not in _attached for hook in HOOKS)
     if unfit := misfits():
         guards.logger.warning(
             "These hooks do not fit Torch-TensorRT %s: %s. %s",
             torch_tensorrt.__version__,
             "; ".join(f"{name} ({states[name]})" for name in unfit),
             "Compilations will be recorded with the outcome 'unknown'."
-            if lifecycle.blind
+            if session.blind
             else "The telemetry will be incomplete.",
         )
 
@@ -93,6 +97,16 @@ def _attach(hook: Hook) -> str:
         else:
             return ATTACHED
     return NOT_IN_THIS_RELEASE if releases.installed() < hook.since else problem
+
+
+def _attach_tap(tap: Tap) -> str:
+    try:
+        owner, name = patching.resolve(tap.target)
+        _patches.replace(owner, name, tapped(getattr(owner, name), tap, _attached))
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    _attached.add(tap)
+    return ATTACHED
 
 
 def _replace(hook: Hook, target: str) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Container, Generator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -62,6 +62,36 @@ class Hook:
     copies: bool = True  # Also replace what `from module import function` made.
 
 
+@dataclass(eq=False)
+class Tap:
+    """A hook at a fraction of the cost, for what runs for every node of every traced graph.
+
+    `note` gets the result and then the arguments. Of a property, it is the setter that is tapped.
+    """
+
+    name: str
+    target: str
+    note: Callable[..., None]
+
+
+def tapped(original: Any, tap: Tap, attached: Container[object]) -> Any:
+    """Like `wrap`, for a tap."""
+    if isinstance(original, property):
+        return original.setter(tapped(original.fset, tap, attached))
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        try:
+            if tap in attached:
+                tap.note(result, *args, **kwargs)
+        except Exception as error:
+            guards.report_fault(tap.name, error)
+        return result
+
+    return wrapper
+
+
 def parameters_of(function: Callable[..., Any]) -> dict[str, tuple[int, Any]]:
     """Each parameter's position and default."""
     return {
@@ -76,7 +106,7 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, tuple[int, Any]]:
 def wrap(
     original: Callable[..., Any],
     hook: Hook,
-    attached: set[Hook],
+    attached: Container[object],
     on_fault: Callable[[Hook], None],
 ) -> Callable[..., Any]:
     """The wrapper does nothing once `hook` has left `attached`: users may still hold it."""

@@ -13,6 +13,7 @@ from trt_otel.records.compilation import (
     UnmatchedExclusion,
 )
 from trt_otel.records.event import Event as Event
+from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import OperatorTime, Profile
 from trt_otel.records.saving import SavedModule
 from trt_otel.records.untraced import UntracedSite
@@ -23,6 +24,7 @@ __all__ = [
     "Engine",
     "Failure",
     "Fallback",
+    "ModelRun",
     "OperatorTime",
     "Partition",
     "Phase",

@@ -222,7 +222,7 @@ class Compilation:
     # Only in a record read back from spans: what the cap on attributes left off.
     omitted_fallbacks: int = 0
     omitted_nodes: int = 0
-    trace_id: str = ""  # Only in a record read back from spans.
+    trace_id: str = field(default="", compare=False)  # Only in a record read back from spans.
 
     @property
     def seconds(self) -> float:

@@ -198,6 +198,7 @@ FAILURE_CATEGORIES = {
     "fallback_forbidden": "Fallback is forbidden, and `FallbackError` was raised.",
     "conversion": "A converter raised, or an input could not be given to TensorRT.",
     "build": "TensorRT's builder failed.",
+    "saving": "`torch_tensorrt.save` raised.",
     "out_of_memory": "The host or the GPU ran out of memory.",
     "interrupted": "A signal, `KeyboardInterrupt` or `SystemExit` ended the compile.",
     "other": "Anything else, such as a bad argument.",

@@ -1,6 +1,6 @@
 """A compiled module that was written to a file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -14,7 +14,7 @@ class SavedModule:
     size_bytes: int | None = None  # None if it was not written to a file of its own.
     file: str = ""  # The line that called `save`.
     line: int = 0
-    trace_id: str = ""  # Only in a record read back from spans.
+    trace_id: str = field(default="", compare=False)  # Only in a record read back from spans.
 
     @property
     def seconds(self) -> float:

@@ -1,6 +1,6 @@
 """A place in the model that `torch.compile` kept from the compiler."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trt_otel.records import reasons
 
@@ -24,7 +24,7 @@ class UntracedSite:
     call_id: str = ""  # Shared with the graphs and sites that the same call of the model set off.
     dry_run: bool = False
     no_gpu: bool = False
-    trace_id: str = ""  # Only in a record read back from spans.
+    trace_id: str = field(default="", compare=False)  # Only in a record read back from spans.
 
     @property
     def kind(self) -> str:

@@ -22,6 +22,7 @@ PHASES = {
     "dynamo": "Dynamo's own tracing under `torch.compile`",
     "decompose": "Decomposition into ATen operators",
     "unlift": "Turning the exported program back into a module",
+    "lift_buffers": "Turning buffers that the model updates into engine inputs, from 2.14",
     "lower": "Lowering, with a child `torchtrt.lower.<pass>` for each pass",
     "support": "The count of supported nodes",
     "partition": "One partitioner call",
@@ -32,7 +33,7 @@ PHASES = {
     "build": "TensorRT's builder, with its own phases nested as `torchtrt.build.<phase>`",
     "cleanup": "Garbage collection after a build",
     "refit": "Putting new weights into one engine",
-    "save": "Writing a cross-compiled program",
+    "save": "`torch_tensorrt.save`, or writing a cross-compiled program",
 }
 
 FALLBACK_EVENT = "torchtrt.fallback"  # A span event, and the event name of a log record.
@@ -185,6 +186,10 @@ OUTPUT_DIFFERENCE = _profile(
     "torchtrt.profile.max_output_difference", "The largest difference from the eager outputs"
 )
 PROFILE_NOTES = _profile("torchtrt.profile.notes", "What could not be known, and why")
+TRACED_MS = _profile("torchtrt.profile.traced_ms", "How long a call took under the profiler")
+CUDA_GRAPH = _profile("torchtrt.profile.cuda_graph", "The call replays a CUDA graph")
+OPERATOR_RUNS = _profile("torchtrt.profile.operator.runs", "How often an operator runs in a call")
+CHARGED_TO = _profile("torchtrt.profile.charged_to", "For collateral, the key of its cause")
 HOST_MS = _profile("torchtrt.profile.host_ms", "An operator's host time, hand-overs included")
 GAIN_MS = _profile("torchtrt.profile.gain_ms", "Estimate: what removing the operator would save")
 

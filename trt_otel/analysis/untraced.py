@@ -1,0 +1,139 @@
+"""Turns what Dynamo raised at a graph break into a reason, a cause, a line and a remedy."""
+
+import re
+from collections.abc import Sequence
+from traceback import FrameSummary
+from typing import NamedTuple
+
+from trt_otel.analysis import source
+from trt_otel.records import reasons
+from trt_otel.records.remedies import untraced
+from trt_otel.records.remedies.entry import Remedy
+
+GRAPH_BREAK, FRAME_SKIPPED, RECOMPILE_LIMIT, COMPILER_DISABLED = reasons.SITE_REASONS
+
+_DISABLED = "Skip calling `torch.compiler.disable()`d function"
+_RECURRENT = "Attempted to wrap RNN, GRU, or LSTM"
+# Dynamo has several names for these, and one of them ("delayed") stands for both.
+_SAME_CAUSE = {
+    _DISABLED: re.compile(r"compiler\.disable\(\)`d function|wrapped with `torch.compiler.disable"),
+    _RECURRENT: re.compile(r"RNN, GRU, or LSTM"),
+}
+_COMMON_CAUSES = {
+    untraced.RECURRENT: re.compile(_RECURRENT),
+    untraced.DISABLED: re.compile(re.escape(_DISABLED)),
+    untraced.BRANCH: re.compile(r"^Data-dependent (branching|jump)"),
+    untraced.ITEM: re.compile(r"^.*Tensor\.(item|tolist)\(\)|^Data dependent operator"),
+    untraced.SHAPE: re.compile(r"^Dynamic (shape operator|slicing)"),
+    untraced.PRINTING: re.compile(r"operator `print`|logging\.|`_?warnings\.warn`"),
+}
+_PRINTS = re.compile(r"[/\\](logging[/\\]__init__|warnings|pprint)\.py$")
+_EXPLANATION = re.compile(r"Explanation: (.*?)\n(?:  Hint: |\n|$)", re.DOTALL)
+_HINT = re.compile(r"^  Hint: (.*?)(?=\n  Hint: |\n\n|\Z)", re.DOTALL | re.MULTILINE)
+_RESUMED = re.compile(r"^(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$")
+
+
+class Finding(NamedTuple):
+    """The part of a site that does not depend on the model or the call."""
+
+    reason: str
+    cause: str
+    detail: str
+    remedy: str
+
+
+class Break(NamedTuple):
+    """What is kept of Dynamo's exception, which refers to all that it was tracing."""
+
+    name: str  # Dynamo's name for it.
+    root_name: str  # That of the break that it was handling, or the same again.
+    message: str
+    stack: Sequence[FrameSummary]  # From the frame being compiled inwards.
+    in_a_block: bool = False  # Inside a `try` or a `with` that Dynamo cannot restore.
+
+    @property
+    def depth(self) -> int | None:
+        """The place in the stack of the innermost line outside torch, if there is one."""
+        inwards = range(len(self.stack))
+        own = [depth for depth in inwards if not source.is_framework(self.stack[depth].filename)]
+        return own[-1] if own else None
+
+
+def read(error: BaseException, *, in_a_block: bool = False) -> Break:
+    """Keeps what a site needs of Dynamo's exception."""
+    root = error
+    while getattr(root.__context__, "gb_type", None) and root.__context__ is not None:
+        root = root.__context__
+    message, root_name = str(getattr(root, "msg", root)), _name_of(root)
+    for name, pattern in _SAME_CAUSE.items():
+        if pattern.search(f"{root_name} {_explanation(message)}"):
+            root_name = name
+    name = root_name if root is error else _name_of(error)
+    stack = tuple(getattr(error, "real_stack", None) or ())
+    in_a_block = in_a_block or "ContextWrappingVariable" in name
+    return Break(name, root_name, message, stack, in_a_block)
+
+
+def findings(found: Break, *, resumed: bool) -> list[Finding]:
+    """One, or two where a disabled call also cost the rest of its function."""
+    detail = _explanation(found.message)
+    common = _common_cause(found)
+    remedy = _in_words(common) if common else _hints(found.message)
+    remedy = remedy or reasons.describe(GRAPH_BREAK if resumed else FRAME_SKIPPED).remedy
+    disabled = [Finding(COMPILER_DISABLED, reasons.slug(_DISABLED), detail, remedy)]
+    if resumed:
+        ordinary = Finding(GRAPH_BREAK, reasons.slug(found.name), detail, remedy)
+        return disabled if common is untraced.DISABLED else [ordinary]
+    if "loop" in found.name.lower():
+        remedy = f"{remedy} {_in_words(untraced.IN_A_LOOP)}"
+    elif found.in_a_block:
+        remedy = f"{remedy} {_in_words(untraced.IN_A_BLOCK)}"
+    skipped = Finding(FRAME_SKIPPED, reasons.slug(found.name), detail, remedy.strip())
+    return [*disabled, skipped] if common is untraced.DISABLED else [skipped]
+
+
+def at_the_limit(failed_guard: str) -> Finding:
+    """The finding for a function that Dynamo will not compile again."""
+    if re.search(r"(size|stride) mismatch", failed_guard):
+        remedy = _in_words(untraced.CHANGING_SHAPES)
+    else:
+        remedy = reasons.describe(RECOMPILE_LIMIT).remedy
+    return Finding(RECOMPILE_LIMIT, "dynamo_recompile_limit_exceeded", failed_guard, remedy)
+
+
+def switched_off(setting: str) -> Finding:
+    """The finding for a model that runs in PyTorch whole, because of this setting."""
+    detail = f"`torch.compile` compiles nothing, because {setting} is set."
+    remedy = f"Unset {setting} to compile the model."
+    return Finding(COMPILER_DISABLED, "dynamo_tracing_is_disabled", detail, remedy)
+
+
+def function_name(code_name: str) -> str:
+    """The user's name for a function, also where Dynamo resumed it after a break."""
+    return _RESUMED.sub(r"\1", code_name)
+
+
+def _name_of(error: BaseException) -> str:
+    kind = getattr(getattr(error, "error_type", None), "name", "")  # Of a `UserError`.
+    return getattr(error, "gb_type", None) or kind or type(error).__name__
+
+
+def _common_cause(found: Break) -> Remedy | None:
+    if any(_PRINTS.search(frame.filename) for frame in found.stack):
+        return untraced.PRINTING
+    text = f"{found.root_name}\n{_explanation(found.message)}"
+    return next((known for known, pattern in _COMMON_CAUSES.items() if pattern.search(text)), None)
+
+
+def _explanation(message: str) -> str:
+    match = _EXPLANATION.search(message)
+    text = " ".join((match[1] if match else message.partition("\n")[0]).split())
+    return re.sub(r" at 0x[0-9a-f]+", "", text)
+
+
+def _hints(message: str) -> str:
+    return " ".join(" ".join(_HINT.findall(message)).split())
+
+
+def _in_words(remedy: Remedy) -> str:
+    return f"{remedy.problem} {remedy.advice}"

@@ -1,0 +1,80 @@
+"""The frame that Dynamo is compiling."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from types import CodeType
+from typing import Any
+
+import torch
+
+from trt_otel.analysis import source, untraced
+from trt_otel.hooks import stack
+from trt_otel.hooks.draft import Draft
+from trt_otel.hooks.dynamo import calls
+from trt_otel.records import Dynamo
+from trt_otel.session import session
+
+SITE_HOOKS = ("dynamo_frame", "dynamo_errors", "graph_break", "gave_up")
+
+
+@dataclass
+class Frame:
+    """One call of a function, which Dynamo turns into at most one graph and one break."""
+
+    code: CodeType
+    variables: dict[str, Any]
+    compiler: Any  # The backend, in Dynamo's wrappers.
+    compile_id: Any = None
+    one_graph: bool = False
+    start_ns: int = 0
+    draft: Draft | None = None
+    recompile_reason: str = ""
+    graphs: int = 0
+    last_break: untraced.Break | None = None
+    inlined_depth: int = 0  # Of the function whose tracer handled that break.
+    resumed: bool = True
+
+    @cached_property
+    def backend(self) -> Any:
+        return calls.backend_of(self.compiler)
+
+    @cached_property
+    def call(self) -> calls.ModelCall:
+        return calls.current(self.backend)
+
+    @property
+    def is_wrapper(self) -> bool:
+        """Dynamo compiles one of torch's own modules through a wrapper inside torch."""
+        return source.is_framework(self.code.co_filename)
+
+    @property
+    def own_code(self) -> CodeType:
+        return calls.undecorated(self.code, self.variables)
+
+    @property
+    def location(self) -> source.Location:
+        code = self.own_code
+        return stack.caller() if self.is_wrapper else (code.co_filename, code.co_firstlineno)
+
+    @property
+    def class_name(self) -> str:
+        """After a graph break the frame is a child's, so the call's model comes first."""
+        owner = self.variables.get("self")
+        own = type(owner).__name__ if isinstance(owner, torch.nn.Module) else self.code.co_name
+        return self.call.model_name or untraced.function_name(own)
+
+    def new_draft(self) -> Draft:
+        return Draft("torch_compile", self.location, self.class_name)
+
+    def record(self) -> Dynamo:
+        return Dynamo(
+            compile_id=str(self.compile_id),
+            recompilation=bool(self.recompile_reason),
+            recompile_reason=self.recompile_reason,
+            call_id=self.call.id,
+            sites_watched=session.unfit_hooks.isdisjoint(SITE_HOOKS),
+        )
+
+
+compiling: ContextVar[Frame | None] = ContextVar("trt_otel_frame", default=None)

@@ -1,0 +1,149 @@
+"""Publishes each place that Dynamo keeps from the compiler, once.
+
+A break in a helper is seen first from its caller, which runs the helper in Python. Dynamo then
+compiles the helper on its own, and only that shows whether it resumes there or gives up. Until
+then the site waits.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from types import CodeType
+from typing import NamedTuple
+
+from trt_otel import events, guards, naming
+from trt_otel.analysis import untraced
+from trt_otel.analysis.source import Location
+from trt_otel.analysis.untraced import Finding
+from trt_otel.control import forbidding
+from trt_otel.hooks import stack
+from trt_otel.hooks.dynamo import calls
+from trt_otel.hooks.dynamo.frame import Frame
+from trt_otel.nogpu import mode
+from trt_otel.records import UntracedSite
+from trt_otel.session import session
+
+_MOST_WAITING = 64
+
+
+class _Waiting(NamedTuple):
+    """A site that is not published yet."""
+
+    site: UntracedSite
+    root_name: str
+    backend: object
+    in_a_helper: bool = False
+
+
+def at_a_break(frame: Frame, found: untraced.Break, *, resumed: bool) -> None:
+    """The frame has been compiled up to this break, or given up because of it."""
+    depth = found.depth
+    if depth is None:
+        place, function = stack.caller(), ""
+    else:
+        holder = found.stack[depth]
+        place, function = (holder.filename, holder.lineno or 0), holder.name
+    findings = untraced.findings(found, resumed=resumed)
+    in_a_helper = depth is not None and depth > frame.inlined_depth
+    if not in_a_helper:
+        session.findings_by_line[place, found.root_name] = findings
+        _take(lambda each: (each.site.file, each.site.line) == place and _is_provisional(each))
+    elif resumed and (known := session.findings_by_line.get((place, found.root_name))):
+        findings, in_a_helper = known, False  # Dynamo will not compile the helper again.
+    for finding in findings:
+        site = _site(frame, finding, place, function, approximate=depth is None)
+        waiting = _Waiting(site, found.root_name, frame.backend, in_a_helper)
+        if _is_provisional(waiting) or not calls.is_ours(frame.backend):
+            session.waiting_sites[:] = [*session.waiting_sites[-_MOST_WAITING:], waiting]
+        else:
+            _publish(waiting)
+
+
+def of_the_frame(frame: Frame, finding: Finding) -> None:
+    """The whole function runs in PyTorch."""
+    function = "" if frame.is_wrapper else frame.own_code.co_name
+    site = _site(frame, finding, frame.location, function, approximate=frame.is_wrapper)
+    _publish(_Waiting(site, finding.cause, frame.backend), always=True)
+
+
+def of_the_model(class_name: str, finding: Finding) -> None:
+    """Dynamo will see nothing of the model that the caller has just given to `torch.compile`."""
+    _publish(_Waiting(_bare_site(class_name, finding, stack.caller()), "", None), always=True)
+
+
+def before_a_frame(code: CodeType) -> None:
+    """Once the caller resumes, or another call begins, no helper will have its turn."""
+    resuming = untraced.function_name(code.co_name) != code.co_name
+    call_id = calls.current().id
+    _stop_waiting(lambda waiting: resuming or waiting.site.call_id != call_id)
+
+
+def after_a_frame(code: CodeType) -> None:
+    """Dynamo may have passed the helper over, or a backend may have turned out to be ours."""
+    place = (code.co_filename, code.co_name)
+    _stop_waiting(lambda w: (w.site.file, w.site.function) == place or not _is_provisional(w))
+
+
+def _release_all() -> None:
+    """For a helper that raised, or that Dynamo had compiled before we were watching."""
+    with guards.guard("graph_break"):
+        _stop_waiting(lambda _: True)
+
+
+def _stop_waiting(is_due: Callable[[_Waiting], bool]) -> None:
+    for waiting in _take(lambda waiting: is_due(waiting) and calls.is_ours(waiting.backend)):
+        _publish(waiting)
+
+
+def _is_provisional(waiting: _Waiting) -> bool:
+    return waiting.in_a_helper and waiting.site.reason == untraced.GRAPH_BREAK
+
+
+def _take(wanted: Callable[[_Waiting], bool]) -> list[_Waiting]:
+    taken = [waiting for waiting in session.waiting_sites if wanted(waiting)]
+    session.waiting_sites[:] = [each for each in session.waiting_sites if each not in taken]
+    return taken
+
+
+def _site(
+    frame: Frame, finding: Finding, place: Location, function: str, *, approximate: bool
+) -> UntracedSite:
+    return replace(
+        _bare_site(frame.class_name, finding, place),
+        approximate=approximate,
+        function=untraced.function_name(function),
+        call_id=frame.call.id,
+        dry_run=calls.is_dry_run(frame.compiler),
+    )
+
+
+def _bare_site(class_name: str, finding: Finding, place: Location) -> UntracedSite:
+    name, version = naming.chosen_model()
+    return UntracedSite(
+        model_name=name or class_name or "unknown",
+        model_version=version,
+        reason=finding.reason,
+        cause=finding.cause,
+        file=place[0],
+        line=place[1],
+        detail=finding.detail,
+        remedy=finding.remedy,
+        time_ns=time.time_ns(),
+        no_gpu=mode.current is not None,
+    )
+
+
+def _publish(waiting: _Waiting, *, always: bool = False) -> None:
+    site = waiting.site
+    line = (site.model_name, site.model_version, site.location)
+    first_on_its_line = session.is_first("site", line)
+    first_of_its_kind = session.is_first("site", line, waiting.root_name)
+    # Breaks inside torch or the standard library are all consequences of the line that went there.
+    if not always and site.approximate and not first_on_its_line:
+        return
+    if first_of_its_kind or site.reason != untraced.GRAPH_BREAK:
+        events.publish(site)
+        forbidding.warn_of(site)
+
+
+session.before_flush(_release_all)

@@ -1,0 +1,103 @@
+"""Keeps the lines that torch's tracers lose, beside the graph and never in it.
+
+Export records only the frames named `forward`, which leaves out helpers. Under `torch.compile`
+before 2.15, the backend traces Dynamo's graph again and keeps no line at all.
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+import torch
+
+from trt_otel.analysis import source
+from trt_otel.analysis.graph import GraphFacts
+from trt_otel.hooks import releases
+from trt_otel.hooks.draft import current
+from trt_otel.hooks.hook import Tap, tapped
+from trt_otel.patching import Patches
+from trt_otel.session import session
+
+_MOST_STACKS = 50_000
+_ASSIGNMENT = re.compile(r"\s*(\w+)(?::.*?)? = ")
+
+
+class _IsFramework(dict[str, bool]):
+    """By file. A look-up is no call, and there are dozens for each node."""
+
+    def __missing__(self, file: str) -> bool:
+        self[file] = source.is_framework(file)
+        return self[file]
+
+
+_is_framework = _IsFramework()
+
+
+def _note_the_whole_stack(result: None, node: Any, stack_trace: str) -> None:
+    """The text is one object through every later copy of the node, so its id is the key."""
+    frame: FrameType | None = sys._getframe(2)
+    frames: tuple[source.Location, ...] = ()
+    while frame is not None and (name := frame.f_code.co_name) != "dispatch_trace":
+        if name in ("run_node", "compile_inner"):  # Another tracer has said where it is from.
+            return
+        if not _is_framework[frame.f_code.co_filename]:
+            frames = ((frame.f_code.co_filename, frame.f_lineno), *frames)
+        frame = frame.f_back
+    if frame is not None and frames:
+        stacks = session.whole_stacks
+        stacks[id(stack_trace)] = (stack_trace, frames)  # Holding it keeps the id its own.
+        if len(stacks) > _MOST_STACKS:
+            stacks.popitem(last=False)
+
+
+@contextmanager
+def origins_noted(graph: GraphFacts) -> Iterator[None]:
+    """Notes which node of an earlier graph each new node was traced or copied from."""
+    patches = Patches()
+    if releases.installed() < releases.KEEPS_LINES_UNDER_TORCH_COMPILE:
+        tap = Tap("origins", "", _Origins(graph).note)
+        patches.replace(
+            torch.fx.Graph, "create_node", tapped(torch.fx.Graph.create_node, tap, {tap})
+        )
+    try:
+        yield
+    finally:
+        patches.undo()
+
+
+class _Origins:
+    def __init__(self, graph: GraphFacts) -> None:
+        self._graph = graph
+        self._nodes_by_line: dict[object, dict[int, Any]] = {}
+
+    def note(self, node: Any, *_: object, **__: object) -> None:
+        draft = current.get()
+        if node.op != "call_function" or draft is None or draft.graph is not self._graph:
+            return
+        frame: FrameType | None = sys._getframe(2)
+        while frame is not None and (name := frame.f_code.co_name) != "_pretraced_backend":
+            earlier = None
+            if name in ("node_copy", "run_node"):
+                earlier = frame.f_locals.get("node" if name == "node_copy" else "n")
+            elif name == "forward" and frame.f_code.co_filename.startswith("<eval_with_key>"):
+                earlier = self._node_running_in(frame)
+            earlier = self._graph.origins.get(earlier, earlier) if earlier is not None else None
+            if isinstance(earlier, torch.fx.Node) and "stack_trace" in earlier.meta:
+                self._graph.origins[node] = earlier
+                return
+            frame = frame.f_back
+
+    def _node_running_in(self, frame: FrameType) -> Any:
+        """A graph's generated code has one assignment for each node, to the node's name."""
+        if frame.f_code not in self._nodes_by_line:
+            module = frame.f_locals["self"]
+            nodes = {node.name: node for node in module.graph.nodes}
+            lines = enumerate(map(_ASSIGNMENT.match, module.code.split("\n")), 1)
+            self._nodes_by_line[frame.f_code] = {n: nodes.get(m[1]) for n, m in lines if m}
+        return self._nodes_by_line[frame.f_code].get(frame.f_lineno)
+
+
+TAPS = [Tap("whole_stacks", "torch.fx.node:Node.stack_trace", _note_the_whole_stack)]
