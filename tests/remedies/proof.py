@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import re
 import runpy
 from unittest import mock
@@ -37,7 +38,9 @@ class Run:
         """The records that have the symptom."""
         match symptom:
             case FallsBack(reason, operator):
-                return [f for f in self.fallbacks if f.reason == reason and operator in f.operator]
+                return [
+                    f for f in self.fallbacks if reason in ("", f.reason) and operator in f.operator
+                ]
             case Untraced(cause):
                 return [site for site in self.sites if cause in (site.cause, site.reason)]
             case Fails(pattern):
@@ -59,6 +62,7 @@ def _execute(script, path):
     path.write_text(script)  # Code run from a string would have no lines.
     torch.manual_seed(0)
     torch._dynamo.reset()
+    gc.freeze()  # The compiler collects garbage after every engine.
     return runpy.run_path(str(path))["result"]
 
 

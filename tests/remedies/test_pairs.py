@@ -1,20 +1,36 @@
 """Proves every remedy on the real compiler. One alone: `pytest tests/remedies -k NAME`."""
 
+import functools
+
 import pytest
 import torch
+from torch._export import utils
 from torch.utils._pytree import tree_leaves
 
 from tests.compiler import RELEASE, RTX
 from tests.remedies import proof
 from trt_otel.records.remedies.catalogue import REMEDIES
-from trt_otel.records.remedies.entry import Fails
+from trt_otel.records.remedies.entry import Fails, FallsBack
 
+LOAD_OPERATORS = functools.cache(utils._materialize_cpp_cia_ops)
+EXPLAINED = ("no_converter", "converter_rejected", "complex_dtype", "dynamic_shape")
 PAIRS = [
-    pytest.param(remedy, pair, id=f"{remedy.name}-{number}")
+    pytest.param(
+        remedy,
+        pair,
+        id=f"{remedy.name}-{number}",
+        marks=[pytest.mark.slow] if "transformers." in pair.program else [],
+    )
     for remedy in REMEDIES
     for number, pair in enumerate(remedy.pairs, 1)
     if pair.releases.include(RELEASE, RTX)
 ]
+
+
+@pytest.fixture(autouse=True)
+def _list_the_operators_once(monkeypatch):
+    """torch loads all its operators again at each export, which is a quarter of a small compile."""
+    monkeypatch.setattr(utils, "_materialize_cpp_cia_ops", LOAD_OPERATORS)
 
 
 @pytest.mark.parametrize(("remedy", "pair"), PAIRS)
@@ -27,6 +43,10 @@ def test_the_remedy_works(remedy, pair, telemetry, tmp_path):
     fails = isinstance(pair.symptom, Fails)
     before = proof.compiled(first, tmp_path / "before.py", build=fails, target_gpu=pair.target_gpu)
     assert before.showing(pair.symptom), f"before: {before}"
+    if isinstance(pair.symptom, FallsBack):
+        advised = [f for f in before.showing(pair.symptom) if f.reason in EXPLAINED]
+        assert all(f.explanation for f in advised)
+        assert not advised or any(remedy.advice in f.remedy for f in advised)
 
     after = proof.compiled(second, tmp_path / "after.py", build=True, target_gpu=pair.target_gpu)
     if after.error:

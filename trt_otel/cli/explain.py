@@ -1,36 +1,84 @@
 """`trt-otel explain`."""
 
 import argparse
-import difflib
 import sys
+import textwrap
 
 from trt_otel.cli.errors import FINE, UsageError
 from trt_otel.records import reasons
+from trt_otel.records.remedies import catalogue, lookup
+from trt_otel.records.remedies.entry import EVERY_RELEASE, Pair, Remedy, tidy
 from trt_otel.report.console import Printer
+
+_LABEL_WIDTH = 9
+_GAP = "...  # The before or the after goes here."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the command's one argument."""
     parser.add_argument(
-        "reason", nargs="?", metavar="REASON", help="such as no_converter (default: list them all)"
+        "name",
+        nargs="*",
+        metavar="NAME",
+        help="an operator or call (median, torch.stft, aten.max.dim), a reason, a validator, the "
+        "cause of a graph break, or a remedy's name (default: list them all)",
     )
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Prints what is known under the name, or lists the names."""
     printer = Printer(sys.stdout)
-    if arguments.reason is None:
+    query = " ".join(arguments.name)
+    if not query.strip():
         _list(printer)
         return FINE
-    name = reasons.slug(arguments.reason)
-    if name not in reasons.CATALOGUE:
-        close = difflib.get_close_matches(name, reasons.CATALOGUE, n=1)
-        guess = f" Did you mean {close[0]}?" if close else ""
-        raise UsageError(
-            f"{arguments.reason!r} is not a known reason.{guess} `trt-otel explain` lists them."
-        )
-    reason = reasons.CATALOGUE[name]
-    printer.line((reason.name, "bold yellow"), f"  {reason.kind}")
-    printer.facts({"why": reason.meaning, "fix": reason.remedy}, 2, 5)
+    remedies = lookup.find(query)
+    # A report's "<reason>.<operator>" at least has a reason, if nothing is known of its operator.
+    name = (query if remedies else query.partition(".")[0]).strip().lower()
+    name = name.replace("-", "_").replace(" ", "_")
+    if reason := reasons.CATALOGUE.get(name):
+        printer.line((reason.name, "bold yellow"), f"  {reason.kind}")
+        printer.facts({"why": reason.meaning, "fix": reason.remedy}, 2, _LABEL_WIDTH)
+    elif name in reasons.FAILURE_CATEGORIES:
+        printer.line((name, "bold yellow"), "  a category of failure")
+        printer.facts({"why": reasons.FAILURE_CATEGORIES[name]}, 2, _LABEL_WIDTH)
+    elif not remedies:
+        raise UsageError(_unknown(query))
+    for number, remedy in enumerate(remedies):
+        if number or reason or name in reasons.FAILURE_CATEGORIES:
+            printer.line()
+        _remedy(printer, remedy)
     return FINE
+
+
+def _unknown(query: str) -> str:
+    close = lookup.closest(query)
+    guess = f" Did you mean {close}?" if close else ""
+    return (
+        f"no remedy is known for {query!r}.{guess} `trt-otel explain` lists those that are, and "
+        "`trt-otel explain no_converter` says what generally works for an operator."
+    )
+
+
+def _remedy(printer: Printer, remedy: Remedy) -> None:
+    printer.line((remedy.name, "bold yellow"))
+    printer.facts({"why": remedy.problem, "fix": remedy.advice}, 2, _LABEL_WIDTH)
+    for pair in remedy.pairs:
+        printer.line()
+        _pair(printer, pair)
+
+
+def _pair(printer: Printer, pair: Pair) -> None:
+    if pair.releases != EVERY_RELEASE:
+        printer.facts({"in": pair.applies_to}, 2, _LABEL_WIDTH)
+    for label, code, style in (
+        ("before", tidy(pair.before), "red"),
+        ("after", tidy(pair.after), "green"),
+        ("program", pair.script(_GAP), "dim"),
+    ):
+        # Not through the printer's wrapping, which would break the code's lines.
+        printer.line((label, style), indent=2)
+        print(textwrap.indent(code.rstrip(), "    "), flush=True)
 
 
 def _list(printer: Printer) -> None:
@@ -41,4 +89,10 @@ def _list(printer: Printer) -> None:
             if reason.kind == kind:
                 printer.line(reason.meaning, indent=2, label=(reason.name.ljust(width), "yellow"))
         printer.line()
-    printer.line("`trt-otel explain REASON` gives the remedy.")
+    for section, remedies in catalogue.SECTIONS.items():
+        printer.line((section, "bold"))
+        printer.line((", ".join(remedy.name for remedy in remedies), "yellow"), indent=2)
+    printer.line()
+    printer.line(
+        "`trt-otel explain NAME` gives the remedy. NAME may also be an operator or a call."
+    )

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 _HOLE = re.compile(r"^( *)CHANGE$", re.MULTILINE)
 _IMPORTS = {
-    "math.": "import math",
-    "tempfile.": "import tempfile",
-    "torch.": "import torch",
-    "F.": "import torch.nn.functional as F",
-    "torchvision.": "import torchvision",
-    "transformers.": "import transformers",
-    "nn.": "from torch import nn",
+    "math": "import math",
+    "tempfile": "import tempfile",
+    "torch": "import torch",
+    "F": "import torch.nn.functional as F",
+    "torchvision": "import torchvision",
+    "transformers": "import transformers",
+    "nn": "from torch import nn",
 }
 
 
@@ -20,7 +20,7 @@ _IMPORTS = {
 class FallsBack:
     """The program leaves a node in PyTorch for this reason."""
 
-    reason: str
+    reason: str  # Empty for any, where it differs by release.
     operator: str = ""  # Part of its name, such as "aten.median".
 
 
@@ -55,11 +55,12 @@ class Releases:
     first: tuple[int, int] | None = None
     last: tuple[int, int] | None = None
     rtx: bool | None = None  # True for TensorRT-RTX alone, and False for standard TensorRT alone.
+    but_not: tuple[int, int] | None = None
 
     def include(self, release: tuple[int, ...], rtx: bool) -> bool:
         """Whether this release, in this flavour, is one of them."""
         within = (self.first or release) <= release <= (self.last or release)
-        return within and self.rtx in (None, rtx)
+        return within and release != self.but_not and self.rtx in (None, rtx)
 
     def __str__(self) -> str:
         first, last = ("{}.{}".format(*end) if end else "" for end in (self.first, self.last))
@@ -68,7 +69,8 @@ class Releases:
         else:
             span = f"{first} and later" if first else f"{last} and earlier" if last else ""
         flavour = {None: "", True: "with TensorRT-RTX", False: "with standard TensorRT"}[self.rtx]
-        return " ".join(filter(None, (span, flavour)))
+        gap = "apart from {}.{}".format(*self.but_not) if self.but_not else ""
+        return " ".join(filter(None, (span or "every release", flavour, gap)))
 
 
 EVERY_RELEASE = Releases()
@@ -94,12 +96,17 @@ class Pair:
     def script(self, change: str) -> str:
         """The whole program with `before` or `after` in it, ready to run."""
         body = _HOLE.sub(lambda hole: textwrap.indent(tidy(change), hole[1]), tidy(self.program))
-        used = [
-            line for name, line in _IMPORTS.items() if re.search(rf"(?<![\w.]){name[:-1]}\.", body)
-        ]
+        both = f"{self.program}\n{self.before}\n{self.after}"
+        used = [line for name, line in _IMPORTS.items() if re.search(rf"(?<![\w.]){name}\.", both)]
         # Importing it is what registers the backend of `torch.compile`.
-        used.insert(len(used) - (_IMPORTS["nn."] in used), "import torch_tensorrt")
+        used.insert(len(used) - (_IMPORTS["nn"] in used), "import torch_tensorrt")
         return "\n".join(used) + "\n\n" + body + "\n"
+
+    @property
+    def applies_to(self) -> str:
+        """The releases and the GPU that have the symptom, in words."""
+        gpu = f", for compute capability {self.target_gpu}" if self.target_gpu else ""
+        return f"{self.releases}{gpu}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +118,10 @@ class Remedy:
     advice: str
     aliases: tuple[str, ...] = ()  # What else `explain` finds it by: calls, operators, causes.
     pairs: tuple[Pair, ...] = ()
+    # What gives a fallback this remedy.
+    operators: tuple[str, ...] = ()  # Those with no converter, such as "aten.median".
+    calls: tuple[str, ...] = ()  # Calls that need it, whatever they were lowered to.
+    validators: tuple[str, ...] = ()  # Under the names that a fallback's `detail` has.
 
 
 def tidy(source: str) -> str:
@@ -119,12 +130,18 @@ def tidy(source: str) -> str:
 
 
 def in_forward(
-    inputs: dict[str, str], *, layers: str = "", settings: str = "", frontend: str = "export"
+    inputs: dict[str, str],
+    *,
+    layers: str = "",
+    settings: str = "",
+    frontend: str = "export",
+    specs: str = "",
 ) -> str:
     """A program whose `CHANGE` is the body of `forward`.
 
     `inputs` gives the source of each argument, `layers` the body of `__init__`, and `settings`
-    more keywords for the compiler. `frontend` is "export" or "torch_compile".
+    more keywords for the compiler. `frontend` is "export" or "torch_compile". `specs` is what
+    export gets in place of the inputs, for dynamic shapes.
     """
     names = ", ".join(inputs)
     keywords = ", ".join(filter(None, ("min_block_size=1", settings)))
@@ -135,7 +152,8 @@ def in_forward(
     lines += [f"    def forward(self, {names}):", "        CHANGE", ""]
     lines += [f"{name} = {source}" for name, source in inputs.items()]
     if frontend == "export":
-        call = f'torch_tensorrt.compile(Model().eval(), ir="dynamo", inputs=[{names}], {keywords})'
+        lines += [f"inputs = [{specs or names}]"]
+        call = f'torch_tensorrt.compile(Model().eval(), ir="dynamo", inputs=inputs, {keywords})'
     else:
         call = f'torch.compile(Model().eval(), backend="tensorrt", options=dict({keywords}))'
     lines += ["with torch.no_grad():", f"    compiled = {call}", f"    result = compiled({names})"]

@@ -1,0 +1,78 @@
+"""Names the call that the user wrote, from which a lowered node came."""
+
+import re
+from typing import Any, NamedTuple
+
+import torch
+
+from trt_otel.analysis.graph import Op
+
+_SYNTAX = {
+    "getitem": "x[index]",
+    "setitem": "x[index] = value",
+    "and": "x & y",
+    "or": "x | y",
+    "xor": "x ^ y",
+    "invert": "~x",
+    "lshift": "x << y",
+    "rshift": "x >> y",
+}
+_LAYER = re.compile(r"(torch\.nn|torchvision\.ops)\.(?!modules\.container\.)[\w.]+\.(\w+)")
+
+
+class WrittenCall(NamedTuple):
+    """A call in the user's code. Both fields are empty where the node does not say."""
+
+    text: str = ""  # Such as "torch.stft", "Tensor.max" or "torch.nn.AdaptiveMaxPool2d".
+    function: str = ""  # Such as "stft", "max" or "adaptive_max_pool2d".
+
+
+def written_call(op: Op) -> WrittenCall:
+    """`op` is a lowered node that has kept its origin, or a node of Dynamo's own graph."""
+    kind, name = _function(op)
+    if not name:
+        return WrittenCall()
+    name = name.removesuffix("_with_indices")  # torch adds it for `return_indices=True`.
+    return WrittenCall(_layer(op) or _spelling(kind, name, op), name.strip("_"))
+
+
+def _function(op: Op) -> tuple[str, str]:
+    """The name of the called object's type, and its own."""
+    if origin := op.node.meta.get("torch_fn"):
+        kind, _, name = origin[1].partition(".")
+        return kind, name.partition(".")[0]
+    if "example_value" not in op.node.meta:  # Lowered, so its target is not what was written.
+        return "", ""
+    if isinstance(op.target, str):
+        return "method_descriptor", op.target
+    return type(op.target).__name__, getattr(op.target, "__name__", "").partition(".")[0]
+
+
+def _layer(op: Op) -> str:
+    """The class of a stock layer, whose own `forward` is not the user's."""
+    stack = list((op.node.meta.get("nn_module_stack") or {}).values())
+    kind: Any = stack[-1][1] if stack else ""
+    match = _LAYER.fullmatch(
+        kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
+    )
+    return f"{match[1]}.{match[2]}" if match else ""
+
+
+def _spelling(kind: str, name: str, op: Op) -> str:
+    bare = name.strip("_")
+    # `__rand__` and `__iand__` are `&` too, but `rand` is not.
+    forms = (bare, bare[1:]) if name.startswith(("__r", "__i")) else (bare,)
+    if symbol := next(filter(None, map(_SYNTAX.get, forms)), None):
+        return symbol
+    if kind.startswith("OpOverload"):
+        namespace = getattr(op.target, "namespace", None) or op.operator.split(".")[-2]
+        prefix = "torchvision.ops" if namespace == "torchvision" else f"torch.ops.{namespace}"
+        return f"{prefix}.{name}"
+    if "descriptor" not in kind:
+        package, _, rest = name.partition("_")
+        if package in ("fft", "linalg", "special") and hasattr(getattr(torch, package), rest):
+            return f"torch.{package}.{rest}"
+        for owner in (torch.nn.functional, torch):
+            if type(getattr(owner, name, None)).__name__ == kind:
+                return f"{owner.__name__}.{name}"
+    return f"Tensor.{name}" if hasattr(torch.Tensor, name) else ""

@@ -1,0 +1,144 @@
+"""Attention, and the options of transformers that avoid a fallback inside it."""
+
+from trt_otel.records.remedies.entry import FallsBack, Pair, Remedy
+from trt_otel.records.remedies.forms import UNTIL_2_14, rejected, rewrite, setting
+
+_VALIDATORS = tuple(
+    f"scaled_dot_product_{kernel}attention_validator"
+    for kernel in ("", "flash_", "efficient_", "cudnn_")
+)
+_HEADS = "torch.randn(1, 2, 4, 8)"
+
+_LANGUAGE_MODEL = """
+sizes = dict(num_hidden_layers=2, hidden_size=16, intermediate_size=16, vocab_size=32)
+sizes |= dict(num_attention_heads=2, num_key_value_heads=2)
+ids = torch.randint(3, 32, (1, 4))
+CHANGE
+model = transformers.AutoModelForCausalLM.from_config(config).eval()
+model.forward = torch.compile(model.forward, backend="tensorrt", options=dict(min_block_size=1))
+with torch.no_grad():
+    result = model(ids, use_cache=False).logits
+"""
+_MIXTRAL = 'config = transformers.MixtralConfig(**sizes, experts_implementation="{}")'
+_GENERATION = """
+sizes = dict(num_hidden_layers=2, hidden_size=16, intermediate_size=16, vocab_size=32)
+config = transformers.LlamaConfig(**sizes, num_attention_heads=2, attn_implementation="eager")
+model = transformers.LlamaForCausalLM(config).eval()
+model.forward = torch.compile(model.forward, backend="tensorrt", options=dict(min_block_size=1))
+ids, options = torch.randint(3, 32, (1, 4)), dict(max_new_tokens=1)
+CHANGE
+"""
+
+REMEDIES = (
+    Remedy(
+        name="attention",
+        problem="TensorRT's attention layer needs keys and values of one shape, and queries that "
+        "differ from them only in length. In 2.11 the length must match too.",
+        advice="Set `decompose_attention=True`, which builds attention from matrix products and a "
+        "softmax.",
+        aliases=(
+            "sdpa",
+            "scaled_dot_product_attention",
+            "_scaled_dot_product_flash_attention",
+            "_scaled_dot_product_efficient_attention",
+            "_scaled_dot_product_cudnn_attention",
+            "MultiheadAttention",
+        ),
+        validators=_VALIDATORS,
+        operators=("aten._safe_softmax",),
+        pairs=(
+            setting(
+                FallsBack(""),
+                "",
+                "decompose_attention=True",
+                forward="return F.scaled_dot_product_attention(q, k, v)",
+                q=_HEADS,
+                k=_HEADS,
+                v="torch.randn(1, 2, 4, 16)",
+            ),
+        ),
+    ),
+    Remedy(
+        name="grouped_mm",
+        problem="TensorRT has no converter for `grouped_mm` before 2.15. From 2.15 it needs a 2-D "
+        "input, 3-D weights, offsets and no bias.",
+        advice="Pick each row's weights by indexing and multiply with `torch.bmm`. That copies the "
+        "weights for every row, so it suits few rows.",
+        operators=("aten._grouped_mm",),
+        validators=("grouped_mm_validator",),
+        pairs=(
+            rewrite(
+                FallsBack("", "aten._grouped_mm"),
+                "return F.grouped_mm(x, weights, offs=ends)",
+                """
+                group = (torch.arange(4, device=x.device)[:, None] >= ends).sum(1)
+                return torch.bmm(x[:, None], weights[group])[:, 0]
+                """,
+                x="torch.randn(4, 8, dtype=torch.bfloat16)",
+                weights="torch.randn(2, 8, 8, dtype=torch.bfloat16)",
+                ends="torch.tensor([1, 4], dtype=torch.int32)",
+                releases=UNTIL_2_14,
+                tolerance=0.05,
+            ),
+        ),
+    ),
+)
+
+# These take the place of the general entry where the line is inside transformers.
+IN_TRANSFORMERS = (
+    Remedy(
+        name="transformers_cache",
+        problem="The default key-value cache of transformers starts as `torch.tensor([])`, which "
+        "TensorRT cannot concatenate with the keys.",
+        advice='Pass `cache_implementation="static"` to `generate()`.',
+        aliases=("transformers", "cat", "cache_implementation", "DynamicCache"),
+        validators=("cat_validator",),
+        pairs=(
+            Pair(
+                symptom=rejected("aten.cat"),
+                before="result = model.generate(ids, **options)",
+                after='result = model.generate(ids, **options, cache_implementation="static")',
+                program=_GENERATION,
+                releases=UNTIL_2_14,
+            ),
+        ),
+    ),
+    Remedy(
+        name="transformers_attention",
+        problem="The `sdpa` attention of transformers takes forms that TensorRT refuses.",
+        advice='Load the model with `attn_implementation="eager"`, or compile it with '
+        "`decompose_attention=True`.",
+        aliases=("transformers", "attn_implementation"),
+        validators=_VALIDATORS,
+        operators=("aten._safe_softmax",),
+        pairs=(
+            Pair(
+                symptom=FallsBack(""),
+                before='config = transformers.LlamaConfig(**sizes, attn_implementation="sdpa")',
+                after='config = transformers.LlamaConfig(**sizes, attn_implementation="eager")',
+                program=_LANGUAGE_MODEL.replace("num_key_value_heads=2", "num_key_value_heads=1"),
+            ),
+        ),
+    ),
+    Remedy(
+        name="transformers_experts",
+        problem="The mixture-of-experts layers of transformers use a grouped matrix product, which "
+        "TensorRT does not take in this form.",
+        advice='Load the model with `experts_implementation="batched_mm"`. That copies an '
+        "expert's weights for every token, so it suits decoding and short prompts.",
+        aliases=("transformers", "experts_implementation", "moe"),
+        operators=("aten._grouped_mm", "transformers.grouped_mm_fallback"),
+        calls=("histc",),
+        validators=("grouped_mm_validator",),
+        pairs=(
+            Pair(
+                symptom=FallsBack("", "grouped_mm"),
+                before=_MIXTRAL.format("grouped_mm"),
+                after=_MIXTRAL.format("batched_mm"),
+                program=_LANGUAGE_MODEL.replace(
+                    "heads=2)", 'heads=2, attn_implementation="eager")'
+                ),
+            ),
+        ),
+    ),
+)
