@@ -59,7 +59,7 @@ REMEDIES = (
         "It takes -0.0 for positive.",
     ),
     Remedy(
-        name="tensor_to_number",
+        name="exported_item",
         problem="An engine cannot hand a tensor's value to Python, as `.item()` asks.",
         advice="Drop `.item()`, `float()` or `int()`, and compute with the tensor itself.",
         aliases=("item",),
