@@ -11,7 +11,7 @@ from tests.control.records import LGAMMA, compilation, fallback
 from tests.recordings import write_compilations
 from tests.support import cli
 from trt_otel.cli.main import main
-from trt_otel.compare.gate import UndecidableError, judge
+from trt_otel.compare import measuring
 from trt_otel.records import Failure, Section
 
 
@@ -41,10 +41,10 @@ def stored(tmp_path):
 def test_update_writes_a_small_file_and_keeps_other_models(gate, tmp_path):
     gate(compilation(model="Another", engines=1), options=["--update"])
     assert stored(tmp_path) == {
-        "version": 1,
+        "version": 2,
         "models": {
-            "Another": {"engines": 1, "fallbacks": {}},
-            "Net": {"engines": 2, "fallbacks": {f"no_converter.{LGAMMA}": 2}},
+            "Another": {"engines": 1, "fallbacks": {}, "untraced": {}},
+            "Net": {"engines": 2, "fallbacks": {f"no_converter.{LGAMMA}": 2}, "untraced": {}},
         },
     }
 
@@ -75,8 +75,10 @@ def test_against_a_baseline(now, code, words, gate):
 
 
 def test_a_recording_that_left_fallbacks_off_cannot_pass():
-    with pytest.raises(UndecidableError, match="3 fallbacks of Net were left off its span"):
-        judge([compilation(omitted_fallbacks=3)], {})
+    with pytest.raises(
+        measuring.UndecidableError, match="3 fallbacks of Net were left off its span"
+    ):
+        measuring.models([compilation(omitted_fallbacks=3)])
 
 
 def test_a_cpu_artifact_is_marked_and_not_failed_on(gate):
@@ -86,7 +88,9 @@ def test_a_cpu_artifact_is_marked_and_not_failed_on(gate):
         Section(placement="pytorch", node_count=1, operator=o) for o in (LGAMMA, attention.operator)
     ]
     sections = (engine, cuts[0], engine, cuts[1], engine)
-    code, output = gate(compilation(fallback(count=2), attention, engines=3, sections=sections))
+    code, output = gate(
+        compilation(fallback(count=2), attention, engines=3, sections=sections, no_gpu=True)
+    )
     assert code == 0
     assert "attention_for_cpu falls back only when traced on the CPU" in output
 
@@ -97,6 +101,7 @@ def test_graphs_add_up_and_repeats_do_not(check, tmp_path):
     assert stored(tmp_path)["models"]["Net"] == {
         "engines": 4,
         "fallbacks": {f"no_converter.{LGAMMA}": 2},
+        "untraced": {},
     }
 
 
@@ -115,7 +120,7 @@ def test_a_failed_compile_fails_and_never_enters_the_baseline(gate, tmp_path):
 
 def test_annotations_for_github_actions_keep_text_as_text(check, monkeypatch, tmp_path):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
-    odd = fallback(locations=(f"{tmp_path}/a,b.py:7",), detail="100%\n::warning::x")
+    odd = fallback(file=f"{tmp_path}/a,b.py", locations=(), detail="100%\n::warning::x")
     _, output = check(compilation(odd))
     (command,) = [line for line in output.splitlines() if line.lstrip().startswith("::")]
     assert command.startswith("::error file=a%2Cb.py,line=7,title=Torch-TensorRT fallback::Net: ")

@@ -81,7 +81,7 @@ def test_it_stops_before_a_builder_that_needs_a_gpu(check, monkeypatch, tmp_path
     monkeypatch.setattr("tensorrt.Builder", None)
     assert check(CASES["no_converter"](), "--set", "min_block_size=1", "--update")[0] == 0
     stored = json.loads((tmp_path / "trt-otel-baseline.json").read_text())
-    assert stored["models"]["Between"] == {"engines": 2, "fallbacks": {LGAMMA: 1}}
+    assert stored["models"]["Between"] == {"engines": 2, "fallbacks": {LGAMMA: 1}, "untraced": {}}
 
 
 @pytest.mark.parametrize(

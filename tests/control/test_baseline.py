@@ -11,7 +11,10 @@ from trt_otel.storage.baseline import Allowance, BaselineError
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 names = st.text(max_size=12).map(str.strip)
 allowances = st.builds(
-    Allowance, st.integers(0, 99), st.dictionaries(names, st.integers(0, 99), max_size=4)
+    Allowance,
+    st.integers(0, 99),
+    st.dictionaries(names, st.integers(0, 99), max_size=4),
+    st.none() | st.dictionaries(names, st.lists(names, max_size=2).map(tuple), max_size=2),
 )
 baselines = st.dictionaries(names, allowances, max_size=4)
 SAMPLE = {"Net": Allowance(2, {"no_converter.a": 1, "excluded_op.b": 3})}
@@ -55,7 +58,8 @@ def test_a_damaged_baseline_is_read_or_refused(data):
         ('{"version": 1,\n"models": {1}}', "not valid JSON at line 2"),
         ('{\n<<<<<<< HEAD\n"version": 1', "merge conflict"),
         ("[]", "no trt-otel baseline"),
-        ('{"version": 2, "models": {}}', "has version 2"),
+        ('{"version": 3, "models": {}}', "has version 3"),
+        ('{"version": 2, "models": {"N": {"engines": 1, "untraced": {"a": 1}}}}', "needs a list"),
         ('{"version": 1, "models": {"N": {"engine": 1}}}', "'engine' in the model 'N'"),
         ('{"version": 1, "models": {"N": {"engines": NaN}}}', "whole number from 0 up"),
         ('{"version": 1, "models": {"N": {"engines": -1}}}', "whole number from 0 up"),

@@ -12,12 +12,15 @@ import io
 import json
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import atheris
 
 with atheris.instrument_imports(include=["trt_otel"]):
-    from trt_otel.report import comparison, document, markdown, page, terminal
+    from trt_otel.compare import gate, measuring
+    from trt_otel.report import document, markdown, page, terminal, verdict
+    from trt_otel.report.console import Printer
     from trt_otel.storage import lines, reading
 
 from tests.report import samples
@@ -38,12 +41,14 @@ def check(file):
     """Nothing raises, and no control character gets out."""
     list(lines.requests([file], [], lines.parse_request))
     recording = reading.read([file])
-    if not recording.compilations:
+    if not recording.runs:
         return
     out = io.StringIO()
     for form in (terminal, markdown, page):
         form.write(recording, out)
-    comparison.write(comparison.compare([samples.compilation()], recording.latest), out)
+    with suppress(measuring.UndecidableError):
+        before, after = map(measuring.models, ([samples.compilation()], recording.events))
+        verdict.show(Printer(out), gate.between(before, after))
     assert "\x1b" not in out.getvalue()
     out = io.StringIO()
     document.write(recording, out)
@@ -71,7 +76,7 @@ def main(target, *options):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         file, corpus = folder / "input", folder / "corpus"
-        seed = samples.record(corpus, samples.compilation(), samples.hostile("x"))
+        seed = samples.record(corpus, samples.compilation(), *samples.all_hostile("x"))
         spans = json.dumps(samples.spans_in(seed))
         (corpus / "gzip").write_bytes(gzip.compress(seed.read_bytes()))
         (corpus / "utf-16").write_bytes(seed.read_text().encode("utf-16"))

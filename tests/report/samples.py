@@ -10,9 +10,13 @@ from trt_otel.records import (
     Engine,
     Failure,
     Fallback,
+    OperatorTime,
     Phase,
+    Profile,
+    SavedModule,
     Section,
     UnmatchedExclusion,
+    UntracedSite,
 )
 
 START = 1_790_000_000 * 10**9
@@ -63,6 +67,40 @@ FAILURE = Failure(
     tensorrt_message="Error Code 10: no implementation",
     remedy="Raise `workspace_size`.",
 )
+BREAK = UntracedSite(
+    model_name="detector",
+    reason="graph_break",
+    cause="data_dependent_branching",
+    file="/src/model.py",
+    line=30,
+    function="forward",
+    detail="Dynamo cannot trace a branch on a tensor.",
+    remedy="Use `torch.where`.",
+    time_ns=START + 1,
+)
+# The opposite of the estimates, which put DEFORM first.
+PROFILE = Profile(
+    model_name="detector",
+    start_ns=START + 20 * 10**9,
+    end_ns=START + 21 * 10**9,
+    calls=5,
+    gpu_ms=2.0,
+    gpu_share=0.12,
+    engine_calls=2.0,
+    bound_by="gpu",
+    pytorch=tuple(
+        OperatorTime(operator=f.operator, reason=f.reason, gpu_ms=ms, host_ms=0.1, gain_ms=ms)
+        for f, ms in ((CUMSUM, 1.74), (DEFORM, 0.02))
+    ),
+)
+SAVED = SavedModule(
+    model_name="detector",
+    start_ns=START + 30 * 10**9,
+    end_ns=START + 32 * 10**9,
+    size_bytes=4_200_000,
+    file="build.py",
+    line=9,
+)
 
 
 def phase(name, start, end, *children, **fields):
@@ -71,7 +109,9 @@ def phase(name, start, end, *children, **fields):
 
 
 def compilation(**changes):
-    engines = tuple(Engine(id=7 + i, node_count=47, size_bytes=2_000_000) for i in range(2))
+    engines = tuple(
+        Engine(id=7 + i, node_count=47, size_bytes=2_000_000, dtypes=("float16",)) for i in range(2)
+    )
     record = Compilation(
         model_name="detector",
         frontend="export",
@@ -105,6 +145,13 @@ def failed(**changes):
     return compilation(**{"outcome": "failed", "failure": FAILURE} | nothing | changes)
 
 
+def graph(compile_id="0/0", *, sites_watched=True, **changes):
+    """One of torch.compile's, wholly in TensorRT."""
+    dynamo = Dynamo(compile_id=compile_id, sites_watched=sites_watched)
+    whole = {"frontend": "torch_compile", "outcome": "full", "fallbacks": (), "sections": ()}
+    return compilation(**whole | {"dynamo": dynamo, "flops_coverage": 1.0} | changes)
+
+
 def later(record, seconds):
     shift = seconds * 10**9
     return replace(record, start_ns=record.start_ns + shift, end_ns=record.end_ns + shift)
@@ -136,6 +183,7 @@ def line_of(spans):
 def hostile(text):
     """`text` stands wherever a user's words can."""
     words = dict.fromkeys(("detail", "module_path", "file", "remedy"), text)
+    words |= dict.fromkeys(("call", "explanation", "condition"), text)
     lists = dict.fromkeys(("input_dtypes", "input_shapes", "locations"), (text,))
     engine = Engine(id=0, name=text, node_count=1, cache_result=text, operators=(text,))
     return compilation(
@@ -154,11 +202,30 @@ def hostile(text):
         ),
         failure=Failure(
             **dict.fromkeys(("error_type", "category", "phase", "message", "remedy"), text),
+            **dict.fromkeys(("cause", "file", "module_path"), text),
             tensorrt_message=text,
             operators=(text,),
         ),
         dynamo=Dynamo(compile_id=text, recompilation=True, recompile_reason=text),
         unmatched_exclusions=(UnmatchedExclusion(entry=text, suggestions=(text,)),),
+        **dict.fromkeys(("ignored_settings", "ignored_settings_remedies", "caveats"), (text,)),
+        uncounted_operators=(text,),
         versions={"torch": text},
         settings={text: text},
+    )
+
+
+def all_hostile(text):
+    """One of each kind of record."""
+    place = {"file": text, "remedy": text, "reason": text, "function": text}
+    return (
+        hostile(text),
+        replace(BREAK, model_name=text, cause=text, detail=text, **place),
+        replace(
+            PROFILE,
+            model_name=text,
+            notes=(text,),
+            pytorch=(OperatorTime(operator=text, gpu_ms=1.0, gain_ms=1.0, **place),),
+        ),
+        replace(SAVED, model_name=text, file=text),
     )

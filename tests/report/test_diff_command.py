@@ -29,10 +29,12 @@ def test_it_lists_what_is_new_gone_and_changed(diff):
     )
     result = diff([before], [after])
     assert result.code == 1
+    assert result.out.startswith("FAIL")
     for words in (
-        f"new {CUMSUM.operator} x1 converter_rejected detail cumsum_validator where head.py:7",
-        f"gone {RELU.operator} x3",
-        f"changed {DEFORM.operator} x2 -> x1",
+        f"FAIL detector: {CUMSUM.operator} x1 is a new fallback (converter_rejected: cumsum_",
+        "at head.py:7",
+        f"{RELU.key} is down from 3 to 0",
+        f"{DEFORM.key} is down from 2 to 1",
         "engines 2 -> 1",
         "coverage 95.0% -> 98.0%",
         "build 6.0 s -> 3.0 s",
@@ -55,11 +57,20 @@ def test_it_lists_what_is_new_gone_and_changed(diff):
     ],
 )
 def test_only_more_real_fallback_is_a_finding(diff, after, code):
-    assert diff([compilation(fallbacks=(DEFORM,))], [compilation(fallbacks=after)]).code == code
+    assert (
+        diff([compilation(fallbacks=(DEFORM,))], [compilation(fallbacks=after, no_gpu=True)]).code
+        == code
+    )
 
 
-def test_growth_that_a_cap_left_unnamed_is_a_finding(diff):
-    assert diff([compilation()], [compilation(omitted_nodes=5)]).code == 1
+def test_what_a_cap_left_unnamed_cannot_be_judged(diff):
+    assert diff([compilation()], [compilation(omitted_nodes=5)]).code == 2
+
+
+def test_changes_of_milliseconds_are_left_out(diff):
+    slower = (samples.phase("export", 0, 2.04), *compilation().phases[1:])
+    after = compilation(phases=slower, end_ns=compilation().end_ns + 40_000_000)
+    assert diff([compilation()], [after]).out == "No new fallback."
 
 
 def test_a_new_failure_is_a_finding_and_loses_no_fallback(diff):
@@ -82,7 +93,7 @@ def test_models_are_paired_by_name(diff):
     a, b, c = (compilation(model_name=name) for name in "abc")
     result = diff([a, b], [b, c])
     assert result.code == 1
-    assert "a only in BEFORE" in result.out
+    assert "a: is in BEFORE, but was not compiled" in result.out
     assert result.out.endswith("a new failure, in c.")
 
 
@@ -94,3 +105,10 @@ def test_a_lone_model_may_be_renamed(diff):
 
 def test_a_missing_side_is_bad_input(cli, tmp_path):
     assert cli("diff", samples.record(tmp_path, compilation()), tmp_path / "absent").code == 2
+
+
+@pytest.mark.parametrize("graphs", [[compilation()], []], ids=["with graphs", "alone"])
+def test_two_profiles_are_compared_and_decide_nothing(diff, graphs):
+    slower = replace(samples.PROFILE, gpu_ms=4.0, gpu_share=0.06)
+    result = diff([*graphs, samples.PROFILE], [*graphs, slower])
+    assert (result.code, "2.00 ms -> 4.00 ms" in result.out) == (0, True)

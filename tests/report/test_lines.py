@@ -80,7 +80,7 @@ def test_gzip_that_is_cut_short_gives_what_came_before(read):
         (b'{"resourceSpans": "' + b"x" * 3_000_000 + b'"}', "over 1,000,000 characters"),
         (b'{"resourceSpans": ["caf\xe9"]}', "not UTF-8"),
         (b'{"resourceSpans": [{"a', "torn or malformed"),
-        (b"{", "indented JSON"),
+        (b"{", "torn or malformed"),
         (b'[{"resourceSpans": []}]', "a JSON array"),
         (b"INFO starting", "not an OTLP"),
     ],

@@ -118,3 +118,36 @@ def test_older_compilations_can_go_without_their_steps(tmp_path):
     assert not any(span.step for phase in older.phases for span in phase.walk())
     assert (older.phase_seconds(), older.engines) == (FIRST.phase_seconds(), FIRST.engines)
     assert recording.skipped == []
+
+
+def test_sites_profiles_and_saves_read_back(tmp_path):
+    limit = replace(samples.BREAK, reason="recompile_limit", time_ns=samples.START + 2)
+    records = [FIRST, samples.BREAK, limit, samples.PROFILE, samples.SAVED]
+    file = samples.record(tmp_path, *records)
+    file.write_bytes(file.read_bytes() * 2)
+    recording = read(tmp_path)
+    assert (samples.untraceable(recording.events), recording.skipped) == (records, [])
+
+
+def test_a_recompile_limit_of_the_first_release_is_a_site(tmp_path, read_spans):
+    limit = replace(samples.BREAK, reason="recompile_limit")
+    spans = samples.spans_in(samples.record(tmp_path / "new", limit))
+    (site,) = read_spans([s for s in spans if s["name"] == schema.RECOMPILE_LIMIT_SPAN]).untraced
+    assert (site.reason, site.location, site.detail) == (limit.reason, limit.location, limit.detail)
+
+
+def test_later_graphs_of_a_call_are_not_phases_of_the_first(tmp_path):
+    dynamo = replace(samples.graph().dynamo, call_id="call")
+    graphs = [samples.later(samples.graph(dynamo=dynamo), seconds) for seconds in (0, 20)]
+    recording = read(samples.record(tmp_path, *graphs, replace(samples.BREAK, call_id="call")))
+    assert samples.untraceable(recording.compilations) == graphs
+    assert len({event.trace_id for event in recording.events}) == 1
+
+
+def test_a_profile_from_another_process_joins_the_run_that_compiled_the_model(tmp_path):
+    samples.record(tmp_path, FIRST)
+    samples.record(tmp_path, samples.PROFILE)
+    (run,) = read(tmp_path).runs
+    assert (len(run.compilations), run.profile.gpu_share) == (1, 0.12)
+    samples.record(tmp_path, samples.later(FIRST, 60))
+    assert read(tmp_path).latest[0].profile is None

@@ -39,7 +39,8 @@ def short(*compilations):
 def test_fallbacks_come_by_cost_with_line_and_remedy(report, format):
     shuffled = (samples.ATTENTION, samples.RELU, samples.CUMSUM, samples.DEFORM)
     out = report(samples.compilation(fallbacks=shuffled, no_gpu=True, dry_run=True), format=format)
-    places = [out.index(fallback.operator) for fallback in reversed(shuffled)]
+    ranked = (samples.DEFORM, samples.RELU, samples.CUMSUM, samples.ATTENTION)
+    places = [out.index(fallback.operator) for fallback in ranked]
     assert places == sorted(places)
     for words in ("model.py:12", "cumsum_validator", "Pass a constant", "90.0%", "80.0%", "1.6 MB"):
         assert words in out
@@ -49,7 +50,7 @@ def test_fallbacks_come_by_cost_with_line_and_remedy(report, format):
 
 @pytest.mark.parametrize("format", READABLE)
 def test_a_cpu_artifact_is_not_called_a_missing_converter(report, format):
-    out = report(samples.compilation(fallbacks=(samples.ATTENTION,)), format=format)
+    out = report(samples.compilation(fallbacks=(samples.ATTENTION,), no_gpu=True), format=format)
     assert "artefact of tracing on the CPU" in out
     assert "No converter is registered" not in out
 
@@ -126,14 +127,14 @@ def test_json_has_every_compilation_and_each_models_latest_run(report, tmp_path)
 
 def test_many_compilations_are_rolled_up_and_the_cut_is_stated(report):
     out = report(*(samples.compilation(model_name=f"m{n % 2}") for n in range(60)))
-    assert re.search(r"m1 +partial +30 +60 +180 of 3,000 +94.0% +5 min 0 s\n", out)
+    assert re.search(r"m1 +partial +1 +30 +0 +60 +180 of 3,000 +94.0% +5 min 0 s\n", out)
     assert "The newest 50 of 60 compilations" in out
 
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("copies", [1, 2])
 def test_no_control_character_gets_out(report, format, copies):
-    out = report(*[samples.hostile("a\x1b[2J\x9b\x07\r\u202e[red]b")] * copies, format=format)
+    out = report(*samples.all_hostile("a\x1b[2J\x9b\x07\r\u202e[red]b") * copies, format=format)
     assert out.replace("\n", "").isprintable()
     assert "&#8238;" not in out
     assert "[red]b" in out
@@ -144,9 +145,9 @@ def test_no_control_character_gets_out(report, format, copies):
     ["<img src=x> [a](b) *c* _d_ | @e #1", "`` ` <b>\n```\n# f", "x\\|<b>y\\", "`a`<b>`c` ~~d~~"],
 )
 def test_users_text_stays_text_in_markdown(report, text):
-    out = report(samples.hostile(text), samples.hostile(text), format="markdown")
+    out = report(*samples.all_hostile(text), samples.hostile(text), format="markdown")
     html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(out)
-    ours = "h2 h3 p table thead tbody tr th td code pre strong ul li blockquote details summary"
+    ours = "h2 h3 h4 p table thead tbody tr th td code pre strong ul li blockquote details summary"
     assert set(re.findall(r"<(\w+)", html)) <= set(ours.split())
     outside_code = re.sub("<code>.*?</code>", "", html, flags=re.DOTALL)
     assert not set("@#|") & set(outside_code)
@@ -205,7 +206,7 @@ def test_reporting_needs_neither_torch_nor_the_sdk_nor_unicode(tmp_path):
 
 def test_the_short_form_says_what_why_where_and_what_to_do():
     out = short(samples.compilation(no_gpu=True, dry_run=True))
-    assert "detector  partial  10.0 s  [no-GPU mode]  [dry run]" in out
+    assert "detector  partial  10.0 s without builds  [no-GPU mode]  [dry run]" in out
     for words in (f"1. {samples.DEFORM.operator} x2", "No converter", "model.py:12", "Rewrite it"):
         assert words in out
 

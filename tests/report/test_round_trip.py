@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import hypothesis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -42,6 +43,8 @@ fallbacks = st.builds(
     Fallback,
     **pair,
     **dict.fromkeys(("detail", "module_path", "file", "remedy"), text),
+    **dict.fromkeys(("call", "root", "explanation", "condition"), text),
+    approximate=st.booleans(),
     **dict.fromkeys(("input_dtypes", "input_shapes", "locations", "caused_by"), few(text)),
     **dict.fromkeys(("line", "boundaries", "shared_boundaries"), number),
     **dict.fromkeys(("boundary_bytes", "stranded_nodes"), number),
@@ -135,6 +138,7 @@ def compilations(draw):
         made = []  # As the hooks record it: the engines keep their spans, and none is in use.
     return replace(
         record,
+        no_gpu=record.no_gpu or any(fallback.cpu_artifact for fallback in record.fallbacks),
         phases=(*record.phases, *unbuilt),
         engines=tuple(engine for engine in made if not engine.forced),
         forced_engines=tuple(engine for engine in made if engine.forced),
@@ -146,6 +150,7 @@ def compilations(draw):
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[hypothesis.Phase.generate],  # Shrinking a record this large takes minutes.
     suppress_health_check=[HealthCheck.too_slow],
 )
 @given(original=compilations())

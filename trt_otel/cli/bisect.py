@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from trt_otel.cli import recordings
 from trt_otel.cli.errors import FINDING, FINE, UsageError
 from trt_otel.control import bisection, policy
 from trt_otel.control.ids import VARIABLE, EngineIds
@@ -26,22 +27,24 @@ class _Trials:
         self.engines: dict[int, tuple[str, Engine]] = {}  # Of the latest run, with their model.
 
     def fails(self, forced: EngineIds, description: str) -> bool:
-        from trt_otel.launch.process import run_recorded
+        from trt_otel.launch.process import record
 
         self.runs += 1
         print(f"Run {self.runs}, {description}: ", end="", file=sys.stderr, flush=True)
         variables = {VARIABLE: str(forced)} | (
             {"TRT_OTEL_NO_GPU": "1"} if self._arguments.no_gpu else {}
         )
-        returncode, compilations = run_recorded(
+        returncode, recording = record(
             self._arguments.command,
             environment=variables,
             quiet=not self._arguments.verbose,
             export=False,
         )
         print(f"fails (exit code {returncode})" if returncode else "passes", file=sys.stderr)
+        if not returncode:  # A run that crashed may well have torn its last record.
+            recordings.require_whole(recording)
         self.engines = {}
-        for compilation in compilations:
+        for compilation in recording.compilations:
             for engine in (*compilation.engines, *compilation.forced_engines):
                 if engine.id is not None:
                     self.engines.setdefault(engine.id, (compilation.model_name, engine))

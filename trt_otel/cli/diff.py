@@ -2,23 +2,78 @@
 
 import argparse
 import sys
+from dataclasses import replace
 
-from trt_otel.cli.errors import FINDING, FINE
-from trt_otel.cli.report import load
-from trt_otel.report import comparison
+from trt_otel.cli import profile, recordings
+from trt_otel.cli.errors import FINDING, FINE, UsageError
+from trt_otel.compare import gate, measuring, profiles
+from trt_otel.records import Profile
+from trt_otel.records.model import ModelRun
+from trt_otel.report import changes, profile_text, units, verdict
+from trt_otel.report.console import Printer
+from trt_otel.storage.recording import Recording
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("before", metavar="BEFORE", help="an OTLP JSON Lines file or folder")
+    parser.add_argument("before", metavar="BEFORE", help="a recording, or a profile or its trace")
     parser.add_argument("after", metavar="AFTER", help="another one")
-    parser.epilog = "Exits with 1 if a fallback is new or has more nodes, or a model newly fails."
+    parser.add_argument(
+        "--require-all", action="store_true", help="fail if a model in BEFORE is not in AFTER"
+    )
+    parser.epilog = "Exits with 1 where `check` would, with BEFORE as its baseline."
 
 
 def main(arguments: argparse.Namespace) -> int:
-    before, after = (
-        [c for run in load([p]).latest for c in run.compilations]
-        for p in (arguments.before, arguments.after)
-    )
-    comparisons = comparison.compare(before, after)
-    comparison.write(comparisons, sys.stdout)
-    return FINDING if any(model.is_worse for model in comparisons) else FINE
+    paths = arguments.before, arguments.after
+    measured = [profile.load_if_profile(path) for path in paths]
+    if any(measured):
+        pair = [found or _profile_in(path) for found, path in zip(measured, paths, strict=True)]
+        profile_text.show_changes(Printer(sys.stdout), profiles.compare(*pair), indent=0)
+        return FINE
+    old, new = (recordings.load([path]) for path in paths)
+    if all(each.profiles == each.events and not each.losses for each in (old, new)):
+        changes.show(Printer(sys.stdout), *(each.runs[-1] for each in (old, new)))
+        return FINE
+    return _judge(old, new, arguments)
+
+
+def _judge(old: Recording, new: Recording, arguments: argparse.Namespace) -> int:
+    before, after = _models(old, arguments.before), _models(new, arguments.after)
+    # A lone model may have been renamed.
+    names = {before[0].model_name: after[0].model_name} if len(before) == len(after) == 1 else {}
+    if names and not arguments.require_all:
+        before = [_renamed(before[0], after[0].model_name)]
+    result = gate.between(before, after, require_all=arguments.require_all)
+
+    printer = Printer(sys.stdout)
+    verdict.show(printer, result)
+    latest = {run.model_name: run for run in new.latest}
+    for run in old.latest:
+        if other := latest.get(names.get(run.model_name, run.model_name)):
+            changes.show(printer, run, other)
+    printer.line()
+    worse = list(dict.fromkeys(fault.model for fault in (*result.failures, *result.regressions)))
+    if worse:
+        printer.line(("More in PyTorch, or a new failure, in ", "red"), units.some(worse, 5), ".")
+    else:
+        printer.line(("No new fallback.", "green"))
+    return FINDING if worse else FINE
+
+
+def _models(recording: Recording, path: str) -> list[ModelRun]:
+    recordings.require_whole(recording)
+    try:
+        return measuring.models((e for run in recording.latest for e in run.events), dry_runs=True)
+    except measuring.UndecidableError as error:
+        raise UsageError(units.printable(f"in {path}, {error}")) from None
+
+
+def _profile_in(path: str) -> Profile:
+    found = recordings.load([path]).profiles
+    if not found:
+        raise UsageError(units.printable(f"{path} has no profile to compare with the other side"))
+    return found[-1]
+
+
+def _renamed(run: ModelRun, name: str) -> ModelRun:
+    return ModelRun.of(replace(event, model_name=name) for event in run.events)

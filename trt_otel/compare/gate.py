@@ -1,155 +1,194 @@
-"""Compares compilations with a baseline."""
+"""The one comparison behind `check` and `diff`: a model's run against what it is allowed."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
-from trt_otel.records import Compilation, Fallback, reasons
+from trt_otel.compare import caveats, measuring
+from trt_otel.compare.verdict import Difference, Verdict
+from trt_otel.records import Failure, Fallback, UntracedSite, findings, reasons
+from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Allowance, Baseline
 
 
-class UndecidableError(Exception):
-    """The compilations cannot answer the question, so the gate must not pass."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    model: str
-    message: str
-    locations: tuple[str, ...] = ()  # "file:line"
-    remedy: str = ""
-
-
-@dataclass
-class Verdict:
-    measured: Baseline
-    failures: list[Finding] = field(default_factory=list)  # No baseline allows these.
-    regressions: list[Finding] = field(default_factory=list)
-    improvements: list[Finding] = field(default_factory=list)
-    notes: list[Finding] = field(default_factory=list)
-
-
-def judge(compilations: Iterable[Compilation], baseline: Baseline) -> Verdict:
-    verdict = Verdict(measured={})
-    for model, group in sorted(_by_model(compilations).items()):
-        if failures := [each for each in group if not each.produced_module]:
-            verdict.failures += dict.fromkeys(map(_failure, failures))
+def judge(
+    models: Sequence[ModelRun],
+    baseline: Baseline,
+    *,
+    require_all: bool = False,
+    source: str = "the baseline",
+    failed_before: Collection[str] = (),
+) -> Verdict:
+    """Takes the result of `measuring.models`. `source` is what the messages call the baseline."""
+    verdict = Verdict()
+    for run in models:
+        name = run.model_name
+        raised = [failure for failure in run.failures if not failure.swallowed]
+        if raised and name not in failed_before:
+            verdict.failures += (_failure(run, failure) for failure in raised)
             continue
-        verdict.measured[model] = measured = _measure(group)
-        _compare(verdict, model, group, measured, baseline.get(model))
-    seen = verdict.measured.keys() | {failure.model for failure in verdict.failures}
-    verdict.notes += [
-        Finding(model, "is in the baseline, but was not compiled")
-        for model in sorted(baseline.keys() - seen)
-    ]
+        if raised:
+            verdict.notes.append(Difference(name, f"fails, as it does in {source}"))
+        elif name in failed_before:
+            verdict.improvements.append(Difference(name, "no longer fails"))
+        # A compile that raised has not lost its fallbacks, nor gained them by being mended.
+        if (run.runnable or not raised) and (name in baseline or name not in failed_before):
+            verdict.measured[name] = measuring.measure(run)
+            _Comparison(run, baseline, source, verdict).add_to_verdict()
+    for name in _not_compiled(models, baseline):
+        absent = Difference(name, f"is in {source}, but was not compiled")
+        (verdict.regressions if require_all else verdict.notes).append(absent)
+        verdict.notes += (Difference(name, n) for n in caveats.of_absence(name, verdict.measured))
     return verdict
 
 
-def _by_model(compilations: Iterable[Compilation]) -> dict[str, list[Compilation]]:
-    models = defaultdict(list)
-    dry_runs = 0
-    for compilation in compilations:
-        name = compilation.model_name
-        if "dryrun" in compilation.settings:
-            dry_runs += 1
-        elif compilation.outcome == "unknown":
-            raise UndecidableError(f"the result for {name} is unknown: see `trt-otel doctor`")
-        elif compilation.omitted_fallbacks:
-            raise UndecidableError(
-                f"{compilation.omitted_fallbacks} fallbacks of {name} were left off its span. "
-                "Check the command itself, or record it with OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and "
-                "OTEL_SPAN_EVENT_COUNT_LIMIT raised"
-            )
-        elif compilation.frontend != "refit":
-            models[name].append(compilation)
-    if not models:
-        why = ", only dry runs, which can differ from a real one" if dry_runs else ""
-        raise UndecidableError(f"no compilation was found{why}")
-    return models
-
-
-def _measure(compilations: Sequence[Compilation]) -> Allowance:
-    """Adds up a model's graphs. One that was compiled repeatedly counts once."""
-    engines = 0
-    fallbacks: Counter[str] = Counter()
-    for compilation in {_graph_identity(each): each for each in compilations}.values():
-        engines += len(compilation.engines) - _cuts_by_artifacts(compilation)
-        fallbacks.update({f.key: f.count for f in compilation.fallbacks if not f.cpu_artifact})
-    return Allowance(engines, dict(fallbacks))
-
-
-def _graph_identity(compilation: Compilation) -> Hashable:
-    return (
-        (compilation.file, compilation.line),
-        frozenset((fallback.key, fallback.count) for fallback in compilation.fallbacks),
-        tuple((engine.node_count, engine.operators) for engine in compilation.engines),
+def between(
+    before: Sequence[ModelRun], after: Sequence[ModelRun], *, require_all: bool = False
+) -> Verdict:
+    """Judges `after` by the baseline that `before` would write."""
+    baseline = Baseline(
+        {r.model_name: measuring.measure(r) for r in before if r.runnable or not r.compilations}
     )
+    # Only the first release's no-GPU mode has artefacts, and it knew of no sites.
+    if any(not r.sites_watched or any(f.cpu_artifact for f in r.fallbacks) for r in before):
+        baseline.version = 1
+    failed = {run.model_name for run in before if len(run.runnable) < len(run.compilations)}
+    return judge(after, baseline, require_all=require_all, source="BEFORE", failed_before=failed)
 
 
-def _cuts_by_artifacts(compilation: Compilation) -> int:
-    """A CPU artefact with an engine on either side has cut one engine in two."""
-    artifacts = [fallback for fallback in compilation.fallbacks if fallback.cpu_artifact]
-    operators = {fallback.operator for fallback in artifacts}
-    between_engines = sum(section.operator in operators for section in compilation.sections[1:-1])
-    return min(between_engines, sum(fallback.boundaries for fallback in artifacts) // 2)
+class _Comparison:
+    def __init__(self, run: ModelRun, baseline: Baseline, source: str, verdict: Verdict) -> None:
+        self._run, self._source, self._verdict = run, source, verdict
+        self._name = run.model_name
+        self._now = verdict.measured[self._name]
+        self._known = baseline.get(self._name)
+        self._allowed = self._known or Allowance(untraced={} if baseline.version > 1 else None)
+        self._is_from_first_release = baseline.version == 1 or self._allowed.untraced is None
+
+    def add_to_verdict(self) -> None:
+        sites, fallbacks = list(self._new_sites()), list(self._more_fallbacks())
+        engines = list(self._more_engines())
+        if sites:
+            # A break splits a graph, which adds engines and leaves pieces too small for one.
+            moved = [d for d in fallbacks if _is_collateral(d.records[0])]
+            fallbacks = [d for d in fallbacks if d not in moved]
+            sites[0] = replace(sites[0], consequences=self._effects_of_sites(moved, engines))
+        regressions = [*sites, *fallbacks, *(() if sites else engines)]
+        self._verdict.regressions += regressions
+        if not sites:  # What moved out of the graphs and into a site is no better for it.
+            self._add(self._verdict.improvements, self._improvements(bool(regressions)))
+        self._add(self._verdict.notes, self._notes(bool(regressions)))
+
+    def _add(self, differences: list[Difference], messages: Iterator[str]) -> None:
+        differences += (Difference(self._name, message) for message in messages)
+
+    def _new_sites(self) -> Iterator[Difference]:
+        if self._allowed.untraced is None:
+            return
+        for key, group in measuring.sites(self._run).items():
+            known = self._allowed.untraced.get(key, ())
+            if (excess := len(group) - len(known)) <= 0:
+                continue
+            what = f"{group[0].reason} ({group[0].cause})" if group[0].cause else group[0].reason
+            suspects = _unaccounted_for(group, known)
+            if len(suspects) == excess:
+                for site in suspects:
+                    yield Difference(self._name, f"a new untraced site: {what}", (site,))
+            else:
+                message = f"untraced sites are up from {len(known)} to {len(group)}: {what}"
+                yield Difference(self._name, f"{message}, at one of these lines", tuple(suspects))
+
+    def _more_fallbacks(self) -> Iterator[Difference]:
+        for finding in findings.of(self._run):
+            worse = [f for f in finding.fallbacks if not f.cpu_artifact and self._excess(f) > 0]
+            if worse:
+                records = self._swallowed(worse[0]) or (worse[0],)
+                others = tuple(map(self._change, worse[1:]))
+                yield Difference(self._name, self._change(worse[0]), records, others)
+
+    def _swallowed(self, fallback: Fallback) -> tuple[Failure, ...]:
+        failures = self._run.failures if fallback.kind == reasons.FAILED else ()
+        return tuple(failure for failure in failures if failure.swallowed)
+
+    def _excess(self, fallback: Fallback) -> int:
+        key = fallback.key
+        return self._now.fallbacks.get(key, 0) - self._allowed.fallbacks.get(key, 0)
+
+    def _change(self, fallback: Fallback) -> str:
+        nodes, limit = self._now.fallbacks[fallback.key], self._allowed.fallbacks.get(fallback.key)
+        change = f"is up from {limit} to {nodes} nodes" if limit else f"x{nodes} is a new fallback"
+        cause = f"{fallback.reason}: {fallback.detail}" if fallback.detail else fallback.reason
+        return f"{fallback.operator} {change} ({cause})"
+
+    def _more_engines(self) -> Iterator[Difference]:
+        if self._known and self._now.engines > self._known.engines:
+            message = f"engines are up from {self._known.engines} to {self._now.engines}"
+            cuts = [f for f in self._run.fallbacks if f.boundaries + f.shared_boundaries]
+            yield Difference(self._name, message, tuple(cuts))
+
+    def _effects_of_sites(
+        self, moved: Sequence[Difference], engines: Sequence[Difference]
+    ) -> tuple[str, ...]:
+        count = sum(1 + len(difference.consequences) for difference in moved)
+        operators = "1 supported operator is" if count == 1 else f"{count} supported operators are"
+        stranded = [f"{operators} left in pieces too small for an engine"] if moved else []
+        return (*(difference.message for difference in engines), *stranded)
+
+    def _improvements(self, has_regressed: bool) -> Iterator[str]:
+        now, allowed = self._now, self._allowed
+        if not self._run.compilations and self._run.untraced and allowed.untraced is None:
+            return  # Its graphs are gone, and it is not known whether the sites are new.
+        for key, lines in sorted((allowed.untraced or {}).items()):
+            if now.untraced is not None and (left := len(now.untraced.get(key, ()))) < len(lines):
+                yield f"{key} is down from {len(lines)} to {left}"
+        for key, limit in sorted(allowed.fallbacks.items()):
+            if now.fallbacks.get(key, 0) < limit:
+                yield f"{key} is down from {limit} to {now.fallbacks.get(key, 0)}"
+        if now.engines < allowed.engines and not has_regressed:
+            yield f"engines are down from {allowed.engines} to {now.engines}"
+
+    def _notes(self, has_regressed: bool) -> Iterator[str]:
+        run, source = self._run, self._source
+        if self._known is None:
+            yield f"is not in {source}, so no fallback is allowed"
+        uses_dynamo = run.untraced or any(graph.dynamo for graph in run.compilations)
+        if self._allowed.untraced is None and run.sites_watched and uses_dynamo:
+            found = ", ".join(f"{s.reason} at {measuring.short_line(s)}" for s in run.untraced[:3])
+            yield (
+                f"{source} knows nothing of graph breaks and other untraced sites, so they are not "
+                f"compared. This run has {len(run.untraced)}" + (f", such as {found}" * bool(found))
+            )
+        yield from caveats.of_run(run)
+        if self._is_from_first_release and self._known:
+            yield from caveats.of_corrections(run, self._now, self._known, source)
+        if has_regressed:
+            yield from caveats.of_data(run, self._known)
 
 
-def _compare(
-    verdict: Verdict,
-    model: str,
-    compilations: Sequence[Compilation],
-    measured: Allowance,
-    allowed: Allowance | None,
-) -> None:
-    fallbacks: defaultdict[str, list[Fallback]] = defaultdict(list)
-    for fallback in sorted((f for c in compilations for f in c.fallbacks), key=lambda f: f.rank):
-        fallbacks[fallback.key].append(fallback)
-    limits = allowed.fallbacks if allowed else {}
-    for key, group in fallbacks.items():
-        nodes, limit = measured.fallbacks.get(key, 0), limits.get(key, 0)
-        if not nodes and group[0].kind != reasons.COLLATERAL:
-            message = f"{group[0].operator} falls back only when traced on the CPU: not counted"
-            verdict.notes.append(Finding(model, message))
-        elif nodes > limit:
-            verdict.regressions.append(_regression(model, group, nodes, limit))
-    verdict.improvements += [
-        Finding(model, f"{key} is down from {limit} to {measured.fallbacks.get(key, 0)}")
-        for key, limit in sorted(limits.items())
-        if measured.fallbacks.get(key, 0) < limit
-    ]
-    if allowed is None:
-        verdict.notes.append(Finding(model, "is not in the baseline, so no fallback is allowed"))
-    elif measured.engines != allowed.engines:
-        more = measured.engines > allowed.engines
-        message = (
-            f"engines are {'up' if more else 'down'} from {allowed.engines} to {measured.engines}"
-        )
-        cuts = [
-            f for group in fallbacks.values() for f in group if f.boundaries + f.shared_boundaries
-        ]
-        if more:
-            verdict.regressions.append(Finding(model, message, _locations(cuts)))
-        elif not any(regression.model == model for regression in verdict.regressions):
-            verdict.improvements.append(Finding(model, message))
+def _not_compiled(models: Sequence[ModelRun], baseline: Baseline) -> Iterator[str]:
+    """Those that are missing, and those that had graphs and now have only sites."""
+    found = {run.model_name: run for run in models}
+    for name, allowed in sorted(baseline.items()):
+        had_graphs = allowed.engines or allowed.fallbacks
+        if name not in found or (had_graphs and not found[name].compilations):
+            yield name
 
 
-def _regression(model: str, group: Sequence[Fallback], nodes: int, limit: int) -> Finding:
-    first = group[0]
-    cause = f"{first.reason}: {first.detail}" if first.detail else first.reason
-    change = f"is up from {limit} to {nodes} nodes" if limit else f"x{nodes} is a new fallback"
-    remedy = first.remedy or reasons.describe(first.reason).remedy
-    return Finding(model, f"{first.operator} {change} ({cause})", _locations(group), remedy)
+def _unaccounted_for(sites: Sequence[UntracedSite], known: Sequence[str]) -> list[UntracedSite]:
+    """Those that may be the new ones: all but those that are still on a known line."""
+    others = [site for site in sites if measuring.short_line(site) not in known]
+    return others if len(others) >= len(sites) - len(known) else list(sites)
 
 
-def _locations(fallbacks: Iterable[Fallback]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(place for fallback in fallbacks for place in fallback.locations))
+def _is_collateral(record: object) -> bool:
+    return isinstance(record, Fallback) and record.kind == reasons.COLLATERAL
 
 
-def _failure(compilation: Compilation) -> Finding:
-    failure = compilation.failure
-    assert failure is not None
+def _failure(run: ModelRun, failure: Failure) -> Difference:
+    graph = next(graph for graph in run.compilations if graph.failure == failure)
+    fate = "cannot be saved" if graph.frontend == "save" else "does not compile"
     culprits = f" at {', '.join(failure.operators)}" if failure.operators else ""
-    text = (failure.tensorrt_message or failure.message).partition("\n")[0]
-    message = f"does not compile ({failure.category}{culprits}): {failure.error_type}: {text}"
-    at_fault = [f for f in compilation.fallbacks if f.operator in failure.operators]
-    return Finding(compilation.model_name, message, _locations(at_fault), failure.remedy)
+    raw = (failure.tensorrt_message or failure.message).strip().partition("\n")[0]
+    cause = failure.cause or f"{failure.error_type}: {raw}"
+    at_fault = [f for f in graph.fallbacks if f.operator in failure.operators and not failure.file]
+    message = f"{fate} ({failure.category}{culprits}): {cause}"
+    return Difference(run.model_name, message, (failure, *at_fault))

@@ -40,6 +40,7 @@ class Printer:
             margin = Text(" " * margin.cell_len)
 
     def facts(self, facts: Mapping[str, str], indent: int, width: int = 8) -> None:
+        """Each text that is not empty, after its label."""
         for label, text in facts.items():
             if not text:
                 continue

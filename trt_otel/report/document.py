@@ -1,14 +1,16 @@
 """The report as JSON. Its keys are a promise: add, or else raise `VERSION`."""
 
 import json
+from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 import msgspec
 
-from trt_otel.records import Compilation, Fallback
+from trt_otel.records import Compilation, Fallback, SavedModule, UntracedSite, findings, reasons
+from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
-from trt_otel.report import overview, units, wording
-from trt_otel.storage.reading import Recording
+from trt_otel.report import attention, facts, overview, profile_json, units
+from trt_otel.storage.recording import Recording
 
 VERSION = 1
 
@@ -17,13 +19,9 @@ def write(recording: Recording, file: TextIO) -> None:
     """Each entry goes out on a line of its own, so that the whole is never in memory."""
     report = overview.of(recording, 1)
     lists = {
-        "models": (_model(model, report) for model in report.models),
+        "models": (_model(report.runs[model.model_name]) for model in report.models),
         "compilations": map(_compilation, recording.compilations),
-        "recompile_limits": (
-            {"model_name": s.model_name, "file": s.file, "line": s.line, "reason": s.detail}
-            for s in recording.untraced
-            if s.reason == "recompile_limit"
-        ),
+        "recompile_limits": _recompile_limits(recording.untraced),
         "skipped": iter(recording.skipped),
     }
     file.write(f'{{"version": {VERSION}')
@@ -36,23 +34,46 @@ def write(recording: Recording, file: TextIO) -> None:
     file.write("}\n")
 
 
-def _model(model: ModelRun, report: overview.Overview) -> dict[str, Any]:
+def _model(runs: Sequence[ModelRun]) -> dict[str, Any]:
+    latest = runs[0]
+    found = findings.of(latest)
     return {
-        "model_name": model.model_name,
-        "compilation_count": report.recorded[model.model_name],
-        "failure_count": report.failed[model.model_name],
-        "latest_run": {"compilation_count": len(model.compilations)} | _result(model),
+        "model_name": latest.model_name,
+        "run_count": len(runs),
+        "compilation_count": sum(len(run.compilations) for run in runs),
+        "failure_count": sum(bool(graph.failure) for run in runs for graph in run.compilations),
+        "needs_attention": attention.concern(latest).why,
+        "latest_run": {
+            "compilation_count": len(latest.compilations),
+            "start_time": units.timestamp(latest.start_ns),
+            "trace_ids": list(dict.fromkeys(e.trace_id for e in latest.events if e.trace_id)),
+            **_result(latest, found),
+            "sites_watched": latest.sites_watched,
+            "untraced": [_site(f.root) for f in found if isinstance(f.root, UntracedSite)],
+            "findings": list(map(_finding, found)),
+            "failures": latest.failures,
+            "profile": profile_json.of(latest.profile) if latest.profile else None,
+            "saves": list(map(_save, latest.saves)),
+        },
     }
 
 
+def _recompile_limits(sites: Sequence[UntracedSite]) -> Iterator[dict[str, Any]]:
+    limits = (site for site in sites if site.reason == "recompile_limit")
+    for row in dict.fromkeys((s.model_name, s.file, s.line, s.detail) for s in limits):
+        yield dict(zip(("model_name", "file", "line", "reason"), row, strict=True))
+
+
 def _compilation(compilation: Compilation) -> dict[str, Any]:
+    run = ModelRun(compilations=(compilation,))
     return {
         "model_name": compilation.model_name,
         "frontend": compilation.frontend,
         "start_time": units.timestamp(compilation.start_ns),
         "file": compilation.file,
         "line": compilation.line,
-        **_result(ModelRun(compilations=(compilation,))),
+        "trace_id": compilation.trace_id,
+        **_result(run, findings.of(run)),
         # What was known of a compilation that raised, which a model's totals leave out.
         "node_count": compilation.node_count,
         "fallback_count": compilation.fallback_count,
@@ -62,6 +83,7 @@ def _compilation(compilation: Compilation) -> dict[str, Any]:
         "failure": compilation.failure,
         "dynamo": compilation.dynamo,
         "unmatched_exclusions": compilation.unmatched_exclusions,
+        "ignored_settings_remedies": compilation.ignored_settings_remedies,
         "peak_memory_bytes": compilation.peak_memory_bytes,
         "gpu": compilation.gpu,
         "versions": compilation.versions,
@@ -69,7 +91,9 @@ def _compilation(compilation: Compilation) -> dict[str, Any]:
     }
 
 
-def _result(model: ModelRun) -> dict[str, Any]:
+def _result(model: ModelRun, found: Sequence[Finding]) -> dict[str, Any]:
+    fallbacks = [fallback for finding in found for fallback in finding.fallbacks]
+    fallbacks.sort(key=lambda f: (f.cpu_artifact, f.kind == reasons.COLLATERAL))
     return {
         "model_version": model.model_version,
         "outcome": model.outcome,
@@ -82,9 +106,13 @@ def _result(model: ModelRun) -> dict[str, Any]:
         "estimated_flops_coverage": model.flops_coverage,
         "seconds": model.seconds,
         "phase_seconds": model.phase_seconds(),
-        "fallbacks": [_fallback(fallback) for fallback in model.fallbacks],
+        "fallbacks": [_fallback(fallback) for fallback in fallbacks],
         "omitted_fallbacks": model.omitted_fallbacks,
         "omitted_nodes": model.omitted_nodes,
+        **{
+            name: list(dict.fromkeys(each for c in model.compilations for each in getattr(c, name)))
+            for name in ("uncounted_operators", "ignored_settings", "caveats")
+        },
     }
 
 
@@ -95,19 +123,67 @@ def _fallback(fallback: Fallback) -> dict[str, Any]:
         "kind": fallback.kind,
         "count": fallback.count,
         "detail": fallback.detail,
-        "file": fallback.file,
-        "line": fallback.line,
+        "call": fallback.call,
+        "explanation": facts.why(fallback),
+        "condition": fallback.condition,
+        **_place(fallback),
         "locations": fallback.locations,
         "module_path": fallback.module_path,
         "input_dtypes": fallback.input_dtypes,
         "input_shapes": fallback.input_shapes,
-        "estimated_cost": {
-            "boundaries": fallback.boundaries,
-            "shared_boundaries": fallback.shared_boundaries,
-            "boundary_bytes": fallback.boundary_bytes,
-            "stranded_nodes": fallback.stranded_nodes,
-        },
+        "estimated_cost": _estimated_cost(fallback),
+        "root": fallback.root,
         "caused_by": fallback.caused_by,
-        "remedy": wording.remedy(fallback),
+        "remedy": facts.remedy(fallback),
         "cpu_artifact": fallback.cpu_artifact,
+    }
+
+
+def _site(site: UntracedSite) -> dict[str, Any]:
+    return {
+        "reason": site.reason,
+        "kind": site.kind,
+        "cause": site.cause,
+        **_place(site),
+        "function": site.function,
+        "detail": site.detail,
+        "remedy": facts.remedy(site),
+        "trace_id": site.trace_id,
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    measured, figures = finding.measured, ("gpu_ms", "host_ms", "gain_ms", "work_share")
+    return {
+        "root": finding.root.key,
+        "reason": finding.root.reason,
+        "followers": [fallback.key for fallback in finding.followers],
+        "node_count": finding.node_count,
+        **_place(finding.root),
+        "estimated_cost": _estimated_cost(finding) if finding.fallbacks else None,
+        "measured": {name: getattr(measured, name) for name in figures} if measured else None,
+        "remedy": facts.remedy(finding.root),
+    }
+
+
+def _save(module: SavedModule) -> dict[str, Any]:
+    return {
+        "start_time": units.timestamp(module.start_ns),
+        "seconds": module.seconds,
+        "size_bytes": module.size_bytes,
+        "file": module.file,
+        "line": module.line,
+    }
+
+
+def _place(record: Fallback | UntracedSite) -> dict[str, Any]:
+    return {"file": record.file, "line": record.line, "approximate": record.approximate}
+
+
+def _estimated_cost(costly: Fallback | Finding) -> dict[str, int]:
+    return {
+        "boundaries": costly.boundaries,
+        "shared_boundaries": costly.shared_boundaries,
+        "boundary_bytes": costly.boundary_bytes,
+        "stranded_nodes": costly.stranded_nodes,
     }

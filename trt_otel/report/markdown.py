@@ -3,83 +3,116 @@
 from collections.abc import Iterator
 from typing import TextIO
 
-from trt_otel.records import Compilation, Failure, Fallback
+from trt_otel.records import Compilation, Failure, findings
+from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
-from trt_otel.report import overview, units, wording
+from trt_otel.report import facts, overview, profile_markdown, profile_wording, units, wording
 from trt_otel.report.markup import code, fence, prose, table
-from trt_otel.storage.reading import Recording
+from trt_otel.storage.recording import Recording
 
-DETAILED = 25
+DETAILED = 25  # Models, and compilations.
 
-_MERGED_MODELS = 5
+_NAMED = 5  # Of the fallbacks that follow from one.
+_HEADERS = ("What", "Reason", "Nodes", "Cost", "Where", "Why, and what to do")
 
 
 def write(recording: Recording, file: TextIO) -> None:
-    file.write("\n\n".join(filter(None, _blocks(overview.of(recording, DETAILED)))) + "\n")
+    """The latest run of each model, and then each graph."""
+    report = overview.of(recording, DETAILED)
+    blocks = _blocks(report, with_table=len(recording.runs) > 1)
+    file.write("\n\n".join(filter(None, blocks)) + "\n")
 
 
-def _blocks(report: overview.Overview) -> Iterator[str]:
+def _blocks(report: overview.Overview, with_table: bool) -> Iterator[str]:
     yield "## Torch-TensorRT compilation report"
-    if report.total == 1:
-        yield from _compilation(report.detailed[0])
-    else:
+    if with_table:
         rows = ([code(wording.title(m)), _outcome(m), *report.figures(m)] for m in report.models)
-        yield table(report.headers, rows, "ll")
-        for model in report.models[:_MERGED_MODELS]:
-            if model.fallbacks or model.failures:
-                yield from _model(model)
-        yield "<details><summary>Each compilation</summary>"
-        for compilation in report.detailed:
-            yield from _compilation(compilation)
+        yield table(overview.HEADERS, rows, "ll")
+        yield f"\\{overview.TRACED_ONLY}" if report.has_partial_figures else ""
+    for model in report.models[:DETAILED]:
+        yield from _model(model)
+    if report.is_one_graph:
+        yield _particulars(report.detailed[0])
+    elif report.detailed:
+        yield "<details><summary>Each graph, oldest first</summary>"
+        latest = {id(graph) for model in report.models[:DETAILED] for graph in model.compilations}
+        for graph in report.detailed:
+            yield from _graph(graph, is_told=id(graph) in latest)
         yield "</details>"
-    yield from (f"> {prose(note)}" for note in (report.scope, *report.notes) if note)
+    cut = f"The first {DETAILED} models are shown in full." * (len(report.models) > DETAILED)
+    yield from (f"> {prose(note)}" for note in (cut, report.scope, *report.notes) if note)
 
 
-def _model(model: ModelRun) -> Iterator[str]:
-    yield f"### {code(wording.title(model))}: {_outcome(model)}"
-    yield wording.result(model)
-    for failure in model.failures[:3]:
+def _model(run: ModelRun) -> Iterator[str]:
+    yield f"### {code(wording.title(run))}: {_outcome(run)}"
+    yield wording.result(run)
+    for failure in run.failures:
         yield from _failure(failure)
-    if model.fallbacks:
-        headers = ("Operator", "Reason", "Nodes", "Estimated cost", "Where", "What to do")
-        yield table(headers, map(_fallback, model.fallbacks), "llrlll")
-    yield from (f"> {prose(note)}" for note in wording.notes(model))
+    if found := findings.of(run):
+        yield table(_HEADERS, map(_finding, found), "llrlll")
+    if run.profile:
+        yield f"**From a {prose(profile_wording.scope(run.profile))}**"
+        yield from profile_markdown.blocks(run.profile)
+    yield from (f"> {prose(note)}" for note in wording.notes(run))
+    yield from (f"Saved {prose(wording.saved(module))}." for module in run.saves)
+    if not run.compilations and (trace := run.events[0].trace_id):
+        yield f"- trace: {code(trace)}"
 
 
-def _compilation(compilation: Compilation) -> Iterator[str]:
-    model = ModelRun(compilations=(compilation,))
-    yield from _model(model)
-    engines = "; ".join(wording.engines(compilation))
-    facts = {
-        "from": code(wording.origin(compilation)),
-        "engines": prose(engines),
-        "time": prose(f"{units.duration(model.seconds)}: {wording.times(model)}"),
-    } | {label: code(text) for label, text in wording.environment(compilation).items()}
-    yield "\n".join(f"- {label}: {text}" for label, text in facts.items() if text)
-
-
-def _outcome(model: ModelRun) -> str:
-    return prose(", ".join([model.outcome, *wording.marks(model)]))
+def _outcome(run: ModelRun) -> str:
+    return prose(", ".join([wording.outcome(run), *wording.marks(run)]))
 
 
 def _failure(failure: Failure) -> Iterator[str]:
-    yield f"**Failed:** {prose(wording.failure_title(failure))}"
-    facts = wording.of_failure(failure)
-    quoted = {label: facts.pop(label) for label in ("message", "TensorRT") if label in facts}
-    yield "\n".join(f"- {label}: {prose(text)}" for label, text in facts.items())
+    yield f"**Failed:** {prose(facts.failure_title(failure))}"
+    texts = facts.of_failure(failure)
+    quoted = {label: texts.pop(label) for label in facts.RAW if label in texts}
+    yield "\n".join(
+        f"- {label}: {code(text) if label in ('where', 'at') else _sentences(text)}"
+        for label, text in texts.items()
+    )
     for label, text in quoted.items():
         rule = "``" + fence(text)
         yield "\n".join([f"{label}:", rule, *map(units.printable, text.splitlines()), rule])
 
 
-def _fallback(fallback: Fallback) -> list[str]:
-    reason = wording.CPU_ARTIFACT if fallback.cpu_artifact else code(fallback.reason)
-    charged = f"charged to {code(wording.causes(fallback))}" if fallback.caused_by else ""
+def _finding(finding: Finding) -> list[str]:
+    texts = facts.of_finding(finding, _NAMED)
+    what = finding.is_wholesale and texts.get("what")
+    names = code(what or facts.name(finding))
+    names += f", from {code(texts['call'])}" if "call" in texts else ""
+    names += f", and with it {code(texts['with it'])}" if "with it" in texts else ""
+    detail = f" ({code(' '.join(texts['detail'].splitlines()))})" if "detail" in texts else ""
     return [
-        code(fallback.operator),
-        f"{reason} ({code(fallback.detail)})" if fallback.detail else reason,
-        f"{fallback.count:,}",
-        wording.cost(fallback) or charged,
-        code(wording.where(fallback)),
-        prose(wording.remedy(fallback)),
+        names,
+        code(facts.reason(finding.root)) + detail,
+        f"{finding.node_count:,}" if finding.fallbacks else "-",
+        prose(texts.get("measured") or texts["cost"]),
+        code(texts.get("where", "")),
+        _sentences(f"{texts['why']} {texts['fix']}"),
     ]
+
+
+def _graph(graph: Compilation, is_told: bool) -> Iterator[str]:
+    run = ModelRun(compilations=(graph,))
+    marks = "".join(f", {mark}" for mark in wording.marks(run))
+    yield f"#### {code(wording.title(run))}: {code(wording.brief_origin(graph))}{marks}"
+    yield wording.graphs_result(run, whole=not graph.dynamo)
+    if graph.failure and not is_told:
+        yield from _failure(graph.failure)
+    fallbacks = "".join(f"- in PyTorch: {code(facts.brief(f))}\n" for f in graph.fallbacks)
+    yield fallbacks + _particulars(graph)
+
+
+def _particulars(graph: Compilation) -> str:
+    run = ModelRun(compilations=(graph,))
+    texts = {
+        "from": code(wording.origin(graph)),
+        "engines": prose("; ".join(wording.engines(graph))),
+        "time": prose(f"{wording.time(run)}: {wording.times(run)}"),
+    } | {label: code(text) for label, text in wording.environment(graph).items()}
+    return "\n".join(f"- {label}: {text}" for label, text in texts.items() if text)
+
+
+def _sentences(text: str) -> str:
+    return prose(text.replace("\n", " "))

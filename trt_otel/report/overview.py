@@ -1,50 +1,61 @@
 """What every format of the report shows of a recording."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from trt_otel.records import Compilation
 from trt_otel.records.model import ModelRun
-from trt_otel.report import units, wording
-from trt_otel.storage.reading import Recording
+from trt_otel.report import attention, units, wording
+from trt_otel.storage.recording import Recording
 
 MOST_DETAILED = 100  # The compilations that any format shows span by span.
 
 # The columns of the table of models. The first two are words, and the rest numbers.
-HEADERS = ("Model", "Outcome", "Graphs", "Engines", "In PyTorch", "Coverage", "Time")
+HEADERS = (
+    "Model",
+    "Outcome",
+    "Runs",
+    "Graphs",
+    "Sites",
+    "Engines",
+    "In PyTorch",
+    "Coverage",
+    "Time",
+)
+TRACED_ONLY = "* Of the traced graphs only. Work at an untraced site is in no graph."
 
 
 @dataclass(frozen=True)
 class Overview:
-    models: list[ModelRun]  # The latest run of each.
-    recorded: Counter[str]  # By model, over all runs.
-    failed: Counter[str]
+    """The latest run of each model comes first in a report, and the graphs after it."""
+
+    models: list[ModelRun]  # The one that most needs attention first.
+    runs: dict[str, list[ModelRun]]  # By model, the latest first.
     detailed: list[Compilation]  # The newest, oldest first.
     total: int
     notes: list[str]
 
     @property
-    def has_history(self) -> bool:
-        return any(
-            self.recorded[model.model_name] > len(model.compilations) for model in self.models
-        )
+    def is_one_graph(self) -> bool:
+        """Whether the recording is one compilation, so that its model and its graph are one."""
+        return self.total == len(self.models) == 1 and bool(self.models[0].compilations)
 
     @property
-    def headers(self) -> tuple[str, ...]:
-        return HEADERS + ("All runs",) * self.has_history
+    def has_partial_figures(self) -> bool:
+        """Whether the table of models needs the footnote `TRACED_ONLY`."""
+        return any(map(_is_traced_only, self.models))
 
     def figures(self, model: ModelRun) -> list[str]:
-        """The cells under `headers`, from the third on."""
-        failed = (
-            f", {self.failed[model.model_name]:,} failed" if self.failed[model.model_name] else ""
-        )
+        """The cells under `HEADERS`, from the third on."""
+        runs = self.runs[model.model_name]
+        failed = sum(bool(run.failures) for run in runs)
         return [
+            f"{len(runs):,}" + (f", {failed:,} failed" if failed and len(runs) > 1 else ""),
             f"{len(model.compilations):,}",
+            f"{len(model.untraced):,}" if model.sites_watched else "unknown",
             f"{model.engine_count:,}",
             f"{model.fallback_count:,} of {model.node_count:,}" if model.node_count else "-",
-            units.percent(model.coverage),
-            units.duration(model.seconds),
-            *[f"{self.recorded[model.model_name]:,}{failed}"] * self.has_history,
+            units.percent(model.coverage) + "*" * _is_traced_only(model),
+            wording.time(model) or "-",
         ]
 
     @property
@@ -57,22 +68,27 @@ class Overview:
 
 
 def of(recording: Recording, detailed: int) -> Overview:
-    compilations = recording.compilations
-    notes = [
-        wording.recompile_limit(limit)
-        for limit in recording.untraced
-        if limit.reason == "recompile_limit"
-    ]
-    if recording.skipped:
-        places = wording.some([f"{s.file}:{s.line}" for s in recording.skipped], 3)
-        notes.append(f"Part of the input was skipped, at {places}.")
+    """`detailed` is how many compilations the format shows one by one."""
+    runs = {run.model_name: [run] for run in recording.latest}
+    for run in reversed(recording.runs):
+        if run is not runs[run.model_name][0]:
+            runs[run.model_name].append(run)
     return Overview(
-        models=sorted(
-            recording.latest, key=lambda m: (m.outcome != "failed", -m.fallback_count, m.model_name)
-        ),
-        recorded=Counter(c.model_name for c in compilations),
-        failed=Counter(c.model_name for c in compilations if c.failure),
-        detailed=compilations[-detailed:],
-        total=len(compilations),
-        notes=notes,
+        models=attention.ranked(recording.latest),
+        runs=runs,
+        detailed=recording.compilations[-detailed:],
+        total=len(recording.compilations),
+        notes=losses(recording),
     )
+
+
+def losses(recording: Recording) -> list[str]:
+    """A note, if records may be missing."""
+    if not recording.losses:
+        return []
+    places = units.some(list(map(str, recording.losses)), 3)
+    return [f"Part of the input was skipped, so this report may be incomplete: {places}."]
+
+
+def _is_traced_only(model: ModelRun) -> bool:
+    return bool(model.node_count and (model.untraced or not model.sites_watched))

@@ -1,75 +1,91 @@
 """The report as one HTML page that needs nothing else."""
 
-import base64
-import hashlib
-import re
-from functools import cache
-from importlib import resources
+from collections.abc import Iterator
+from itertools import islice
 from typing import TextIO
 
-import jinja2
-from markupsafe import Markup, escape
-
-from trt_otel import __version__
-from trt_otel.records import Compilation, Phase
+from trt_otel.records import Compilation, Phase, findings
+from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
-from trt_otel.report import overview, units, wording
-from trt_otel.storage.reading import Recording
+from trt_otel.report import attention, facts, overview, source, templating, wording
+from trt_otel.storage.recording import Recording
+from trt_otel.telemetry import schema
 
-FALLBACK_ROWS = 2000
+MOST_FINDINGS = 2000
+MOST_EARLIER_RUNS = 500
+MOST_GRAPHS = 300
+
+_PHASE_MEANINGS = schema.PHASES | {
+    "lower": "Torch-TensorRT's passes that rewrite the graph",
+    "engine": "The time spent on engines outside their own phases",
+    "build": "TensorRT's builder",
+    "unattributed": "The time outside every phase",
+}
 
 
 def write(recording: Recording, file: TextIO) -> None:
+    """The models, their failures and their findings, and then each model's runs and graphs."""
     report = overview.of(recording, overview.MOST_DETAILED)
-    rows = [(model, fallback) for model in report.models for fallback in model.fallbacks]
-    rows.sort(key=lambda row: row[1].rank)
-    script = _asset("page.js")
-    chunks = _template().generate(
+    rows = [(model, finding) for model in report.models for finding in findings.of(model)]
+    templating.render(
+        "page.html",
+        file,
         report=report,
-        rows=rows[:FALLBACK_ROWS],
-        omitted_rows=max(0, len(rows) - FALLBACK_ROWS),
-        style=Markup(_asset("page.css")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        version=__version__,
+        contents=Contents(report),
+        rows=rows[:MOST_FINDINGS],
+        omitted_rows=max(0, len(rows) - MOST_FINDINGS),
+        recorded_ns=max(run.start_ns for run in recording.runs),
+        phase_meanings=_PHASE_MEANINGS,
+        attention=attention,
+        facts=facts,
+        overview=overview,
+        wording=wording,
+        findings_of=findings.of,
+        quote=source.quote,
+        alone=_alone,
+        by_building=_by_building,
+        bar=_bar,
     )
-    # ASCII stays right whatever encoding a shell's redirection gives it.
-    file.writelines(chunk.encode("ascii", "xmlcharrefreplace").decode() for chunk in chunks)
 
 
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_without_controls,
-    )
-    environment.globals |= {"units": units, "wording": wording, "ModelRun": ModelRun, "bar": _bar}
-    environment.filters |= {"prose": _prose, "short": _short_operator}
-    return environment.get_template("page.html")
+class Contents:
+    """The runs and graphs that fit on the page, and the anchor of each."""
+
+    def __init__(self, report: overview.Overview) -> None:
+        earlier = [run for runs in report.runs.values() for run in runs[1:]]
+        earlier.sort(key=lambda run: -run.start_ns)
+        runs = [*report.models, *earlier[:MOST_EARLIER_RUNS]]
+        latest = [graph for model in report.models for graph in model.compilations]
+        latest.sort(key=lambda graph: not (graph.failure or graph.fallbacks))  # Those linked to.
+        older = (graph for run in runs[len(report.models) :] for graph in run.compilations)
+        graphs = [*latest, *islice(older, MOST_GRAPHS)][:MOST_GRAPHS]
+        self._models = {run.model_name: f"model-{n}" for n, run in enumerate(report.models, 1)}
+        self._anchors = {id(run): f"run-{n}" for n, run in enumerate(runs, 1)}
+        self._anchors |= {id(graph): f"graph-{n}" for n, graph in enumerate(graphs, 1)}
+
+    def anchor(self, record: ModelRun | Compilation) -> str:
+        """Nothing, if it is not on the page."""
+        return self._anchors.get(id(record), "")
+
+    def model(self, record: ModelRun | Compilation) -> str:
+        """The anchor of its model."""
+        return self._models[record.model_name]
+
+    def graphs_with(self, run: ModelRun, finding: Finding) -> list[Compilation]:
+        """Those on the page that have the finding's root among their fallbacks."""
+        shown = filter(self.anchor, run.compilations if finding.fallbacks else ())
+        return [g for g in shown if any(f.key == finding.root.key for f in g.fallbacks)]
 
 
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath("templates", name).read_text("utf-8")
+def _alone(graph: Compilation) -> ModelRun:
+    return ModelRun(compilations=(graph,))
 
 
-def _without_controls(value: object) -> object:
-    if isinstance(value, Markup) or not isinstance(value, str) or value.isprintable():
-        return value
-    return "\n".join(map(units.printable, value.expandtabs(4).splitlines()))
-
-
-def _prose(text: str) -> Markup:
-    """Shows `code` as code."""
-    escaped = str(escape(_without_controls(text)))
-    return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", escaped))
-
-
-def _short_operator(name: str) -> str:
-    return name.removeprefix("torch.ops.").removesuffix(".default")
+def _by_building(run: ModelRun) -> Iterator[ModelRun]:
+    """The graphs whose engines were built, and apart from them the rest."""
+    for dry_run in (False, True):
+        if graphs := tuple(graph for graph in run.compilations if graph.dry_run == dry_run):
+            yield ModelRun(compilations=graphs)
 
 
 def _bar(phase: Phase, compilation: Compilation) -> str:

@@ -11,9 +11,10 @@ import jinja2
 from markupsafe import Markup, escape
 
 from trt_otel import __version__
-from trt_otel.report import units
+from trt_otel.report import profile_wording, units
 
 _TEMPLATES = resources.files(__package__).joinpath("templates")
+_LINE = re.compile(r"(?:\b[\w.-]{1,32})?:\d+|\bline \d+")
 
 
 def render(template: str, file: TextIO, **values: object) -> None:
@@ -45,8 +46,8 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=_without_controls,
     )
-    environment.globals |= {"units": units}
-    environment.filters |= {"prose": _prose, "short": _short_operator}
+    environment.globals |= {"units": units, "profile_wording": profile_wording}
+    environment.filters |= {"prose": _prose, "places": _places, "short": _short_operator}
     return environment
 
 
@@ -64,6 +65,12 @@ def _prose(text: str) -> Markup:
     """Shows `code` as code."""
     escaped = str(escape(_without_controls(text)))
     return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", escaped))
+
+
+def _places(text: str) -> Markup:
+    """Lets a long path wrap anywhere but inside its line number."""
+    escaped = str(escape(_without_controls(text)))
+    return Markup(_LINE.sub(r'<span class="whole">\g<0></span>', escaped))
 
 
 def _short_operator(name: str) -> str:

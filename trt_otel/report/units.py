@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 
@@ -32,7 +33,14 @@ def place(file: str, line: int, approximate: bool = False) -> str:
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
+    """The number with its noun, such as "2 nodes"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(items: Sequence[str], limit: int) -> str:
+    """The first few, and the number of the rest."""
+    rest = len(items) - limit
+    return ", ".join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def percent(share: float | None) -> str:
@@ -45,6 +53,7 @@ def percent(share: float | None) -> str:
 
 
 def duration(seconds: float) -> str:
+    """In the unit that suits it, from milliseconds to hours."""
     if seconds < 0.00995:
         return f"{seconds * 1000:.1f} ms"
     if seconds < 0.9995:
@@ -56,6 +65,7 @@ def duration(seconds: float) -> str:
 
 
 def size(byte_count: float) -> str:
+    """In decimal units."""
     for unit in ("B", "kB", "MB", "GB"):
         if byte_count < 999.95:
             return f"{byte_count:.{0 if unit == 'B' else 1}f} {unit}"
@@ -64,10 +74,12 @@ def size(byte_count: float) -> str:
 
 
 def moment(nanoseconds: int) -> str:
+    """The date and time, to the second."""
     return f"{datetime.fromtimestamp(nanoseconds // 10**9, timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def timestamp(nanoseconds: int) -> str:
+    """In ISO 8601."""
     return datetime.fromtimestamp(nanoseconds / 1e9, timezone.utc).isoformat(
         timespec="milliseconds"
     )

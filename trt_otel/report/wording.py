@@ -1,189 +1,131 @@
-"""The sentences that the terminal, Markdown and HTML reports share."""
+"""What every format says of a model's run, and of its graphs and engines."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
-from trt_otel.records import (
-    Compilation,
-    Engine,
-    Failure,
-    Fallback,
-    Phase,
-    UnmatchedExclusion,
-    UntracedSite,
-    reasons,
-)
+from trt_otel.records import Compilation, Engine, Phase, SavedModule, UnmatchedExclusion, reasons
 from trt_otel.records.model import ModelRun
 from trt_otel.report import units
+from trt_otel.report.facts import Facts, known
 
-Facts = dict[str, str]  # By label. Only a message can have several lines.
-
-CPU_ARTIFACT = "artefact of tracing on the CPU"
-
-
-def title(model: ModelRun) -> str:
-    return (model.model_name or "(unnamed)") + (
-        f" (version {model.model_version})" if model.model_version else ""
-    )
+# An older recording does not say which operators its FLOPs leave out. These were counted rightly.
+_COUNTED = re.compile(
+    r"\.(add|sub|mul|div|relu|gelu|silu|sigmoid|tanh|sin|cos|exp|log|lgamma|digamma|erfc|erfinv|i0"
+    r"|hypot|xlogy|_to_copy|getitem|linear|matmul|mm|bmm|addmm|convolution|deform_conv2d)(\.|$)"
+)
 
 
-def marks(model: ModelRun) -> list[str]:
+def title(run: ModelRun) -> str:
+    """The model's name and version."""
+    version = f" (version {run.model_version})" if run.model_version else ""
+    return (run.model_name or "(unnamed)") + version
+
+
+def marks(run: ModelRun) -> list[str]:
     """What keeps this from being taken for a production build."""
-    return ["no-GPU mode"] * model.no_gpu + ["dry run"] * model.dry_run
+    return ["no-GPU mode"] * run.no_gpu + ["dry run"] * run.dry_run
 
 
-def result(model: ModelRun) -> str:
-    if not model.node_count:
-        return "No module was produced." if not model.runnable else outcome(model.outcome)
-    nodes = units.count(model.node_count, "node")
-    if not model.engine_count and model.fallback_count:
-        return f"{model.fallback_count:,} of {nodes} in PyTorch, and no TensorRT engine."
-    built = units.count(model.engine_count, "TensorRT engine")
-    if not model.fallback_count:
-        return f"{nodes} in {built}, and none in PyTorch."
-    shares = units.percent(model.coverage) + " of nodes"
-    if model.flops_coverage is not None:
-        shares += f", an estimated {units.percent(model.flops_coverage)} of FLOPs"
-    return f"{model.node_count - model.fallback_count:,} of {nodes} in {built}: {shares}."
+def outcome(run: ModelRun) -> str:
+    """One word, unless that would claim more than was seen."""
+    if not run.compilations and not run.untraced:
+        return "not compiled here"
+    return "traced graphs full" if run.outcome == "full" and not run.sites_watched else run.outcome
 
 
-def outcome(name: str) -> str:
-    return reasons.OUTCOMES.get(name, reasons.OUTCOMES["unknown"])
+def result(run: ModelRun) -> str:
+    """How much of the model runs in TensorRT, in a sentence or two."""
+    if not run.untraced:
+        return graphs_result(run, whole=run.sites_watched)
+    sites = f"torch.compile left work in PyTorch at {units.count(len(run.untraced), 'site')}"
+    if not run.compilations:
+        return f"No graph reached Torch-TensorRT: {sites}."
+    return f"{sites}. {graphs_result(run, whole=False)}"
+
+
+def graphs_result(run: ModelRun, *, whole: bool = True) -> str:
+    """Unless the graphs are known to be the `whole` model, it says that it is of them alone."""
+    if not run.compilations:
+        return "The recording has no compilation of this model."
+    if not run.node_count:
+        meaning = reasons.OUTCOMES.get(run.compilations[-1].outcome, reasons.OUTCOMES["unknown"])
+        return meaning if run.runnable else _no_module(run)
+    scope = "" if whole else "Of the traced graphs only: "
+    nodes = units.count(run.node_count, "node")
+    if not run.engine_count and run.fallback_count:
+        return f"{scope}{run.fallback_count:,} of {nodes} in PyTorch, and no TensorRT engine."
+    built = units.count(run.engine_count, "TensorRT engine")
+    if not run.fallback_count:
+        return f"{scope}{nodes} in {built}{', and none in PyTorch' if whole else ''}."
+    shares = units.percent(run.coverage) + " of nodes"
+    if whole and (flops := flops_share(run)) is not None:
+        shares += f", an estimated {units.percent(flops)} of FLOPs"
+    return f"{scope}{run.node_count - run.fallback_count:,} of {nodes} in {built}: {shares}."
+
+
+def flops_share(run: ModelRun) -> float | None:
+    """The estimate, where it is fit for a headline. A profile has the real figure."""
+    hidden = run.untraced or not run.sites_watched or run.profile or _uncounted(run)
+    return None if hidden else run.flops_coverage
+
+
+def notes(run: ModelRun) -> list[str]:
+    """What else the reader must know of the run."""
+    return list(dict.fromkeys(_notes(run)))
 
 
 def origin(compilation: Compilation) -> str:
+    """The front end, and the line that asked for the compile."""
     dynamo = compilation.dynamo
     graph = f" graph {dynamo.compile_id}" if dynamo else ""
-    place = f" at {units.path(compilation.file)}:{compilation.line}" if compilation.file else ""
+    place = f" at {units.place(compilation.file, compilation.line)}" if compilation.file else ""
     return compilation.frontend + graph + place
 
 
 def brief_origin(compilation: Compilation) -> str:
     """What tells it from its neighbours in a list."""
     dynamo, name = compilation.dynamo, PureWindowsPath(compilation.file).name  # Either slash.
-    which = f"graph {dynamo.compile_id}" if dynamo else units.moment(compilation.start_ns)
+    which = f"graph {dynamo.compile_id}" if dynamo else compilation.frontend
     return which + (f", {name}:{compilation.line}" if name else "")
 
 
-def why(fallback: Fallback) -> str:
-    if fallback.cpu_artifact:
-        return "It falls back only because the model was traced on CPU tensors, not on a GPU."
-    return reasons.describe(fallback.reason).meaning
-
-
-def remedy(fallback: Fallback) -> str:
-    if fallback.cpu_artifact:
-        return fallback.remedy or "Nothing to fix. Compile on a GPU to see the real result."
-    return fallback.remedy or reasons.describe(fallback.reason).remedy
-
-
-def locations(fallback: Fallback) -> list[str]:
-    return list(dict.fromkeys(units.path(p) for p in (fallback.location, *fallback.locations) if p))
-
-
-def where(fallback: Fallback) -> str:
-    first, *others = locations(fallback) or [""]
-    module = f"in {fallback.module_path}" if fallback.module_path else ""
-    # Further lines of the same file need no second path.
-    same_file = f"{units.path(fallback.file)}:"
-    others = [f"line {p[len(same_file) :]}" if p.startswith(same_file) else p for p in others]
-    return f"{first} {module}".strip() + (f"; also {some(others, 3)}" if others else "")
-
-
-def cost(fallback: Fallback) -> str:
-    """An estimate, which the caller must say."""
-    if fallback.cpu_artifact:
-        return ""
-    parts = []
-    if fallback.boundaries:
-        parts.append(units.count(fallback.boundaries, "engine boundary", "engine boundaries"))
-    if fallback.shared_boundaries:
-        shared = units.count(fallback.shared_boundaries, "boundary", "boundaries")
-        parts.append(f"{shared} shared with other fallbacks")
-    if fallback.boundary_bytes:
-        parts.append(f"{units.size(fallback.boundary_bytes)} crossing")
-    if fallback.stranded_nodes:
-        parts.append(units.count(fallback.stranded_nodes, "supported node") + " stranded")
-    return ", ".join(parts)
-
-
-def causes(fallback: Fallback) -> str:
-    return some([key.partition(".")[2] for key in fallback.caused_by], 3)
-
-
-def inputs(fallback: Fallback) -> str:
-    pairs = zip(fallback.input_dtypes, fallback.input_shapes, strict=False)
-    return some([f"{dtype} {shape}" for dtype, shape in pairs], 6)
-
-
-def of_fallback(fallback: Fallback) -> Facts:
-    return _known(
-        why=why(fallback),
-        detail=fallback.detail,
-        cause=causes(fallback),
-        where=where(fallback),
-        inputs=inputs(fallback),
-        cost=cost(fallback) and f"{cost(fallback)} (estimated)",
-        fix=remedy(fallback),
-    )
-
-
-def failure_title(failure: Failure) -> str:
-    phase = f" in {failure.phase}" if failure.phase else ""
-    fate = "; torch.compile kept the graph in PyTorch" if failure.swallowed else ""
-    return f"{failure.error_type}{phase}{fate}"
-
-
-def of_failure(failure: Failure) -> Facts:
-    meaning = reasons.FAILURE_CATEGORIES.get(failure.category)
-    return _known(
-        why=failure.category + (f": {meaning}" if meaning else ""),
-        at=", ".join(failure.operators),
-        message=failure.message.strip(),
-        TensorRT=failure.tensorrt_message.strip(),
-        fix=failure.remedy,
-    )
-
-
-def notes(model: ModelRun) -> list[str]:
-    found = [_unmatched(unmatched) for unmatched in model.unmatched_exclusions]
-    if model.omitted_fallbacks or model.omitted_nodes:
-        pairs = units.count(model.omitted_fallbacks, "more fallback")
-        found.append(
-            f"{pairs} ({units.count(model.omitted_nodes, 'node')}) did not fit on the span. Raise "
-            "`OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT` and `OTEL_SPAN_EVENT_COUNT_LIMIT` to record them."
-        )
-    return found
-
-
-def recompile_limit(limit: UntracedSite) -> str:
-    return (
-        f"{limit.model_name}: the frame at {units.path(limit.file)}:{limit.line} reached "
-        f"Dynamo's recompile limit, and new variants of it run in PyTorch. {limit.detail}"
-    ).strip()
+def saved(module: SavedModule) -> str:
+    """Its size, how long saving took, and the line."""
+    size = "" if module.size_bytes is None else f"{units.size(module.size_bytes)} "
+    place = f", at {units.place(module.file, module.line)}" if module.file else ""
+    return f"{size}in {units.duration(module.seconds)}{place}"
 
 
 def engine_name(engine: Engine) -> str:
+    """With the id that `TRT_OTEL_FORCE_FALLBACK` takes."""
     return "engine" if engine.id is None else f"engine {engine.id}"
 
 
 def engine_summary(engine: Engine) -> str:
+    """Its nodes, its size or why it has none, and its dtypes."""
     parts = [units.count(engine.node_count, "node")]
     if engine.forced:
         parts.append("forced into PyTorch")
     elif engine.size_bytes is not None:
         parts.append(units.size(engine.size_bytes))
+    elif engine.id is not None:
+        parts.append("not built")
+    if engine.dtypes:
+        parts.append(" and ".join(engine.dtypes))
     if engine.cache_result != "off":
         parts.append(f"cache {engine.cache_result}")
     return ", ".join(parts)
 
 
 def engines(compilation: Compilation) -> list[str]:
+    """A line for each."""
     every = (*compilation.engines, *compilation.forced_engines)
     return [f"{engine_name(engine)}: {engine_summary(engine)}" for engine in every]
 
 
 def span_note(phase: Phase) -> str:
+    """What stands beside a span's name."""
     parts = (
         phase.error_type,
         engine_summary(phase.engine) if phase.engine else phase.cache_result,
@@ -193,40 +135,89 @@ def span_note(phase: Phase) -> str:
     return ", ".join(filter(None, parts))
 
 
-def main_phases(model: ModelRun) -> dict[str, float]:
+def time(run: ModelRun) -> str:
+    """The time spent compiling. That of compiles which built nothing is given apart."""
+    real, dry = (
+        [graph.seconds for graph in run.compilations if graph.dry_run == is_dry]
+        for is_dry in (False, True)
+    )
+    parts = [units.duration(sum(real))] if real else []
+    parts += [f"{units.duration(sum(dry))} without builds"] if dry else []
+    return " + ".join(parts)
+
+
+def phase_name(phase: str) -> str:
+    """In a sum by phase, "engine" is only what an engine's own phases leave over."""
+    return "engine overhead" if phase == "engine" else phase
+
+
+def main_phases(run: ModelRun) -> dict[str, float]:
     """Phases of under 2% of the whole are given together."""
-    phases, least = model.phase_seconds(), 0.02 * model.seconds
-    shown = {phase: seconds for phase, seconds in phases.items() if seconds >= least}
+    phases, least = run.phase_seconds(), 0.02 * run.seconds
+    shown = {phase_name(name): seconds for name, seconds in phases.items() if seconds >= least}
     if len(shown) < len(phases):
         shown["the rest"] = sum(seconds for seconds in phases.values() if seconds < least)
     return shown
 
 
-def times(model: ModelRun) -> str:
-    phases = main_phases(model).items()
+def times(run: ModelRun) -> str:
+    """The main phases on one line."""
+    phases = main_phases(run).items()
     return ", ".join(f"{phase} {units.duration(seconds)}" for phase, seconds in phases)
 
 
 def environment(compilation: Compilation) -> Facts:
+    """What a graph was compiled with."""
     peak, dynamo = compilation.peak_memory_bytes, compilation.dynamo
-    return _known(
+    return known(
         recompiled=(dynamo.recompile_reason or "yes") if dynamo and dynamo.recompilation else "",
         settings=", ".join(f"{name}={value}" for name, value in compilation.settings.items()),
         versions=", ".join(f"{name} {value}" for name, value in compilation.versions.items()),
         GPU=compilation.gpu,
         memory=f"{units.size(peak)} at the process's peak" if peak else "",
+        trace=compilation.trace_id,
     )
 
 
-def some(items: Sequence[str], limit: int) -> str:
-    rest = len(items) - limit
-    return ", ".join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
+def _no_module(run: ModelRun) -> str:
+    only_saves = all(graph.frontend == "save" for graph in run.compilations)
+    return "The module was not saved." if only_saves else "No module was produced."
+
+
+def _uncounted(run: ModelRun) -> list[str]:
+    operators = [name for graph in run.runnable for name in graph.uncounted_operators]
+    for graph in run.runnable:
+        if not any(engine.dtypes for engine in graph.engines):  # Newer recordings have both.
+            causes = (f for f in graph.fallbacks if f.kind != reasons.COLLATERAL)
+            operators += (f.operator for f in causes if not _COUNTED.search(f.operator))
+    return list(dict.fromkeys(operators))
+
+
+def _notes(run: ModelRun) -> Iterator[str]:
+    for graph in run.compilations:
+        remedies = iter(graph.ignored_settings_remedies)
+        for keyword in graph.ignored_settings:
+            yield f"The setting `{keyword}` had no effect. {next(remedies, '')}".strip()
+    yield from map(_unmatched, run.unmatched_exclusions)
+    if not run.sites_watched:
+        yield (
+            "Graph breaks were not looked for, because an older release of trt_otel made this "
+            "recording. More of the model may run in PyTorch than is shown."
+        )
+    if run.engine_count and not run.profile and (operators := _uncounted(run)):
+        yield (
+            f"A share of nodes is not a share of time, and the work of {units.some(operators, 3)} "
+            "cannot be estimated from the graph. `trt_otel.profile` will tell."
+        )
+    yield from (caveat for graph in run.compilations for caveat in graph.caveats)
+    if run.omitted_fallbacks or run.omitted_nodes:
+        pairs = units.count(run.omitted_fallbacks, "more fallback")
+        yield (
+            f"{pairs} ({units.count(run.omitted_nodes, 'node')}) did not fit on the span. Raise "
+            "`OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT` and `OTEL_SPAN_EVENT_COUNT_LIMIT` to record them."
+        )
 
 
 def _unmatched(unmatched: UnmatchedExclusion) -> str:
     advice = f" Use {' or '.join(unmatched.suggestions)}." if unmatched.suggestions else ""
     return f"'{unmatched.entry}' in `torch_executed_ops` matched no node.{advice}"
-
-
-def _known(**facts: str) -> Facts:
-    return {label: text for label, text in facts.items() if text}

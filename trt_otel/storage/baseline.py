@@ -1,4 +1,4 @@
-"""The baseline file: how much fallback each model is allowed."""
+"""The baseline file: what each model may leave to PyTorch."""
 
 import json
 import os
@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 16 << 20
 
-# Deleting an object's last line leaves a comma that JSON does not allow.
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*+"?)|,(?=\s*+})')
+# Deleting the last line of an object or a list leaves a comma that JSON does not allow.
+_STRING_OR_LAST_COMMA = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|,(?=\s*[}\]])')
 
 
 class BaselineError(Exception):
@@ -22,14 +22,23 @@ class BaselineError(Exception):
 
 @dataclass(frozen=True)
 class Allowance:
+    """What a model left to PyTorch once, and so may again."""
+
     engines: int = 0
     fallbacks: dict[str, int] = field(default_factory=dict)  # Nodes by "<reason>.<operator>".
+    # By "<reason>.<cause> in <function>", a "file:line" for each site. Only their number is
+    # compared; the lines help to tell which is new. None if sites were not looked for.
+    untraced: dict[str, tuple[str, ...]] | None = field(default_factory=dict)
 
 
-Baseline = dict[str, Allowance]  # By model.
+class Baseline(dict[str, Allowance]):
+    """The allowances by model."""
+
+    version = VERSION
 
 
 def read(path: Path) -> Baseline:
+    """Raises `BaselineError` for a file that is missing or is no baseline."""
     try:
         with path.open("rb") as file:
             return parse(file.read(MAX_BYTES + 1))
@@ -58,25 +67,25 @@ def parse(content: bytes) -> Baseline:
         raise BaselineError(f"is not valid JSON: {error}") from None
     if not isinstance(document, dict) or "version" not in document:
         raise BaselineError('has no "version", so it is no trt-otel baseline')
-    if (version := _count(document["version"], "version")) != VERSION:
-        raise BaselineError(f"has version {version}, and this trt-otel reads version {VERSION}")
+    if (version := _count(document["version"], "version")) not in range(1, VERSION + 1):
+        raise BaselineError(f"has version {version}, and this trt-otel reads 1 to {VERSION}")
     models = _object(
         _object(document, "the top level", "version", "models").get("models"), "models"
     )
-    return {name: _allowance(name, entry) for name, entry in models.items()}
+    baseline = Baseline({name: _allowance(name, entry) for name, entry in models.items()})
+    baseline.version = version
+    return baseline
 
 
 def render(baseline: Mapping[str, Allowance]) -> bytes:
     """Sorted, with a line for each count, so that a change is easy to review."""
-    models = {
-        name: {"engines": entry.engines, "fallbacks": dict(sorted(entry.fallbacks.items()))}
-        for name, entry in sorted(baseline.items())
-    }
+    models = {name: _entry(allowance) for name, allowance in sorted(baseline.items())}
     text = json.dumps({"version": VERSION, "models": models}, indent=2, ensure_ascii=False)
     return f"{text}\n".encode(errors="backslashreplace")
 
 
 def write(path: Path, baseline: Mapping[str, Allowance]) -> None:
+    """Replaces the file whole, or leaves it as it was."""
     path = path.resolve()  # Through a symbolic link, not over it.
     partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
@@ -95,6 +104,13 @@ def write(path: Path, baseline: Mapping[str, Allowance]) -> None:
         raise BaselineError(f"cannot write the baseline {path}: {error.strerror}") from error
 
 
+def _entry(allowance: Allowance) -> dict[str, object]:
+    entry = {"engines": allowance.engines, "fallbacks": dict(sorted(allowance.fallbacks.items()))}
+    if allowance.untraced is not None:
+        entry["untraced"] = dict(sorted(allowance.untraced.items()))
+    return entry
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for key, value in pairs:
@@ -104,19 +120,28 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _allowance(model: str, entry: object) -> Allowance:
-    fields = _object(entry, f"the model {model!r}", "engines", "fallbacks")
+    fields = _object(entry, f"the model {model!r}", "engines", "fallbacks", "untraced")
     fallbacks = _object(fields.get("fallbacks", {}), f"the fallbacks of {model!r}")
     return Allowance(
         _count(fields.get("engines"), f"the engines of {model!r}"),
         {key: _count(nodes, f"{key!r} of {model!r}") for key, nodes in fallbacks.items()},
+        _sites(model, fields["untraced"]) if "untraced" in fields else None,
     )
+
+
+def _sites(model: str, value: object) -> dict[str, tuple[str, ...]]:
+    sites = _object(value, f"the untraced sites of {model!r}")
+    for key, lines in sites.items():
+        if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
+            raise BaselineError(f'needs a list of "file:line" for {key!r} of {model!r}')
+    return {key: tuple(lines) for key, lines in sites.items()}
 
 
 def _object(value: object, place: str, *keys: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise BaselineError(f"needs an object for {place}")
     if keys and (unknown := sorted(value.keys() - keys)):
-        raise BaselineError(f"has {unknown[0]!r} in {place}, which takes {' and '.join(keys)}")
+        raise BaselineError(f"has {unknown[0]!r} in {place}, which takes {', '.join(keys)}")
     return value
 
 

@@ -6,7 +6,7 @@ A value of the wrong type raises `ValueError`.
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -75,9 +75,10 @@ def compilation(span: otlp.Span) -> tuple[Compilation, Totals]:
     values = otlp.attributes(span.attributes)
     totals = _record(Totals, values)
     fallbacks = _fallbacks(values, otlp.events(span.events))
+    if not values.get(schema.NO_GPU) and any(fallback.cpu_artifact for fallback in fallbacks):
+        fallbacks = _ranked(map(_unexcused, fallbacks))
     fields = _ROOT_DEFAULTS | {
         **_extent(span),
-        "trace_id": "",
         "fallbacks": fallbacks,
         "omitted_nodes": max(0, totals.fallback_nodes - sum(f.count for f in fallbacks)),
         "sections": tuple(map(_section, _texts(values, schema.SECTIONS))),
@@ -93,8 +94,9 @@ def compilation(span: otlp.Span) -> tuple[Compilation, Totals]:
 
 
 def site(span: otlp.Span) -> UntracedSite:
+    """From a `torchtrt.untraced` or a `torchtrt.recompile_limit` span."""
     values = otlp.attributes(span.attributes)
-    when = {"time_ns": span.start_time_unix_nano, "trace_id": span.trace_id}
+    when = {"time_ns": span.start_time_unix_nano, "trace_id": span.trace_id.lower()}
     if span.name == schema.RECOMPILE_LIMIT_SPAN:  # All that the first release wrote of any site.
         values[schema.REASON] = "recompile_limit"
         values[schema.DETAIL] = values.get(schema.RECOMPILE_REASON, "")
@@ -102,6 +104,7 @@ def site(span: otlp.Span) -> UntracedSite:
 
 
 def profile(span: otlp.Span) -> Profile:
+    """With a row for each of the span's events."""
     rows = tuple(
         _record(OperatorTime, otlp.attributes(event.attributes), operator="")
         for event in otlp.events(span.events)
@@ -119,6 +122,7 @@ def saved_module(span: otlp.Span) -> SavedModule | None:
 # Most spans differ from an earlier one in their times alone.
 @lru_cache(maxsize=4096)
 def phase_fields(span_name: str, attributes: bytes) -> PhaseFields:
+    """All of a phase that its name and attributes give."""
     values = otlp.attributes(attributes)
     fields: dict[str, Any] = {"name": span_name.split(".")[1]}
     if schema.ENGINE_NODES in values:
@@ -134,7 +138,7 @@ def phase_fields(span_name: str, attributes: bytes) -> PhaseFields:
 
 def _extent(span: otlp.Span) -> dict[str, Any]:
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
-    return {"start_ns": start, "end_ns": max(start, end), "trace_id": span.trace_id}
+    return {"start_ns": start, "end_ns": max(start, end), "trace_id": span.trace_id.lower()}
 
 
 def _record(kind: type[Record], values: Attributes, **defaults: Any) -> Record:
@@ -148,7 +152,16 @@ def _fallbacks(values: Attributes, events: Iterable[otlp.Event]) -> tuple[Fallba
     if len(described) < len(_under(schema.FALLBACK_NODES_PREFIX, values)):
         known = {fallback.key for fallback in described}
         described += (pair for pair in _pairs(values) if pair.key not in known)
-    return tuple(sorted(described, key=lambda fallback: fallback.rank))
+    return _ranked(described)
+
+
+def _ranked(fallbacks: Iterable[Fallback]) -> tuple[Fallback, ...]:
+    return tuple(sorted(fallbacks, key=lambda fallback: fallback.rank))
+
+
+def _unexcused(fallback: Fallback) -> Fallback:
+    """The first release called a fallback an artefact even where it was the real result."""
+    return replace(fallback, cpu_artifact=False, remedy="") if fallback.cpu_artifact else fallback
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,4 @@
-"""Reads OTLP JSON Lines from files and folders, skipping what it cannot use."""
+"""Reads JSON documents, as a rule one a line, from files and folders, and lists what it skips."""
 
 import codecs
 import gzip
@@ -8,7 +8,7 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,7 +20,18 @@ NOT_OTLP = "not an OTLP export request"
 _FILE_NAME = re.compile(r"\.(jsonl?|ndjson)([.-][0-9-]+)?(\.gz)?$", re.IGNORECASE)
 # Joined files have byte-order marks in the middle, and a crash can leave a run of zeros.
 _PADDING = " \t\n\0\x1a\ufeff"
+_ZEROS = "\0" * 64  # Fewer than any record has characters.
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_OPENS_INDENTED = re.compile(r'[\[{][\s\[{]*("\w+"\s*:[\s\[{]*)*')
+_CLOSES_INDENTED = re.compile(r"[\]}][\s\]}]*")
+_OTHER_SIGNAL = re.compile(r'\{\s*"resource(Metrics|Logs)"')
+_PIECE_OF_SPANS = re.compile(r'"spanId"|"torchtrt\.|\]\}$')
+# A process that cannot write a record leaves an empty file with this suffix, which needs no space.
+_LOST_SUFFIX = ".lost"
+_LOST = (
+    "a process could not write some of its records here (is the disk full?); "
+    "delete this file to accept the recording as it is"
+)
 
 Request = TypeVar("Request")
 StrPath = str | os.PathLike[str]
@@ -31,15 +42,20 @@ class InputError(ValueError):
 
 
 class Place(NamedTuple):
+    """Where a document starts."""
+
     file: str
     line: int
 
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
+    """Input that was not used. Unless it is harmless, a record may have been lost with it."""
+
     file: str
     line: int
     cause: str
+    harmless: bool = False
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.cause}"
@@ -47,19 +63,20 @@ class Skipped:
 
 def find_files(paths: Iterable[StrPath] | StrPath) -> list[Path]:
     """Each file that is named, and the JSON files at any depth in each folder."""
-    files: list[Path] = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        try:
-            path.stat()
-            files += sorted(_files_in(path)) if path.is_dir() else [path]
-        except FileNotFoundError:
-            raise InputError(f"{path} does not exist") from None
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
-    return list(dict.fromkeys(files))
+    return [file for file in _found(paths) if file.suffix != _LOST_SUFFIX]
+
+
+def losses(paths: Iterable[StrPath] | StrPath) -> list[Skipped]:
+    """The signs that a process left there of records which it could not write."""
+    return [
+        Skipped(str(file), 1, _LOST, harmless=_holds_no_spans(file))
+        for file in _found(paths)
+        if file.suffix == _LOST_SUFFIX or _was_never_written(file)
+    ]
 
 
 def parse_request(text: str) -> dict[str, Any]:
+    """Any OTLP export request. Raises `ValueError` for anything else."""
     request = json.loads(text)
     if not isinstance(request, dict) or not any(signal in request for signal in SIGNALS):
         raise ValueError(NOT_OTLP)
@@ -69,17 +86,35 @@ def parse_request(text: str) -> dict[str, Any]:
 def requests(
     paths: Iterable[StrPath] | StrPath, skipped: list[Skipped], parse: Callable[[str], Request]
 ) -> Iterator[tuple[Place, Request]]:
-    """Each line that `parse` takes, such as `parse_request`. The rest are added to `skipped`."""
+    """Each document that `parse` takes, such as `parse_request`. The rest go to `skipped`."""
     for file in find_files(paths):
-        for place, text in _lines(file, skipped):
+        found: list[Skipped] = []
+        for place, text in _documents(_lines(file, found), found):
             try:
                 request = parse(text)
             except RecursionError:
-                skipped.append(Skipped(*place, "nested deeper than Python's recursion limit"))
+                found.append(Skipped(*place, "nested deeper than Python's recursion limit"))
             except ValueError as error:
-                skipped.append(Skipped(*place, _cause(text, error)))
+                found.append(_refusal(place, text, str(error)))
             else:
                 yield place, request
+        skipped += (replace(s, harmless=True) for s in found) if _holds_no_spans(file) else found
+
+
+def _found(paths: Iterable[StrPath] | StrPath) -> list[Path]:
+    files: list[Path] = []
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        try:
+            path.stat()
+            if path.is_dir():
+                files += sorted(_files_in(path))
+            else:
+                files += [path, *filter(os.path.exists, [path.with_suffix(_LOST_SUFFIX)])]
+        except FileNotFoundError:
+            raise InputError(f"{path} does not exist") from None
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+    return list(dict.fromkeys(files))
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
@@ -87,15 +122,55 @@ def _files_in(folder: Path) -> Iterator[Path]:
         raise error
 
     for parent, _, names in os.walk(folder, onerror=fail):
-        paths = (Path(parent, name) for name in names if _FILE_NAME.search(name))
+        wanted = (n for n in names if _FILE_NAME.search(n) or n.endswith(_LOST_SUFFIX))
         # macOS leaves "._name" beside each file that it archives.
-        yield from (path for path in paths if path.is_file() and not path.name.startswith("._"))
+        paths = (Path(parent, name) for name in wanted if not name.startswith("._"))
+        yield from filter(Path.is_file, paths)
+
+
+def _holds_no_spans(file: Path) -> bool:
+    return bool(re.match(r"(metrics|logs)-[0-9a-f]{8}-", file.name))
+
+
+def _was_never_written(file: Path) -> bool:
+    """We make a file of spans only to write to it."""
+    ours = re.fullmatch(r"traces-[0-9a-f]{8}-.*\.jsonl", file.name)
+    return bool(ours) and file.is_file() and not file.stat().st_size
+
+
+def _documents(
+    lines: Iterable[tuple[Place, str]], skipped: list[Skipped]
+) -> Iterator[tuple[Place, str]]:
+    """A document is a line, or else one that only opens brackets and those indented under it."""
+    start: Place | None = None
+    indented = io.StringIO()
+    for place, line in lines:
+        text = line.strip(_PADDING)
+        if start and (line[0] in " \t" or _CLOSES_INDENTED.fullmatch(text)):
+            if indented.tell() <= MAX_LINE_LENGTH < indented.tell() + len(text):
+                skipped.append(Skipped(*start, f"over {MAX_LINE_LENGTH:,} characters"))
+            if indented.tell() <= MAX_LINE_LENGTH:
+                indented.write(text)
+            continue
+        if start and indented.tell() <= MAX_LINE_LENGTH:
+            yield start, indented.getvalue()
+        start = place if len(text) < 80 and _OPENS_INDENTED.fullmatch(text) else None
+        if start:
+            indented = io.StringIO()
+            indented.write(text)
+        else:
+            yield place, text
+    if start and indented.tell() <= MAX_LINE_LENGTH:
+        yield start, indented.getvalue()
 
 
 def _lines(file: Path, skipped: list[Skipped]) -> Iterator[tuple[Place, str]]:
     name, number = str(file), 1
     try:
         with file.open("rb") as raw, _as_text(raw) as stream:
+            if raw.peek(4).startswith(b"PK\x03\x04"):
+                skipped.append(Skipped(name, 1, "a zip archive, such as a saved model", True))
+                return
             while line := stream.readline(MAX_LINE_LENGTH + 1):
                 if len(line) > MAX_LINE_LENGTH and not line.endswith("\n"):
                     skipped.append(Skipped(name, number, f"over {MAX_LINE_LENGTH:,} characters"))
@@ -103,8 +178,11 @@ def _lines(file: Path, skipped: list[Skipped]) -> Iterator[tuple[Place, str]]:
                         line = stream.readline(2**20)
                 elif not line.isascii() and _UNDECODED.search(line):
                     skipped.append(Skipped(name, number, "not UTF-8 or UTF-16 text"))
-                elif text := line.strip(_PADDING):
-                    yield Place(name, number), text
+                else:
+                    if line.startswith(_ZEROS):
+                        skipped.append(Skipped(name, number, "zeros, where a crash lost data"))
+                    if line.lstrip(_PADDING):
+                        yield Place(name, number), line
                 number += 1
     except (EOFError, zlib.error, gzip.BadGzipFile):
         skipped.append(Skipped(name, number, "the gzip data is cut short or damaged from here on"))
@@ -122,11 +200,11 @@ def _as_text(raw: io.BufferedReader) -> io.TextIOWrapper:
     return io.TextIOWrapper(stream, "utf-8", "surrogateescape")
 
 
-def _cause(text: str, error: ValueError) -> str:
-    if text == "[" or text.startswith("[{"):
-        return "a JSON array, not one request a line (`jq -c '.[]'` converts it)"
-    if text == "{":
-        return "indented JSON, not one request a line (`jq -c` converts it)"
-    if not text.startswith("{"):
-        return NOT_OTLP
-    return NOT_OTLP if str(error) == NOT_OTLP else f"torn or malformed ({str(error)[:200]})"
+def _refusal(place: Place, text: str, error: str) -> Skipped:
+    if error.startswith(NOT_OTLP):  # Whole JSON, of another kind.
+        array = " (a JSON array: `jq -c '.[]'` converts it)" if text.startswith("[{") else ""
+        return Skipped(*place, error + array, harmless=True)
+    if not text.startswith("{") and not _PIECE_OF_SPANS.search(text):
+        return Skipped(*place, NOT_OTLP, harmless=True)
+    harmless = bool(_OTHER_SIGNAL.match(text)) and '"resourceSpans"' not in text
+    return Skipped(*place, f"torn or malformed ({error[:200]})", harmless)

@@ -1,18 +1,32 @@
 """The part of OTLP's JSON encoding that reports need. Attributes are decoded only on demand."""
 
+import dataclasses
 import math
 import sys
 from typing import Annotated, Any
 
-from msgspec import Meta, Raw, Struct, json
+from msgspec import Meta, Raw, Struct, ValidationError, json
 
-from trt_otel.storage.lines import NOT_OTLP
+from trt_otel.storage import backends
+from trt_otel.telemetry import schema
+from trt_otel.telemetry.fields import FIELDS
 
 Attributes = dict[str, Any]
 
 _Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _Time = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _NONE = Raw(b"[]")
+# Jaeger has no lists, and gives each back as JSON text.
+_LISTS = {
+    *(schema.SECTIONS, schema.UNMATCHED_EXCLUSIONS),
+    *(schema.SLOWEST_OPERATORS, schema.SLOWEST_DURATIONS),
+    *(
+        names[field.name]
+        for record, names in FIELDS.items()
+        for field in dataclasses.fields(record)
+        if field.default == () and field.name in names
+    ),
+}
 
 
 class _Message(Struct, rename="camel", gc=False):
@@ -78,24 +92,43 @@ _key_values = json.Decoder(list[_KeyValue] | None, strict=False)
 
 
 def parse_spans(text: str) -> list[ResourceSpans]:
-    """The spans of one export request; none if it holds another signal."""
-    request = _request.decode(text)
-    if request.resource_spans is None and request.resource_metrics is request.resource_logs:
-        raise ValueError(NOT_OTLP)
-    return request.resource_spans or []
+    """The spans of an export request, or of a backend's answer. Another signal has none."""
+    try:
+        request = _request.decode(text)
+    except ValidationError:
+        pass
+    else:
+        if request.resource_spans is None and request.resource_metrics is not request.resource_logs:
+            return []
+        if request.resource_spans is not None and all(map(_is_plain, request.resource_spans)):
+            return request.resource_spans
+    converted = json.encode(backends.to_request(json.decode(text)))
+    return _request.decode(converted).resource_spans or []
+
+
+def _is_plain(resource_spans: ResourceSpans) -> bool:
+    """Whether it is as the specification has it, with hexadecimal ids."""
+    scopes = resource_spans.scope_spans
+    firsts = (scope.spans[0] for scope in scopes or () if scope.spans)
+    return scopes is not None and not any(span.span_id.endswith("=") for span in firsts)
 
 
 def events(raw: Raw) -> list[Event]:
+    """The events of a span."""
     return _events.decode(raw) or []
 
 
 def attributes(raw: Raw | bytes) -> Attributes:
     """Plain values by name, less those of a kind that trt_otel never writes."""
-    return {
+    values: Attributes = {
         pair.key: value
         for pair in _key_values.decode(raw) or ()
         if pair.value and (value := _plain(pair.value)) is not None
     }
+    for name in _LISTS.intersection(values):
+        if isinstance(values[name], str):
+            values[name] = json.decode(values[name])
+    return values
 
 
 def _plain(value: _Value) -> object:

@@ -1,8 +1,10 @@
 """Puts compilations together from spans that come in any order, some of them twice."""
 
+import os
 from array import array
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from trt_otel.records import Compilation, Engine, Event, Phase, UntracedSite
 from trt_otel.storage import decoding, lines, otlp
@@ -31,10 +33,21 @@ def read(paths: Iterable[StrPath] | StrPath, *, detailed: int | None = None) -> 
     phases. Those are most of a recording, and no total needs them.
     """
     spans = _Spans()
-    for place, request in lines.requests(paths, spans.skipped, otlp.parse_spans):
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    skipped: list[Skipped] = []
+    recordings = set()
+    for place, request in lines.requests(paths, skipped, otlp.parse_spans):
+        recordings.add(place.file)
         for resource_spans in request:
             spans.add(resource_spans, place)
+    spans.skipped[:0] = [*_one_for_each_foreign_file(skipped, recordings), *lines.losses(paths)]
     return spans.assemble(detailed)
+
+
+def _one_for_each_foreign_file(skipped: list[Skipped], recordings: set[str]) -> Iterator[Skipped]:
+    for file, group in groupby(skipped, key=lambda each: each.file):
+        entries = list(group)
+        yield from entries if file in recordings else [min(entries, key=lambda e: e.harmless)]
 
 
 @dataclass(slots=True)
@@ -137,7 +150,8 @@ class _Spans:
             found = []  # Whatever was built is not known to be in use.
         engines = [engine for engine in found if not engine.forced]
         if (missing := root.totals.engines - len(engines)) > 0:
-            self.skipped.append(Skipped(*root.place, f"{missing} of its engines have no span"))
+            cause = f"{missing} of its engines have no span"
+            self.skipped.append(Skipped(*root.place, cause, harmless=True))
             engines += [Engine()] * min(missing, _MAX_MISSING_ENGINES)
         forced = tuple(engine for engine in found if engine.forced)
         return replace(

@@ -34,6 +34,11 @@ class Recording:
             groups.setdefault(run, []).append(event)
         return cls([ModelRun.of(group) for group in groups.values()], skipped)
 
+    @property
+    def losses(self) -> list[Skipped]:
+        """The skipped input that may have held a record."""
+        return [each for each in self.skipped if not each.harmless]
+
     @cached_property
     def latest(self) -> list[ModelRun]:
         """For each model, the run that compiled it last: a folder collects run after run."""

@@ -1,11 +1,142 @@
+// The filter keeps or hides each [data-item]. A [data-group] stays while anything in it does.
+const PARTS = "[data-item], [data-group]";
 const filter = document.getElementById("filter");
-const rows = [...document.querySelectorAll("#fallbacks tbody")];
+const openedByFilter = new Set();
+let tree; // Built at the first use of the filter.
 
-filter?.addEventListener("input", () => {
-  const words = filter.value.toLowerCase().split(/\s+/);
-  for (const row of rows) {
-    const text = row.dataset.search.toLowerCase();
-    row.hidden = !words.every((word) => text.includes(word));
+function index(element, context) {
+  const part = { element, context: `${context} ${element.dataset.context ?? ""}`, texts: [], parts: [] };
+  const visit = (node) => {
+    if (node.nodeType === Node.TEXT_NODE) part.texts.push(node);
+    else if (node.matches?.(PARTS)) part.parts.push(index(node, part.context));
+    else node.childNodes.forEach(visit);
+  };
+  element.childNodes.forEach(visit);
+  // The cells of a row have no space between them, and the pieces of "file.py:12" must have none.
+  const spaced = (text) => (text.parentElement.closest("td, dt, dd, b")?.lastChild === text ? " " : "");
+  part.text = `${part.context} ${part.texts.map((text) => text.data + spaced(text)).join("")}`.toLowerCase();
+  return part;
+}
+
+function narrow(part, words, insideMatch) {
+  const matches = words.every((word) => part.text.includes(word));
+  const whole = insideMatch || (matches && "item" in part.element.dataset);
+  const inside = part.parts.map((inner) => narrow(inner, words, whole));
+  part.element.hidden = !(whole || matches || inside.includes(true));
+  const sought = matches ? words.filter((word) => !part.context.toLowerCase().includes(word)) : [];
+  for (const text of sought.length ? part.texts : []) {
+    if (sought.some((word) => text.data.toLowerCase().includes(word))) unfold(text.parentElement, openedByFilter);
   }
-  document.getElementById("no-match").hidden = rows.some((row) => !row.hidden);
+  return !part.element.hidden;
+}
+
+function applyFilter() {
+  const words = filter.value.toLowerCase().replaceAll("`", "").split(/\s+/).filter(Boolean);
+  if (!tree && !words.length) return;
+  tree ??= index(document.querySelector("main"), "");
+  for (const details of openedByFilter) details.open = false;
+  openedByFilter.clear();
+  const found = tree.parts.map((part) => narrow(part, words, false));
+  for (const row of document.querySelectorAll("[data-follows]")) {
+    const named = `[data-item]:not([hidden]) a[href="#${row.dataset.follows}"]`;
+    if (row.hidden && (!document.getElementById(row.dataset.follows).hidden || document.querySelector(named))) {
+      row.hidden = row.closest("section").hidden = false;
+    }
+  }
+  document.getElementById("no-match").hidden = found.includes(true);
+}
+
+function unfold(element, opened) {
+  const start = element.closest("summary")?.parentElement.parentElement ?? element;
+  for (let details = start.closest("details"); details; details = details.parentElement.closest("details")) {
+    if (!details.open) opened?.add(details);
+    details.open = true;
+  }
+}
+
+// The filter is kept in the address, so that Back, a reload and a copied link all keep it.
+function remember(method, hash) {
+  const address = new URL(location);
+  address.hash = hash;
+  if (filter.value) address.searchParams.set("filter", filter.value);
+  else address.searchParams.delete("filter");
+  try {
+    history[method](null, "", address);
+  } catch {
+    // A sandboxed preview has no history.
+  }
+}
+
+function restore() {
+  filter.value = new URL(location).searchParams.get("filter") ?? "";
+  applyFilter();
+  const target = document.getElementById(location.hash.slice(1));
+  if (target) unfold(target);
+}
+
+function follow(event) {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const target = document.getElementById(link.hash.slice(1));
+  if (target.closest("[hidden]")) {
+    filter.value = "";
+    applyFilter();
+  }
+  remember("pushState", link.hash);
+  unfold(target);
+  target.scrollIntoView();
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+}
+
+function sortKey(row, column) {
+  let next = 0;
+  const cell = [...(row.cells ?? row.rows[0].cells)].find((each) => (next += each.colSpan) > column);
+  const key = cell?.dataset.sort ?? cell?.textContent.trim() ?? "";
+  return key !== "" && !isNaN(key) ? Number(key) : key;
+}
+
+// A click sorts by a column, a second one turns the order round, and a third brings back our own.
+function makeSortable(table) {
+  const rows = [...(table.tBodies.length > 1 ? table.tBodies : (table.tBodies[0]?.rows ?? []))];
+  const headers = [...(table.tHead?.rows[0].cells ?? [])];
+  headers.forEach((header, column) => {
+    const button = document.createElement("button");
+    button.append(...header.childNodes);
+    header.append(button);
+    const orders = header.matches(".number") ? ["descending", "ascending"] : ["ascending", "descending"];
+    header.addEventListener("click", () => {
+      const order = orders[orders.indexOf(header.getAttribute("aria-sort")) + 1];
+      for (const each of headers) each.removeAttribute("aria-sort");
+      const keyed = rows.map((row) => [sortKey(row, column), row]);
+      if (order) {
+        header.setAttribute("aria-sort", order);
+        const sign = order === "ascending" ? 1 : -1;
+        keyed.sort(([a], [b]) => sign * (a - b || String(a).localeCompare(b, "en", { numeric: true })));
+      }
+      rows[0]?.parentElement.append(...keyed.map(([, row]) => row));
+    });
+  });
+}
+
+document.querySelectorAll("table.sortable").forEach(makeSortable);
+
+const openedForPrint = new Set();
+addEventListener("beforeprint", () => {
+  for (const details of document.querySelectorAll("details.more")) unfold(details, openedForPrint);
 });
+addEventListener("afterprint", () => {
+  for (const details of openedForPrint) details.open = false;
+  openedForPrint.clear();
+});
+
+if (filter) {
+  filter.addEventListener("input", () => {
+    applyFilter();
+    remember("replaceState", location.hash);
+  });
+  document.addEventListener("click", follow);
+  addEventListener("popstate", restore);
+  addEventListener("pageshow", restore);
+}

@@ -1,0 +1,227 @@
+"""`check` and `diff` give one answer. Each case here goes through both."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.report import samples
+from tests.report.samples import ATTENTION, BREAK, CUMSUM, DEFORM, RELU, compilation, graph
+from trt_otel.cli.main import main
+
+PRINT = replace(BREAK, cause="builtin_print", line=50, remedy="Remove the `print`.")
+SOFTMAX = replace(DEFORM, operator="torch.ops.aten._safe_softmax.default")
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+
+    def run(*arguments):
+        return main(list(arguments)), " ".join("".join(capsys.readouterr()).split())
+
+    return run
+
+
+@pytest.fixture(params=["check", "diff"])
+def gate(request, cli, tmp_path):
+    def compare(before, after, *options, damage=lambda file: None):
+        samples.record(tmp_path / "before", *before)
+        damage(samples.record(tmp_path / "after", *after))
+        if request.param == "diff":
+            return cli("diff", "before", "after", *options)
+        assert cli("check", "before", "--update")[0] == 0
+        return cli("check", "after", *options)
+
+    return compare
+
+
+@pytest.fixture
+def against_version_1(cli, tmp_path):
+    def check(models, *records):
+        (tmp_path / "trt-otel-baseline.json").write_text(
+            json.dumps({"version": 1, "models": models})
+        )
+        samples.record(tmp_path / "after", *records)
+        return cli("check", "after")
+
+    return check
+
+
+def with_engines(record, count):
+    engines = tuple(replace(record.engines[0], id=id) for id in range(count))
+    phases = tuple(samples.phase("engine", 3, 4, engine=engine) for engine in engines)
+    return replace(record, engines=engines, phases=phases)
+
+
+def test_more_engines_fail(gate):
+    code, out = gate([with_engines(compilation(), 1)], [with_engines(compilation(), 3)])
+    assert (code, "engines are up from 1 to 3" in out) == (1, True)
+
+
+def test_a_model_that_is_compiled_twice_passes(gate):
+    assert gate([compilation()], [compilation(), samples.later(compilation(), 60)])[0] == 0
+
+
+def test_a_new_site_is_named_rather_than_what_it_moved(gate):
+    stranded = replace(RELU, reason="graph_too_small", caused_by=(), file="other.py", line=3)
+    split = graph("1/0", line=31, outcome="none", fallbacks=(stranded,))
+    code, out = gate([graph()], [graph(), PRINT, split])
+    assert (code, out.count("FAIL")) == (1, 1)
+    assert "graph_break (builtin_print) at /src/model.py:50" in out
+    assert "engines are up from 2 to 4" in out
+    assert "Remove the `print`" in out
+    assert "other.py" not in out
+
+
+def test_a_fallback_that_a_site_swallowed_is_no_improvement(gate):
+    disabled = replace(BREAK, reason="compiler_disabled")
+    code, out = gate([graph(fallbacks=(CUMSUM,))], [graph(), disabled])
+    assert (code, "better" in out) == (1, False)
+
+
+def test_a_model_with_a_site_and_no_graph_fails(gate):
+    code, out = gate([graph()], [replace(BREAK, reason="frame_skipped", approximate=True)])
+    assert (code, "/src/model.py:30 (approximate)" in out) == (1, True)
+
+
+def test_a_site_may_move_to_another_line_file_and_checkout(gate):
+    moved = replace(BREAK, file="/runner/work/net.py", line=99)
+    assert gate([graph(), BREAK], [graph(), moved])[0] == 0
+
+
+def test_a_second_site_of_the_same_cause_is_new(gate):
+    code, out = gate([graph(), BREAK], [graph(), BREAK, replace(BREAK, line=12)])
+    assert (code, "model.py:12" in out, "/src/model.py:30" in out) == (1, True, False)
+
+
+def test_where_both_lines_are_unknown_neither_is_blamed(gate):
+    code, out = gate([graph(), PRINT], [graph(), *(replace(PRINT, line=n) for n in (52, 60))])
+    assert code == 1
+    assert "at one of these lines at /src/model.py:52 /src/model.py:60" in out
+
+
+def test_the_same_cause_in_another_function_is_new(gate):
+    assert gate([graph(), BREAK], [graph(), replace(BREAK, function="backbone")])[0] == 1
+
+
+def test_a_site_that_is_gone_is_an_improvement(gate):
+    code, out = gate([graph(), BREAK], [graph()])
+    assert (code, f"{BREAK.key} in forward is down from 1 to 0" in out) == (0, True)
+
+
+@pytest.mark.parametrize(("site", "is_flaky"), [(BREAK, True), (PRINT, False)])
+def test_graphs_that_depend_on_data_are_pointed_out(gate, site, is_flaky):
+    code, out = gate([graph(), site], [graph(fallbacks=(CUMSUM,)), site])
+    assert (code, "depend on the input's data" in out) == (1, is_flaky)
+
+
+def test_a_recording_that_knows_nothing_of_sites_passes_them_with_a_note(gate):
+    code, out = gate([graph(sites_watched=False)], [graph(), BREAK])
+    assert (code, "knows nothing of graph breaks" in out) == (0, True)
+
+
+def test_a_run_that_did_not_look_for_sites_says_so_and_has_lost_none(gate):
+    code, out = gate([graph(), BREAK], [graph(sites_watched=False)])
+    assert (code, "did not look for graph breaks" in out, "better" in out) == (0, True, False)
+
+
+@pytest.mark.parametrize(("options", "expected"), [((), 0), (("--require-all",), 1)])
+def test_a_model_that_is_no_longer_compiled(gate, options, expected):
+    code, out = gate([graph(), graph(model_name="head")], [graph()], *options)
+    assert (code, "but was not compiled" in out) == (expected, True)
+
+
+def test_an_artefact_excuses_nothing_outside_no_gpu_mode(gate):
+    assert gate([graph()], [graph(fallbacks=(ATTENTION,))])[0] == 1
+
+
+def test_what_follows_from_a_new_fallback_is_one_finding(gate):
+    code, out = gate([graph()], [graph(fallbacks=(DEFORM, RELU))])
+    assert (code, out.count("FAIL"), f"with it {RELU.operator} x3" in out) == (1, 1, True)
+
+
+def test_each_failure_has_its_cause_and_line(gate):
+    failures = [replace(samples.FAILURE, cause="Too wide.", file="a.py", line=n) for n in (4, 8)]
+    code, out = gate([compilation()], [samples.failed(failure=each) for each in failures])
+    assert (code, out.count("Too wide."), "a.py:4" in out, "a.py:8" in out) == (1, 2, True, True)
+
+
+def tear(file):
+    file.write_bytes(file.read_bytes()[:-100])
+
+
+def lose_the_start(file):
+    first, second = file.read_bytes().splitlines()
+    file.write_bytes(first + b"\n" + second[500:])
+
+
+def leave_a_marker(file):
+    file.write_bytes(file.read_bytes().splitlines()[0])
+    file.with_suffix(".lost").touch()
+
+
+def leave_an_empty_file(file):
+    file.write_bytes(file.read_bytes().splitlines()[0])
+    file.with_name("traces-00000000-0000.jsonl").touch()
+
+
+def leave_zeros(file):
+    first, second = file.read_bytes().splitlines()
+    file.write_bytes(first + b"\n" + bytes(len(second)))
+
+
+@pytest.mark.parametrize(
+    "damage", [tear, lose_the_start, leave_a_marker, leave_an_empty_file, leave_zeros]
+)
+def test_a_lost_record_cannot_pass(gate, damage):
+    code, out = gate([graph()], [graph(), graph("1/0", fallbacks=(DEFORM,))], damage=damage)
+    assert (code, "the recording is incomplete" in out) == (2, True)
+
+
+def test_what_can_hold_no_record_may_be_skipped(gate):
+    def litter(file):
+        (file.parent / "notes.json").write_text('{\n  "a": 1\n}\n')
+        (file.parent / "all.jsonl").write_text('INFO starting\n{"resourceMetrics": [{"res')
+
+    assert gate([graph()], [graph()], damage=litter)[0] == 0
+
+
+def test_a_version_1_baseline_passes_sites_until_it_is_updated(against_version_1, cli, tmp_path):
+    models = {"detector": {"engines": 2}, "other": {"engines": 1}}
+    code, out = against_version_1(models, graph(), BREAK, replace(BREAK, model_name="no graph"))
+    assert (code, "knows nothing of graph breaks" in out, "--update" in out) == (0, True, True)
+    assert cli("check", "after", "--update")[0] == 0
+    stored = json.loads((tmp_path / "trt-otel-baseline.json").read_text())["models"]
+    assert stored["detector"]["untraced"] == {f"{BREAK.key} in forward": ["model.py:30"]}
+    assert "untraced" not in stored["other"]
+    samples.record(tmp_path / "after", PRINT)
+    assert cli("check", "after")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("now", "is_explained"),
+    [
+        (compilation(fallbacks=(SOFTMAX,), no_gpu=True), True),
+        (with_engines(compilation(fallbacks=(), no_gpu=True), 3), True),
+        (compilation(fallbacks=(SOFTMAX,)), False),
+        (compilation(fallbacks=(CUMSUM,), no_gpu=True), False),
+    ],
+)
+def test_a_version_1_baseline_explains_attention(against_version_1, now, is_explained):
+    code, out = against_version_1({"detector": {"engines": 2}}, now)
+    assert (code, "chooses the kernel as a GPU does" in out) == (1, is_explained)
+
+
+def test_a_version_1_baseline_explains_the_name_wrapped_func(against_version_1):
+    _, out = against_version_1({"wrapped_func": {"engines": 2}}, graph(model_name="Llama"))
+    assert "now has the name of its class" in out
+
+
+def test_a_version_1_baseline_explains_adapters(against_version_1):
+    adapter = replace(
+        CUMSUM, reason="complex_dtype", operator="torch.ops.aten.view_as_real.default"
+    )
+    code, out = against_version_1({"detector": {"engines": 2}}, compilation(fallbacks=(adapter,)))
+    assert (code, "adapt complex inputs and outputs" in out) == (1, True)

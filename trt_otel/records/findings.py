@@ -1,0 +1,125 @@
+"""Groups and ranks what a model leaves to PyTorch, so that each finding is one thing to fix."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from trt_otel.records import reasons
+from trt_otel.records.compilation import Fallback
+from trt_otel.records.model import ModelRun
+from trt_otel.records.profile import CauseTime, OperatorTime
+from trt_otel.records.untraced import UntracedSite
+
+# These take whatever operators happen to be there, so one fix serves for all of them.
+_WHOLESALE = ("compile_failed", "excluded_module", "forced")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """An untraced site, or a fallback with those that follow from it."""
+
+    root: Fallback | UntracedSite
+    followers: tuple[Fallback, ...] = ()
+    measured: CauseTime | None = None  # From the run's profile.
+
+    @property
+    def fallbacks(self) -> tuple[Fallback, ...]:
+        """The root and its followers. A site has none."""
+        return (self.root, *self.followers) if isinstance(self.root, Fallback) else ()
+
+    @property
+    def node_count(self) -> int:
+        """The nodes of all its fallbacks."""
+        return sum(fallback.count for fallback in self.fallbacks)
+
+    @property
+    def is_wholesale(self) -> bool:
+        """Whether the root only stands for the rest: no operator is at fault."""
+        return isinstance(self.root, Fallback) and _is_wholesale(self.root)
+
+    @property
+    def boundaries(self) -> int:
+        """An estimate: the hand-overs with an engine that fixing it would remove."""
+        return sum(fallback.boundaries for fallback in self.fallbacks)
+
+    @property
+    def shared_boundaries(self) -> int:
+        """An estimate: those that it shares. Its fallbacks may all count the same ones."""
+        return max((fallback.shared_boundaries for fallback in self.fallbacks), default=0)
+
+    @property
+    def boundary_bytes(self) -> int:
+        """An estimate: the bytes that cross to and from engines."""
+        return sum(fallback.boundary_bytes for fallback in self.fallbacks)
+
+    @property
+    def stranded_nodes(self) -> int:
+        """An estimate: the supported nodes that stay in PyTorch because of it."""
+        return sum(fallback.stranded_nodes for fallback in self.fallbacks)
+
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """Sorts by what was measured, and then by estimates. No estimate covers a site."""
+        root, measured = self.root, self.measured
+        gains = (-(measured.gain_ms or 0), -(measured.work_share or 0)) if measured else (0, 0)
+        if isinstance(root, UntracedSite):
+            return *gains, 0, root.reason == "graph_break", root.time_ns
+        tier = {reasons.FAILED: -1, reasons.COLLATERAL: 2}.get(root.kind, 1)
+        costs = (self.boundaries, self.shared_boundaries, self.stranded_nodes, self.boundary_bytes)
+        return *gains, 3 if root.cpu_artifact else tier, *(-n for n in costs), root.rank
+
+
+def of(run: ModelRun) -> list[Finding]:
+    """Every site and fallback of the run, each in one finding, the costliest first."""
+    rows: dict[tuple[str, ...], list[OperatorTime]] = {}
+    for cause in run.profile.causes if run.profile else ():
+        first = cause.rows[0]
+        place = (first.reason, first.location)
+        rows.setdefault(place if first.function else first.cause_id, []).extend(cause.rows)
+
+    def measured(*keys: tuple[str, ...]) -> CauseTime | None:
+        found = tuple(row for key in keys for row in rows.pop(key, ()))
+        return CauseTime(found) if found else None
+
+    findings = [Finding(s, measured=measured((s.reason, s.location))) for s in run.untraced]
+    for root, *followers in _groups(run.fallbacks):
+        keys = ((fallback.key,) for fallback in (root, *followers))
+        findings.append(Finding(root, tuple(followers), measured(*keys)))
+    return sorted(findings, key=lambda finding: finding.rank)
+
+
+def _groups(fallbacks: Sequence[Fallback]) -> Iterator[list[Fallback]]:
+    by_key = {fallback.key: fallback for fallback in reversed(fallbacks)}
+    groups: dict[Hashable, list[Fallback]] = {}
+    roots = set()
+    for fallback in fallbacks:
+        root = fallback if fallback.cpu_artifact else _root(fallback, by_key)
+        roots.add(root.key)
+        groups.setdefault(_group_of(root), []).append(fallback)
+    for group in groups.values():
+        yield sorted(group, key=lambda fallback: fallback.key not in roots)
+
+
+def _root(fallback: Fallback, by_key: Mapping[str, Fallback]) -> Fallback:
+    """Of several causes it follows the costliest. In a circle, the costliest is the root."""
+    chain = [fallback]
+    while True:
+        causes = [by_key[key] for key in (fallback.root, *fallback.caused_by) if key in by_key]
+        causes = [cause for cause in causes if cause is not fallback and not cause.cpu_artifact]
+        if not causes:
+            return fallback
+        fallback = min(causes, key=lambda cause: cause.rank)
+        if fallback in chain:
+            return min(chain[chain.index(fallback) :], key=lambda cause: cause.rank)
+        chain.append(fallback)
+
+
+def _group_of(root: Fallback) -> Hashable:
+    if root.cpu_artifact:
+        return "cpu_artifact"
+    if root.reason == "excluded_module":
+        return root.reason, root.detail
+    return root.reason if _is_wholesale(root) else root.key
+
+
+def _is_wholesale(root: Fallback) -> bool:
+    return root.cpu_artifact or root.kind == reasons.COLLATERAL or root.reason in _WHOLESALE
