@@ -91,7 +91,7 @@ services:
     restart: unless-stopped
 
   grafana:
-    image: grafana/grafana:13.2.0
+    image: grafana/grafana:13.2.3
     environment:
       # No account exists. Visitors can look and explore, and cannot save.
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
@@ -100,6 +100,8 @@ services:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_USERS_VIEWERS_CAN_EDIT: "true"
       GF_ANALYTICS_REPORTING_ENABLED: "false"
+      # Or Grafana replaces its Prometheus plugin as it starts, and the panels may have no data.
+      GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
     volumes:
       - ./grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro

@@ -1,4 +1,8 @@
-"""Fills the stack from real compilations of small models, in no-GPU mode."""
+"""Fills the stack from real compilations of small models, in no-GPU mode.
+
+A no-GPU run raises no alert and is hidden on the dashboards, unless it asks to be treated as
+production. This one does, so do not point it at a stack that watches a real fleet.
+"""
 
 # mypy: allow-subclassing-any
 
@@ -11,6 +15,7 @@ import torch
 from torch import nn
 
 import trt_otel
+from deploy.generate.runs import TREAT_AS_PRODUCTION
 
 
 class Detector(nn.Module):
@@ -83,6 +88,9 @@ def main() -> None:
     )
     new_reason = parser.parse_args().new_reason
     os.environ.setdefault("OTEL_EXPORTER_OTLP_ENDPOINT", "http://localhost:4318")
+    # Of two values for one attribute the later is used, so the user's own come last.
+    attributes = (f"{TREAT_AS_PRODUCTION}=true", os.environ.get("OTEL_RESOURCE_ATTRIBUTES"))
+    os.environ["OTEL_RESOURCE_ATTRIBUTES"] = ",".join(filter(None, attributes))
     trt_otel.enable_no_gpu()
     telemetry = trt_otel.configure()
     trt_otel.on_compilation(announce)
@@ -91,6 +99,7 @@ def main() -> None:
     else:
         build_fleet()
     print(f"Telemetry: {'; '.join(telemetry.destinations)}")
+    print(f"Resource attributes: {os.environ['OTEL_RESOURCE_ATTRIBUTES']}")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,12 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 import yaml
 
 from deploy.generate import settings
 from deploy.generate.__main__ import main
+from tests.stack import generated, grafana
 from trt_otel.telemetry import schema
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +28,12 @@ def test_the_shipped_files_are_fresh():
     assert main(["--check"]) == 0
 
 
+def test_the_released_rules_alerts_and_dashboards_keep_their_names():
+    released = (ROOT / "tests/stack/released-names.txt").read_text().split()
+    names = {rule.get("alert") or rule["record"] for rule in RULES}
+    assert set(released) <= names | {board["uid"] for board in DASHBOARDS}
+
+
 def test_check_names_a_stale_file_and_leaves_it(tmp_path, capsys):
     assert main([], tmp_path) == 0
     edited = tmp_path / "deploy/prometheus/rules/alerts.yml"
@@ -36,7 +44,7 @@ def test_check_names_a_stale_file_and_leaves_it(tmp_path, capsys):
 
 
 def test_every_metric_and_label_is_in_the_schema():
-    known = {"torchtrt_topic"}
+    known = {"torchtrt_topic", "torchtrt_silent", "torchtrt_no_gpu", "torchtrt_treat_as_production"}
     for metric in schema.METRICS.values():
         suffixes = ("_bucket", "_count", "_sum") if metric.type == "histogram" else ("",)
         known |= {metric.prometheus_name + suffix for suffix in suffixes}
@@ -63,7 +71,8 @@ def test_every_alert_leads_to_a_dashboard_and_a_runbook():
         url = alert["annotations"]["dashboard_url"]
         assert set(re.findall(r"var-(\w+)", url)) <= variables[re.search(r"/d/([\w-]+)", url)[1]]
         assert f"\n## {alert['alert']}\n" in runbooks
-        assert "$labels." in alert["annotations"]["summary"]
+        of_no_labels = alert["alert"] == "TorchTRTLearningOverdue"
+        assert "$labels." in alert["annotations"]["summary"] or of_no_labels
 
 
 def test_the_runbooks_name_only_panels_that_exist():
@@ -86,3 +95,58 @@ def test_dashboards_are_tied_to_no_data_source():
 def test_prometheus_accepts_no_sample_that_the_rules_would_miss():
     config = yaml.safe_load((ROOT / "deploy/prometheus/prometheus.yml").read_text())
     assert config["storage"]["tsdb"]["out_of_order_time_window"] == settings.LATENESS
+
+
+def test_with_tempo_a_row_opens_its_traceql_in_explore(tmp_path):
+    dashboards = grafana.load(generated.deploy_folder(tmp_path, TRACE_BACKEND="tempo"))
+    assert "jaeger" not in json.dumps(dashboards).lower()
+    for board in dashboards.values():
+        (tempo,) = (each for each in board["templating"]["list"] if each["name"] == "tempo")
+        assert (tempo["type"], tempo["query"]) == ("datasource", "tempo")
+    row = {"torchtrt_model_name": "a&b #1", "service_name": "builder", "instance": "p"}
+    row["torchtrt_fallback_reason"] = "no_converter"
+
+    def pane(dashboard, title, heading):
+        panel = grafana.panel(dashboard, title, dashboards)
+        path, params = grafana.split(grafana.click(panel, heading, row, 1, 2, tempo="uid"))
+        assert (path, params["schemaVersion"]) == ("/explore", "1")
+        (only,) = json.loads(params["panes"]).values()
+        return only
+
+    of_the_model = (
+        '{ resource.service.name = "builder" && name = "torchtrt.compile"'
+        ' && span.torchtrt.model.name = "a&b #1" && '
+    )
+    query = {
+        "refId": "A",
+        "datasource": {"type": "tempo", "uid": "uid"},
+        "queryType": "traceql",
+        "query": of_the_model + "span.torchtrt.fallback.has.no_converter = true }",
+        "limit": 20,
+    }
+    assert pane("fleet", "Newly seen", "Operator") == {
+        "datasource": "uid",
+        "queries": [query],
+        "range": {"from": "1000", "to": "2000"},
+    }
+    (by_process,) = pane("compile-time", "Slowest compilations", "Process")["queries"]
+    assert by_process["query"] == of_the_model + 'resource.service.instance.id = "p" }'
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("TRACE_BACKEND", "zipkin"),
+        ("SILENT_ENVIRONMENTS", "dev"),
+        ("OWNER_ATTRIBUTES", ("cost centre",)),
+        ("OWNER_ATTRIBUTES", ("service.name",)),
+    ],
+)
+def test_a_mistaken_setting_is_named_and_nothing_is_written(
+    name, value, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(settings, name, value)
+    with pytest.raises(SystemExit, match="2"):
+        main([], tmp_path)
+    assert capsys.readouterr().err.startswith(f"deploy/generate/settings.py: {name} ")
+    assert not list(tmp_path.iterdir())

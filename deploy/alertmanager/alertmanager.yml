@@ -1,3 +1,4 @@
+# Sends every alert to one receiver. by-team.yml shows how to send each team its own.
 route:
   receiver: on-call
   # By topic, not by model or alert name: one upgrade raises several alerts on each of many models.

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from deploy.generate import files
+from deploy.generate import check_settings
 
 ROOT = Path(__file__).parents[2]
 
@@ -13,6 +13,10 @@ def main(arguments: list[str] | None = None, root: Path = ROOT) -> int:
     parser = argparse.ArgumentParser(prog="python -m deploy.generate", description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing; exit 1 if stale")
     check = parser.parse_args(arguments).check
+    if problems := list(check_settings.problems()):
+        parser.exit(2, "".join(f"deploy/generate/settings.py: {each}\n" for each in problems))
+    from deploy.generate import files  # It reads the settings as it is imported.
+
     stale = False
     for name, text in files.render().items():
         path = root / name

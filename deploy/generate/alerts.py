@@ -1,48 +1,66 @@
 """The alerts other than those on novelty, each with its runbook entry."""
 
-from deploy.generate import links, settings
+from deploy.generate import links, profiles, settings, usual
 from deploy.generate.promql import (
     ERROR_TYPE,
     HOOK,
     MODEL,
     OUTCOME,
+    OWNED_MODEL,
+    PRODUCTION,
     REASON,
     SUCCEEDED,
+    WHOSE,
     coverage,
     mean_seconds,
     running,
+    select,
     total,
 )
-from deploy.generate.rules import Alert, Group, label
-from deploy.generate.settings import BASELINE, RECENT
+from deploy.generate.rules import Alert, label
+from deploy.generate.runs import LEDGER_RUNS
+from deploy.generate.settings import BASELINE, MEMORY, RECENT, UNUSUAL_FACTOR
 
 EARLIER = f"{RECENT}1ms"  # Prometheus 2 would put a sample on the border into both windows.
-MODEL_DASHBOARD = links.from_alert(links.MODEL, model=MODEL)
-TIME_DASHBOARD = links.from_alert(links.COMPILE_TIME, model=MODEL)
+MODEL_DASHBOARD = links.from_owned_alert(links.MODEL, model=MODEL)
+TIME_DASHBOARD = links.from_owned_alert(links.COMPILE_TIME, model=MODEL)
 
 
-def group() -> Group:
+def rules() -> list[Alert]:
+    """They read the ledger, and only production's part of it."""
     alerts = (
-        *(_graph_fell_back, _compile_failed, _coverage_dropped),
+        *(_graph_fell_back, _compile_failed, _coverage_dropped, _slower_than_eager),
         *(_slower, _stuck, _recompile_storm),
         *(_blind, _pipeline_down),
     )
-    return Group("alerts", [alert() for alert in alerts])
+    return [alert() for alert in alerts]
+
+
+def _recent(ledger: str, *matchers: str, by: str = MODEL) -> str:
+    return total(ledger, RECENT, PRODUCTION, *matchers, by=f"{by}, {WHOSE}")
+
+
+def _unless_part_of_a_run(measure: str) -> str:
+    """A window may hold only a model's smallest or slowest graphs, so a whole run must be worse."""
+    return f"unless ({usual.TORCH_COMPILED} unless {usual.unusual(measure)})"
 
 
 def _graph_fell_back() -> Alert:
-    no_engine = total("compilations", RECENT, f'{OUTCOME}="none"', by=MODEL)
-    causes = total("fallback_nodes", RECENT, f'{REASON}!="graph_too_small"', by=MODEL)
+    no_engine = _recent("compilations", f'{OUTCOME}="none"')
+    causes = _recent("fallback_nodes", f'{REASON}!="graph_too_small"')
     return Alert(
         name="TorchTRTGraphFellBack",
-        expr=f"{no_engine}\nand {causes}",
+        expr=f"{no_engine}\nand {causes}\nand {usual.unusual('engineless_graphs')}",
         severity="warning",
         topic="fallback",
         summary=f"A whole graph of {label(MODEL)} runs in PyTorch",
         dashboard_url=MODEL_DASHBOARD,
         meaning=(
-            f"A compilation in the last {RECENT} built no engine. A model whose only fallback is "
-            "graph_too_small does not raise it, since torch.compile makes tiny graphs routinely."
+            f"A compilation in the last {RECENT} built no engine, which is not normal for this "
+            f"model. One process had over {UNUSUAL_FACTOR} times as many such graphs as any in the "
+            f"last {MEMORY}, or had more of them and left {settings.COVERAGE_DROP:.0%} more of the "
+            "model's nodes in PyTorch. A model whose only fallback is graph_too_small does not "
+            "raise it, and nor does the first run of a torch.compile model."
         ),
         steps=(
             "Open the dashboard and read **Fallbacks**. Start with the refused operators: the "
@@ -55,7 +73,7 @@ def _graph_fell_back() -> Alert:
 def _compile_failed() -> Alert:
     return Alert(
         name="TorchTRTCompileFailed",
-        expr=total("compilations", RECENT, f'{OUTCOME}="failed"', by=f"{MODEL}, {ERROR_TYPE}"),
+        expr=_recent("compilations", f'{OUTCOME}="failed"', by=f"{MODEL}, {ERROR_TYPE}"),
         severity="warning",
         topic="fallback",
         summary=f"Compiling {label(MODEL)} failed with {label(ERROR_TYPE)}",
@@ -73,10 +91,12 @@ def _compile_failed() -> Alert:
 
 
 def _coverage_dropped() -> Alert:
-    before, now = coverage(BASELINE, by=MODEL, offset=EARLIER), coverage(RECENT, by=MODEL)
+    before = coverage(BASELINE, PRODUCTION, by=OWNED_MODEL, offset=EARLIER)
+    now = coverage(RECENT, PRODUCTION, by=OWNED_MODEL)
+    dropped = f"{before}\n- {now}\n> {settings.COVERAGE_DROP}"
     return Alert(
         name="TorchTRTCoverageDropped",
-        expr=f"{before}\n- {now}\n> {settings.COVERAGE_DROP}",
+        expr=f"{dropped}\n{_unless_part_of_a_run('pytorch_nodes')}",
         severity="warning",
         topic="fallback",
         summary=f"{{{{ $value | humanizePercentage }}}} of {label(MODEL)}'s nodes left TensorRT",
@@ -84,7 +104,9 @@ def _coverage_dropped() -> Alert:
         meaning=(
             f"The share of the model's nodes in TensorRT in the last {RECENT} is more than "
             f"{settings.COVERAGE_DROP * 100:g} points below that of the {BASELINE} before. It "
-            "returns with each run until the lower share has become the baseline."
+            "returns with each run until the lower share has become the baseline. Under "
+            "torch.compile it fires once, when one process leaves that much more of the model in "
+            f"PyTorch than any in the last {MEMORY}."
         ),
         steps=(
             "Open the dashboard. **Versions** shows which model or compiler version lost nodes, "
@@ -94,15 +116,43 @@ def _coverage_dropped() -> Alert:
     )
 
 
+def _slower_than_eager() -> Alert:
+    speedup = f"last_over_time({select(profiles.SPEEDUP, PRODUCTION)}[{RECENT}])"
+    return Alert(
+        name="TorchTRTSlowerThanEager",
+        expr=f"min by ({OWNED_MODEL}) ({speedup}) < {settings.MIN_SPEEDUP:g}",
+        severity="warning",
+        topic="fallback",
+        summary=(
+            f'Compiled, {label(MODEL)} runs at {{{{ $value | printf "%.2f" }}}} times the speed of '
+            "the eager model"
+        ),
+        dashboard_url=MODEL_DASHBOARD,
+        meaning=(
+            f"The model's latest profile, taken in the last {RECENT} by `trt_otel.profile(call, "
+            f"eager=...)`, measured a speed-up under {settings.MIN_SPEEDUP:g}."
+        ),
+        steps=(
+            "Open the dashboard, and start at the top of **Fallbacks by measured time**.",
+            "Click the model under **Profiles** for the `torchtrt.profile` span. If its "
+            "`torchtrt.profile.bound_by` is `host`, try CUDA graphs first.",
+        ),
+    )
+
+
 def _slower() -> Alert:
-    before, now = mean_seconds(BASELINE, by=MODEL, offset=EARLIER), mean_seconds(RECENT, by=MODEL)
-    samples = total("timed_compilations", BASELINE, SUCCEEDED, by=MODEL, offset=EARLIER)
+    before = mean_seconds(BASELINE, PRODUCTION, by=OWNED_MODEL, offset=EARLIER)
+    now = mean_seconds(RECENT, PRODUCTION, by=OWNED_MODEL)
+    samples = total(
+        "timed_compilations", BASELINE, PRODUCTION, SUCCEEDED, by=OWNED_MODEL, offset=EARLIER
+    )
     return Alert(
         name="TorchTRTCompileSlower",
         expr=(
             f"{now}\n/ {before}\n> {settings.SLOWER_FACTOR}\n"
             f"and {now}\n- {before}\n> {settings.SLOWER_SECONDS}\n"
-            f"and {samples} >= {settings.SLOWER_MIN_COMPILATIONS}"
+            f"and {samples} >= {settings.SLOWER_MIN_COMPILATIONS}\n"
+            f"{_unless_part_of_a_run('compile_seconds')}"
         ),
         severity="info",
         topic="compile-time",
@@ -112,7 +162,8 @@ def _slower() -> Alert:
             f"The mean compile time in the last {RECENT} is over {settings.SLOWER_FACTOR} times "
             f"that of the {BASELINE} before, and over {settings.SLOWER_SECONDS} s longer. The "
             f"baseline needs {settings.SLOWER_MIN_COMPILATIONS} compilations. Dry runs and "
-            "failures are left out."
+            "failures are left out. Under torch.compile, one process must also have spent that "
+            f"many times as long compiling as any in the last {MEMORY}."
         ),
         steps=(
             "Open the dashboard. **Time by phase** shows what grew.",
@@ -124,9 +175,10 @@ def _slower() -> Alert:
 
 
 def _stuck() -> Alert:
+    elapsed = LEDGER_RUNS.label_production(running())
     return Alert(
         name="TorchTRTCompileStuck",
-        expr=f"max by ({MODEL}, job, instance) {running()} > {settings.STUCK_SECONDS}",
+        expr=f"max by ({OWNED_MODEL}, instance) (\n  {elapsed}\n) > {settings.STUCK_SECONDS}",
         hold="5m",
         severity="warning",
         topic="compile-time",
@@ -138,7 +190,7 @@ def _stuck() -> Alert:
         ),
         steps=(
             "Open the dashboard. **Running now** gives the phase.",
-            'Over OTLP, `target_info{instance="…"}` names the host and the process.',
+            '`target_info{instance="…"}` names the host and the process.',
             "Take a stack with `py-spy dump --pid PID`. The trace arrives only when the "
             "compilation ends.",
             "If this model's builds do take that long, raise `STUCK_SECONDS`.",
@@ -147,13 +199,11 @@ def _stuck() -> Alert:
 
 
 def _recompile_storm() -> Alert:
-    # By process, or eight ranks that each recompile once would look like a storm.
-    by_process = total("recompilations", RECENT, by=f"{MODEL}, instance")
     return Alert(
         name="TorchTRTRecompileStorm",
         expr=(
-            f"max by ({MODEL}) ({by_process}) >= {settings.STORM_RECOMPILATIONS}\n"
-            f"or {total('recompile_limit_hits', RECENT, by=MODEL)}"
+            f"{usual.unusual('recompilations')} >= {settings.STORM_RECOMPILATIONS}\n"
+            f"or {usual.unusual('recompile_limit_hits')}"
         ),
         severity="warning",
         topic="compile-time",
@@ -162,7 +212,9 @@ def _recompile_storm() -> Alert:
         meaning=(
             f"In the last {RECENT} one process recompiled the model "
             f"{settings.STORM_RECOMPILATIONS} times or more, or a frame reached Dynamo's "
-            "recompile limit, after which new inputs run in PyTorch."
+            "recompile limit, after which new inputs run in PyTorch. Either count must also be "
+            f"over {UNUSUAL_FACTOR} times the model's highest in the last {MEMORY}. A model's "
+            "first run does not raise it."
         ),
         steps=(
             "Open the dashboard and click the model under **Recompilations**. "
@@ -174,17 +226,17 @@ def _recompile_storm() -> Alert:
 
 
 def _blind() -> Alert:
-    unknown = total("compilations", RECENT, f'{OUTCOME}="unknown"', by=MODEL)
+    unknown = _recent("compilations", f'{OUTCOME}="unknown"')
     return Alert(
         name="TorchTRTInstrumentationBlind",
-        expr=f"{total('instrumentation_errors', RECENT, by=HOOK)}\nor {unknown}",
+        expr=f"{_recent('instrumentation_errors', by=HOOK)}\nor {unknown}",
         severity="warning",
         topic="telemetry",
         summary=(
             f"{{{{ if $labels.{HOOK} }}}}trt_otel's hook {label(HOOK)} failed"
             f"{{{{ else }}}}trt_otel could not see how {label(MODEL)} was compiled{{{{ end }}}}"
         ),
-        dashboard_url=links.from_alert(links.FLEET),
+        dashboard_url=links.from_owned_alert(links.FLEET, model=MODEL),
         meaning=(
             f"In the last {RECENT} a hook failed or did not fit, or a compilation ended with the "
             "outcome unknown. Compiles are unharmed, but fallbacks may go unreported."

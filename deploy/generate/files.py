@@ -5,7 +5,8 @@ import json
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from deploy.generate import alerts, ledger, novelty, runbooks
+from deploy.generate import groups as rule_groups
+from deploy.generate import runbooks
 from deploy.generate.dashboards import compile_time, fleet, model
 from deploy.generate.rules import Alert
 
@@ -24,7 +25,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def render() -> dict[str, str]:
-    groups = [ledger.group(), novelty.group(), alerts.group()]
+    groups = rule_groups.build()
     files = {
         f"deploy/prometheus/rules/{group.name}.yml": _yaml({"groups": [group.as_group()]})
         for group in groups

@@ -1,13 +1,24 @@
-"""Rules that remember which fallbacks have been seen, and alert on the first sight of another.
+"""Rules that remember which fallbacks and untraced sites production has had, and since when.
 
 They go by presence, because a one-shot job has no rate. Their state lives in Prometheus's own
 storage, so it outlasts restarts and the processes that it came from.
 """
 
-from deploy.generate import links, settings
-from deploy.generate.ledger import reported
-from deploy.generate.promql import FALLBACK, KIND, MODEL, OPERATOR, REASON
-from deploy.generate.rules import Alert, Group, Record, label
+from deploy.generate import settings
+from deploy.generate.promql import (
+    CAUSE,
+    FALLBACK,
+    KIND,
+    OWNED_MODEL,
+    OWNERS,
+    REASON,
+    WHOSE,
+    reported,
+    select,
+)
+from deploy.generate.rules import Record
+from deploy.generate.runs import NOVELTY_RUNS, RUN
+from deploy.generate.settings import LEARNING_HOURS, MEMORY
 from trt_otel.records import reasons
 from trt_otel.telemetry import schema
 
@@ -15,30 +26,50 @@ ARMED = "torchtrt:novelty:armed"
 PRESENT = "torchtrt:fallback:present"
 FALLBACK_FIRST_SEEN = "torchtrt:fallback:first_seen"
 REASON_FIRST_SEEN = "torchtrt:reason:first_seen"
-HOURS_WATCHED = f"(count_over_time(torchtrt:watch:hourly[{settings.LEARNING_WINDOW}]) or vector(0))"
+WATCHED = "torchtrt:watch:hourly"
+HOURS_WATCHED = f"(count_over_time({WATCHED}[{settings.LEARNING_WINDOW}]) or vector(0))"
+IS_SITE = f'{REASON}=~"{"|".join(reasons.SITE_REASONS)}"'
+CASE = f"{FALLBACK}, {CAUSE}"  # A fallback has no cause, and a site has no operator.
+
+_COMPILED = "torchtrt:compile:hourly"
+_UNCHECKED = "torchtrt:unchecked_compile:hourly"
+_MODEL_FIRST_SEEN = "torchtrt:model:first_seen"
+_MODEL_UPGRADED = "torchtrt:model:upgraded"
+_REMEMBERED = "torchtrt:fallback:remembered"
+_LEARNING_ENDED = f'max_over_time(push_time_seconds{{job="{settings.END_LEARNING_JOB}"}}[1h])'
+
+_FALLBACKS = reported(schema.FALLBACK_NODES.prometheus_name)
+_SITES = reported(schema.UNTRACED_SITES.prometheus_name)
+_COMPILATIONS = reported(schema.COMPILATIONS.prometheus_name)
+_CHECKS = f"({reported(schema.UNTRACED_CHECKS.prometheus_name)} or {_SITES})"
 
 
-def group() -> Group:
-    fallbacks = reported(schema.FALLBACK_NODES.prometheus_name)
-    compilations = reported(schema.COMPILATIONS.prometheus_name)
-    return Group(
-        "novelty",
-        [
-            Record(PRESENT, f"group by ({FALLBACK}, {KIND}) ({fallbacks} > 0)"),
-            _hourly("torchtrt:compile:hourly", f"group({compilations})"),
-            # One tick for each hour in which Prometheus ran and knew of an instrumented fleet.
-            _hourly(
-                "torchtrt:watch:hourly",
-                f"group(last_over_time(torchtrt:compile:hourly[{settings.MEMORY}]))",
-            ),
-            _armed(),
-            _first_seen(FALLBACK_FIRST_SEEN, PRESENT),
-            _first_seen(REASON_FIRST_SEEN, f"group by ({REASON}) ({PRESENT})"),
-            _new_reason(),
-            _new_fallback(),
-        ],
-        settings.RECORDING_MINUTES,
-    )
+def rules() -> list[Record]:
+    """In the order in which they must run."""
+    models = f"group by ({OWNED_MODEL}) ({NOVELTY_RUNS.production})"
+    newest_case = f"max by ({REASON}) (last_over_time({FALLBACK_FIRST_SEEN}[2h]) and {PRESENT})"
+    return [
+        *NOVELTY_RUNS.rules(_COMPILATIONS, _FALLBACKS, _CHECKS),
+        _present(),
+        _unchecked(),
+        _hourly(_COMPILED, f"group({NOVELTY_RUNS.production})"),
+        # One tick for each hour in which Prometheus ran and knew of an instrumented fleet.
+        _hourly(WATCHED, _ever(_COMPILED)),
+        _armed(),
+        _kept(_MODEL_FIRST_SEEN, f"{models} * time()"),
+        _upgraded(),
+        *_fallback_first_seen(),
+        _kept(REASON_FIRST_SEEN, newest_case),
+    ]
+
+
+def in_first_hour(first_seen: str) -> str:
+    """Those that are news: first seen in the last hour, and not while learning."""
+    return f"time() - ({first_seen} > 0) < 3600"
+
+
+def _ever(name: str) -> str:
+    return f"group(last_over_time({name}[{MEMORY}]))"
 
 
 def _hourly(name: str, expr: str) -> Record:
@@ -46,76 +77,71 @@ def _hourly(name: str, expr: str) -> Record:
     return Record(name, f"{expr}\nunless last_over_time({name}[1h])")
 
 
+def _kept(name: str, value: str) -> Record:
+    """The first value that each series had, rewritten for as long as it has one."""
+    return _hourly(name, f"(\n  last_over_time({name}[{MEMORY}]) and {value}\n  or {value}\n)")
+
+
+def _present() -> Record:
+    sites = f"({_SITES} > 0)"
+    for reason in reasons.SITE_REASONS:
+        kind = reasons.describe(reason).kind
+        sites = f'label_replace({sites}, "{KIND}", "{kind}", "{REASON}", "{reason}")'
+    cases = NOVELTY_RUNS.label_production(f"({_FALLBACKS} > 0\n  or {sites})")
+    return Record(PRESENT, f"group by ({CASE}, {KIND}, {WHOSE}) (\n  {cases}\n)")
+
+
 def _armed() -> Record:
     """0 while learning, then 1. An early end holds until the hours have been watched anyway."""
-    ended = f'push_time_seconds{{job="{settings.END_LEARNING_JOB}"}}'
     return Record(
         ARMED,
-        f"group(time() - max_over_time({ended}[1h]) < {settings.LEARNING_HOURS + 2} * 3600)\n"
-        f"or {HOURS_WATCHED} >= bool {settings.LEARNING_HOURS}",
+        f"group(time() - {_LEARNING_ENDED} < {LEARNING_HOURS + 2} * 3600)\n"
+        f"or {HOURS_WATCHED} >= bool {LEARNING_HOURS}",
     )
 
 
-def _first_seen(name: str, present: str) -> Record:
-    """The time of the first sight, or 0 if that was while learning. Rewritten while present."""
-    known = f"last_over_time({name}[{settings.MEMORY}]) and {present}"
-    return _hourly(name, f"(\n  ({known})\n  or {present} * time() * scalar({ARMED})\n)")
+def _unchecked() -> Record:
+    """A tick while some job runs a release of trt_otel that does not look for sites."""
+    compiled = f"{NOVELTY_RUNS.production} and on ({RUN}) {_COMPILATIONS}"
+    now = f"group({compiled} unless on (job, instance) {_CHECKS})"
+    # That release's rules left no such ticks, but they did leave their own.
+    earlier = f"{_ever(_COMPILED)} unless {_ever(_MODEL_UPGRADED)}"
+    return _hourly(_UNCHECKED, f"(\n  {now}\n  or {earlier}\n)")
 
 
-def _first_hour(alert: str, first_seen: str) -> str:
-    fired = f'ALERTS{{alertname="{alert}"}}'
-    # Alertmanager drops an alert after four missed evaluations, and would take its return for news.
-    # One that fired only briefly may not have been notified, so it is let back.
-    lately = f"{fired}[{4 * settings.RECORDING_MINUTES}m]"
-    interrupted = f"count_over_time({fired}[2h]) >= 3 unless last_over_time({lately})"
-    return (
-        f"time() - (last_over_time({first_seen}[2h]) > 0) < 3600\n"
-        f"unless ignoring (alertname, alertstate, severity, torchtrt_topic) (\n  {interrupted}\n)"
+def _upgraded() -> Record:
+    """When a model was first checked for sites, or 0 if the fleet had no older release then.
+
+    It goes by model, since jobs upgrade one by one, and a weekly job a week after the rest.
+    """
+    checked = f"group by ({OWNED_MODEL}) ({NOVELTY_RUNS.production} and on ({RUN}) {_CHECKS})"
+    return _kept(_MODEL_UPGRADED, f"{checked} * time() * scalar({_ever(_UNCHECKED)} or vector(0))")
+
+
+def _fallback_first_seen() -> list[Record]:
+    """The time at which an owner first had a case, or 0 if that was no news."""
+    due = f"({PRESENT} unless last_over_time({FALLBACK_FIRST_SEEN}[1h]))"
+    remembered = f"last_over_time({FALLBACK_FIRST_SEEN}[{MEMORY}])\nand on ({CASE}) {due}"
+
+    def lately(name: str) -> str:
+        return f"last_over_time({name}[2h]) > time() - {LEARNING_HOURS} * 3600"
+
+    def known(*matchers: str) -> str:
+        cases = select(_REMEMBERED, *matchers)
+        return f"{PRESENT} and on ({CASE}) ({cases} unless {in_first_hour(cases)})"
+
+    upgrading = f"{lately(_MODEL_UPGRADED)} > scalar(max({_LEARNING_ENDED}) or vector(0))"
+    no_news = (
+        # A model that is given an owner, or another one, brings its old fallbacks along.
+        known(*(f'{owner}=""' for owner in OWNERS)),
+        f"{known()} and on ({OWNED_MODEL}) {lately(_MODEL_FIRST_SEEN)}",
+        # So does an upgraded one its old sites.
+        f"{select(PRESENT, IS_SITE)} and on ({OWNED_MODEL}) {upgrading}",
     )
-
-
-def _new_reason() -> Alert:
-    name = "TorchTRTNewFallbackReason"
-    examples = f"topk(3, {PRESENT}{{{REASON}=%q}})"
-    return Alert(
-        name=name,
-        expr=_first_hour(name, REASON_FIRST_SEEN),
-        severity="warning",
-        topic="fallback",
-        summary=f"Nodes fell back to PyTorch for a reason new to the fleet: {label(REASON)}",
-        description=(
-            f"Up to three of the cases:{{{{ range printf `{examples}` $labels.{REASON} | query }}}}"
-            f" {{{{ .Labels.{OPERATOR} }}}} in {{{{ .Labels.{MODEL} }}}};{{{{ end }}}}"
-        ),
-        dashboard_url=links.from_alert(links.FLEET, reason=REASON),
-        meaning=f"No model has fallen back for this reason in the last {settings.MEMORY}.",
-        steps=(
-            "Open the dashboard. **Newly seen** lists each model and operator.",
-            "Click the operator, then open a trace. The `torchtrt.fallback` event on its root "
-            "span has the file, the line and the detail.",
-            "Look up the reason [below](#reasons) for its remedy.",
-            "If many models changed at once, compare compiler versions on the Model dashboard.",
-        ),
+    values = (
+        f"{_REMEMBERED} and {PRESENT}",
+        *(f"0 * ({cases})" for cases in no_news),
+        f"{PRESENT} * time() * scalar({ARMED})",
     )
-
-
-def _new_fallback() -> Alert:
-    name = "TorchTRTNewFallback"
-    return Alert(
-        name=name,
-        expr=_first_hour(name, f'{FALLBACK_FIRST_SEEN}{{{KIND}!="{reasons.COLLATERAL}"}}'),
-        severity="info",
-        topic="fallback",
-        summary=f"{label(OPERATOR)} now falls back in {label(MODEL)}: {label(REASON)}",
-        dashboard_url=links.from_alert(links.MODEL, model=MODEL),
-        meaning=(
-            f"This model, operator and reason were not seen together in the last {settings.MEMORY}."
-            " Collateral reasons, which follow from another fallback, do not raise it."
-        ),
-        steps=(
-            "Open the dashboard. **Fallbacks that differ between versions** shows whether the "
-            "model or the compiler changed.",
-            "Click the operator for traces with the file and the line.",
-            "For a model that is itself new, this is its list of fallbacks and may need nothing.",
-        ),
-    )
+    first = "\n  or ".join(values)
+    return [Record(_REMEMBERED, remembered), _hourly(FALLBACK_FIRST_SEEN, f"(\n  {first}\n)")]

@@ -1,5 +1,8 @@
 """Label names, and the expressions that rules and dashboards share."""
 
+import re
+
+from deploy.generate import settings
 from trt_otel.telemetry import schema
 from trt_otel.telemetry.schema import prometheus_label
 
@@ -17,14 +20,33 @@ HOOK = prometheus_label(schema.HOOK)
 MODEL_VERSION = prometheus_label(schema.MODEL_VERSION)
 TORCH_TENSORRT_VERSION = prometheus_label(schema.TORCH_TENSORRT_VERSION)
 TENSORRT_VERSION = prometheus_label(schema.TENSORRT_VERSION)
+CAUSE = prometheus_label(schema.CAUSE)
+FRONTEND = prometheus_label(schema.FRONTEND)
+# On recorded series: why a run raises no alert (no_gpu, dry_run or environment). Else absent.
+SILENT = "torchtrt_silent"
+OWNERS = tuple(dict.fromkeys(re.sub(r"\W", "_", name) for name in settings.OWNER_ATTRIBUTES))
 
+WHOSE = ", ".join(("job", *OWNERS))
+OWNED_MODEL = f"{MODEL}, {WHOSE}"  # Two teams may well both have a model named ResNet.
+SITE = f"{MODEL}, {REASON}, {CAUSE}"
 FALLBACK = f"{MODEL}, {OPERATOR}, {REASON}"
 VERSIONS = f"{MODEL_VERSION}, {TORCH_TENSORRT_VERSION}, {TENSORRT_VERSION}"
 SUCCEEDED = f'{OUTCOME}!="failed"'
+PRODUCTION = f'{SILENT}=""'
 
 
 def select(series: str, *matchers: str) -> str:
     return series + ("{" + ", ".join(matchers) + "}" if matchers else "")
+
+
+def any_of(*names: str) -> str:
+    """Selects the series of several metrics."""
+    return '{__name__=~"' + "|".join(names) + '"}'
+
+
+def reported(series: str) -> str:
+    """The highest value of each series that may still have something to count."""
+    return f"max_over_time({series}[{settings.LATENESS}])"
 
 
 def total(ledger: str, window: str, *matchers: str, by: str = "", offset: str = "") -> str:

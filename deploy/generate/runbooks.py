@@ -10,7 +10,8 @@ INTRODUCTION = """\
 # Runbooks
 
 What each alert means and what to do about it. Thresholds are in `deploy/generate/settings.py`;
-[the fleet guide](fleet.md#alerts) covers grouping, learning and the limits.
+[the fleet reference](fleet.md#alerts) covers owners, learning and the limits. Only production
+raises these alerts: no-GPU runs and dry runs do not.
 """
 
 

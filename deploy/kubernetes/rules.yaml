@@ -12,130 +12,322 @@ spec:
       expr: |-
         max_over_time(torchtrt_compilations_total[3h])
         unless max_over_time(torchtrt_compilations_total[3h]) == last_over_time(torchtrt:compilations:credited[1h])
-    - record: torchtrt:compilations:added
-      expr: |-
-        sum by (job, torchtrt_model_name, torchtrt_outcome, error_type) (
-          (torchtrt:compilations:credited - last_over_time(torchtrt:compilations:credited[1d] offset 1ms) or torchtrt:compilations:credited)
-        ) > 0
     - record: torchtrt:fallback_nodes:credited
       expr: |-
         max_over_time(torchtrt_fallback_nodes_total[3h])
         unless max_over_time(torchtrt_fallback_nodes_total[3h]) == last_over_time(torchtrt:fallback_nodes:credited[1h])
-    - record: torchtrt:fallback_nodes:added
+    - record: torchtrt:untraced_sites:credited
       expr: |-
-        sum by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_fallback_kind) (
-          (torchtrt:fallback_nodes:credited - last_over_time(torchtrt:fallback_nodes:credited[1d] offset 1ms) or torchtrt:fallback_nodes:credited)
-        ) > 0
+        max_over_time(torchtrt_untraced_sites_total[3h])
+        unless max_over_time(torchtrt_untraced_sites_total[3h]) == last_over_time(torchtrt:untraced_sites:credited[1h])
     - record: torchtrt:graph_nodes:credited
       expr: |-
         max_over_time(torchtrt_graph_nodes_total[3h])
         unless max_over_time(torchtrt_graph_nodes_total[3h]) == last_over_time(torchtrt:graph_nodes:credited[1h])
-    - record: torchtrt:graph_nodes:added
-      expr: |-
-        sum by (torchtrt_model_name, torchtrt_placement) (
-          (torchtrt:graph_nodes:credited - last_over_time(torchtrt:graph_nodes:credited[1d] offset 1ms) or torchtrt:graph_nodes:credited)
-        ) > 0
     - record: torchtrt:version_nodes:credited
       expr: |-
         max_over_time(torchtrt_version_nodes_total[3h])
         unless max_over_time(torchtrt_version_nodes_total[3h]) == last_over_time(torchtrt:version_nodes:credited[1h])
-    - record: torchtrt:version_nodes:added
-      expr: |-
-        sum by (torchtrt_model_name, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version, torchtrt_placement) (
-          (torchtrt:version_nodes:credited - last_over_time(torchtrt:version_nodes:credited[1d] offset 1ms) or torchtrt:version_nodes:credited)
-        ) > 0
     - record: torchtrt:engines:credited
       expr: |-
         max_over_time(torchtrt_engines_total[3h])
         unless max_over_time(torchtrt_engines_total[3h]) == last_over_time(torchtrt:engines:credited[1h])
-    - record: torchtrt:engines:added
-      expr: |-
-        sum by (torchtrt_model_name, torchtrt_cache_result) (
-          (torchtrt:engines:credited - last_over_time(torchtrt:engines:credited[1d] offset 1ms) or torchtrt:engines:credited)
-        ) > 0
     - record: torchtrt:recompilations:credited
       expr: |-
         max_over_time(torchtrt_recompilations_total[3h])
         unless max_over_time(torchtrt_recompilations_total[3h]) == last_over_time(torchtrt:recompilations:credited[1h])
-    - record: torchtrt:recompilations:added
-      expr: |-
-        sum by (torchtrt_model_name, instance) (
-          (torchtrt:recompilations:credited - last_over_time(torchtrt:recompilations:credited[1d] offset 1ms) or torchtrt:recompilations:credited)
-        ) > 0
     - record: torchtrt:recompile_limit_hits:credited
       expr: |-
         max_over_time(torchtrt_recompile_limit_hits_total[3h])
         unless max_over_time(torchtrt_recompile_limit_hits_total[3h]) == last_over_time(torchtrt:recompile_limit_hits:credited[1h])
-    - record: torchtrt:recompile_limit_hits:added
-      expr: |-
-        sum by (torchtrt_model_name) (
-          (torchtrt:recompile_limit_hits:credited - last_over_time(torchtrt:recompile_limit_hits:credited[1d] offset 1ms) or torchtrt:recompile_limit_hits:credited)
-        ) > 0
     - record: torchtrt:instrumentation_errors:credited
       expr: |-
         max_over_time(torchtrt_instrumentation_errors_total[3h])
         unless max_over_time(torchtrt_instrumentation_errors_total[3h]) == last_over_time(torchtrt:instrumentation_errors:credited[1h])
-    - record: torchtrt:instrumentation_errors:added
-      expr: |-
-        sum by (torchtrt_hook) (
-          (torchtrt:instrumentation_errors:credited - last_over_time(torchtrt:instrumentation_errors:credited[1d] offset 1ms) or torchtrt:instrumentation_errors:credited)
-        ) > 0
     - record: torchtrt:phase_seconds:credited
       expr: |-
         max_over_time(torchtrt_phase_duration_seconds_sum[3h])
         unless max_over_time(torchtrt_phase_duration_seconds_sum[3h]) == last_over_time(torchtrt:phase_seconds:credited[1h])
-    - record: torchtrt:phase_seconds:added
-      expr: |-
-        sum by (torchtrt_model_name, torchtrt_phase) (
-          (torchtrt:phase_seconds:credited - last_over_time(torchtrt:phase_seconds:credited[1d] offset 1ms) or torchtrt:phase_seconds:credited)
-        ) > 0
     - record: torchtrt:timed_compilations:credited
       expr: |-
         max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h])
         unless max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]) == last_over_time(torchtrt:timed_compilations:credited[1h])
-    - record: torchtrt:timed_compilations:added
+    - record: torchtrt:profile:credited
       expr: |-
-        sum by (torchtrt_model_name, torchtrt_outcome) (
-          (torchtrt:timed_compilations:credited - last_over_time(torchtrt:timed_compilations:credited[1d] offset 1ms) or torchtrt:timed_compilations:credited)
-        ) > 0
+        round(sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time({__name__=~"torchtrt_profile_speedup|torchtrt_profile_gpu_share|torchtrt_profile_work_share|torchtrt_profile_fallback_gpu_time_seconds|torchtrt_profile_fallback_gain_seconds"}[3h])), 1e-9)
+        unless round(sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time({__name__=~"torchtrt_profile_speedup|torchtrt_profile_gpu_share|torchtrt_profile_work_share|torchtrt_profile_fallback_gpu_time_seconds|torchtrt_profile_fallback_gain_seconds"}[3h])), 1e-9) == last_over_time(torchtrt:profile:credited[1h])
     - record: torchtrt:compile_seconds:credited
       expr: max_over_time(torchtrt_compile_duration_seconds_sum{torchtrt_dry_run="false"}[3h]) and torchtrt:timed_compilations:credited
-    - record: torchtrt:compile_seconds:added
-      expr: |-
-        sum by (torchtrt_model_name, torchtrt_outcome) (
-          (torchtrt:compile_seconds:credited - last_over_time(torchtrt:compile_seconds:credited[1d] offset 1ms) or torchtrt:compile_seconds:credited)
-        ) > 0
     - record: torchtrt:compile_seconds_bucket:credited
       expr: |-
         max without (le) (label_replace(max_over_time(torchtrt_compile_duration_seconds_bucket{torchtrt_dry_run="false", torchtrt_outcome!="failed"}[3h]), "bound", "$1", "le", "(.*?)(?:\\.0)?"))
         and ignoring (bound) torchtrt:timed_compilations:credited
+    - record: torchtrt:ledger_run:seen
+      expr: |-
+        group by (job, instance, torchtrt_model_name, torchtrt_trial) ({__name__=~"torchtrt:compilations:credited|torchtrt:fallback_nodes:credited|torchtrt:untraced_sites:credited|torchtrt:graph_nodes:credited|torchtrt:version_nodes:credited|torchtrt:engines:credited|torchtrt:recompilations:credited|torchtrt:recompile_limit_hits:credited|torchtrt:instrumentation_errors:credited|torchtrt:phase_seconds:credited|torchtrt:timed_compilations:credited|torchtrt:profile:credited"})
+        or group by (job, instance, torchtrt_model_name, torchtrt_trial) (torchtrt_compile_elapsed_seconds > 0)
+    - record: torchtrt:ledger_run:described
+      expr: |-
+        torchtrt:ledger_run:seen
+        * on (job, instance) group_left (team, deployment_environment_name, torchtrt_no_gpu, torchtrt_treat_as_production) topk by (job, instance) (1, last_over_time(target_info[3h]))
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:ledger_run:seen
+    - record: torchtrt:ledger_run:info
+      expr: |-
+        group by (job, instance, torchtrt_model_name, torchtrt_trial, team, deployment_environment_name, torchtrt_silent) (
+          torchtrt:ledger_run:described{torchtrt_treat_as_production=~"(?i)true|1"}
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_trial!=""}, "torchtrt_silent", "$1", "torchtrt_trial", "(.*)")
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_no_gpu="true"}, "torchtrt_silent", "no_gpu", "torchtrt_trial", "(.*)")
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described and on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_model_name=~"|_other"} and on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:ledger_run:described
+        )
+    - record: torchtrt:compilations:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_frontend, torchtrt_outcome, error_type, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:compilations:credited - last_over_time(torchtrt:compilations:credited[1d] offset 1ms) or torchtrt:compilations:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:fallback_nodes:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_fallback_kind, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:fallback_nodes:credited - last_over_time(torchtrt:fallback_nodes:credited[1d] offset 1ms) or torchtrt:fallback_nodes:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:untraced_sites:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_fallback_reason, torchtrt_untraced_cause, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:untraced_sites:credited - last_over_time(torchtrt:untraced_sites:credited[1d] offset 1ms) or torchtrt:untraced_sites:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:graph_nodes:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_placement, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:graph_nodes:credited - last_over_time(torchtrt:graph_nodes:credited[1d] offset 1ms) or torchtrt:graph_nodes:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:version_nodes:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version, torchtrt_placement, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:version_nodes:credited - last_over_time(torchtrt:version_nodes:credited[1d] offset 1ms) or torchtrt:version_nodes:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:engines:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_cache_result, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:engines:credited - last_over_time(torchtrt:engines:credited[1d] offset 1ms) or torchtrt:engines:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:recompilations:added
+      expr: |-
+        sum by (torchtrt_model_name, instance, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:recompilations:credited - last_over_time(torchtrt:recompilations:credited[1d] offset 1ms) or torchtrt:recompilations:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:recompile_limit_hits:added
+      expr: |-
+        sum by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:recompile_limit_hits:credited - last_over_time(torchtrt:recompile_limit_hits:credited[1d] offset 1ms) or torchtrt:recompile_limit_hits:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:instrumentation_errors:added
+      expr: |-
+        sum by (torchtrt_hook, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:instrumentation_errors:credited - last_over_time(torchtrt:instrumentation_errors:credited[1d] offset 1ms) or torchtrt:instrumentation_errors:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:phase_seconds:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_phase, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:phase_seconds:credited - last_over_time(torchtrt:phase_seconds:credited[1d] offset 1ms) or torchtrt:phase_seconds:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:timed_compilations:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_outcome, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:timed_compilations:credited - last_over_time(torchtrt:timed_compilations:credited[1d] offset 1ms) or torchtrt:timed_compilations:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:compile_seconds:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_outcome, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:compile_seconds:credited - last_over_time(torchtrt:compile_seconds:credited[1d] offset 1ms) or torchtrt:compile_seconds:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
     - record: torchtrt:compile_seconds_bucket:added
       expr: |-
-        sum by (torchtrt_model_name, le) (
+        sum by (torchtrt_model_name, le, job, team, deployment_environment_name, torchtrt_silent) (
           label_replace((torchtrt:compile_seconds_bucket:credited - last_over_time(torchtrt:compile_seconds_bucket:credited[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited), "le", "$1", "bound", "(.*)")
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
         )
-        and on (torchtrt_model_name) (torchtrt:compile_seconds_bucket:credited{bound="+Inf"} - last_over_time(torchtrt:compile_seconds_bucket:credited{bound="+Inf"}[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited{bound="+Inf"}) > 0
+        and ignoring (le) sum by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:compile_seconds_bucket:credited{bound="+Inf"} - last_over_time(torchtrt:compile_seconds_bucket:credited{bound="+Inf"}[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited{bound="+Inf"})
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
     - record: torchtrt:compile_seconds:by_process
       expr: |-
-        (torchtrt:compile_seconds:credited - last_over_time(torchtrt:compile_seconds:credited[1d] offset 1ms) or torchtrt:compile_seconds:credited)
-        / ((torchtrt:timed_compilations:credited - last_over_time(torchtrt:timed_compilations:credited[1d] offset 1ms) or torchtrt:timed_compilations:credited) > 0)
+        ((torchtrt:compile_seconds:credited - last_over_time(torchtrt:compile_seconds:credited[1d] offset 1ms) or torchtrt:compile_seconds:credited)
+        / ((torchtrt:timed_compilations:credited - last_over_time(torchtrt:timed_compilations:credited[1d] offset 1ms) or torchtrt:timed_compilations:credited) > 0))
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
     - record: torchtrt:fallback:by_version
       expr: |-
-        group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (
+        group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version, job, team, deployment_environment_name, torchtrt_silent) (
           (torchtrt:fallback_nodes:credited and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason) torchtrt:fallback_nodes:added)
-          * on (job, instance, torchtrt_model_name) group_left (torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (
-            group by (job, instance, torchtrt_model_name, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (max_over_time(torchtrt_version_nodes_total[3h]))
-            and on (job, instance, torchtrt_model_name) count by (job, instance, torchtrt_model_name) (group by (job, instance, torchtrt_model_name, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (max_over_time(torchtrt_version_nodes_total[3h]))) == 1
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (
+            group by (job, instance, torchtrt_model_name, torchtrt_trial, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (max_over_time(torchtrt_version_nodes_total[3h]))
+            and on (job, instance, torchtrt_model_name, torchtrt_trial) count by (job, instance, torchtrt_model_name, torchtrt_trial) (group by (job, instance, torchtrt_model_name, torchtrt_trial, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (max_over_time(torchtrt_version_nodes_total[3h]))) == 1
           )
         )
+    - record: torchtrt:profile:arrived
+      expr: torchtrt:ledger_run:info and on (job, instance, torchtrt_model_name, torchtrt_trial) (torchtrt:profile:credited unless torchtrt:profile:credited == last_over_time(torchtrt:profile:credited[1d] offset 1ms))
+    - record: torchtrt:profile_speedup:latest
+      expr: |-
+        min by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+          (last_over_time(torchtrt_profile_speedup[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        )
+    - record: torchtrt:profile_gpu_share:latest
+      expr: |-
+        min by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+          (last_over_time(torchtrt_profile_gpu_share[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        )
+    - record: torchtrt:profile_work_share:latest
+      expr: |-
+        min by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+          (last_over_time(torchtrt_profile_work_share[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        )
+    - record: torchtrt:profile_fallback_gpu_seconds:latest
+      expr: |-
+        max by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, job, team, deployment_environment_name, torchtrt_silent) (
+          (last_over_time(torchtrt_profile_fallback_gpu_time_seconds[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        )
+    - record: torchtrt:profile_fallback_gain_seconds:latest
+      expr: |-
+        max by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, job, team, deployment_environment_name, torchtrt_silent) (
+          (last_over_time(torchtrt_profile_fallback_gain_seconds[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        )
+    - record: torchtrt:profile:time
+      expr: group by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (torchtrt:profile:arrived) * time()
+    - record: torchtrt:profile_fallback:time
+      expr: (torchtrt:profile_fallback_gpu_seconds:latest or torchtrt:profile_fallback_gain_seconds:latest) * 0 + time()
+    - record: torchtrt:model:active
+      expr: group by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (torchtrt:ledger_run:info)
+    - record: torchtrt:model:too_new
+      expr: |-
+        (torchtrt:model:active{torchtrt_silent=""} unless last_over_time(torchtrt:model:active{torchtrt_silent=""}[15d] offset 90m))
+        and (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_frontend="torch_compile"}[1h])) or torchtrt:model:active{torchtrt_silent=""} and on () last_over_time(torchtrt:novelty:armed[2h]) == 0)
+    - record: torchtrt:engineless_graphs:peak
+      expr: |-
+        max by (torchtrt_model_name, job, team, deployment_environment_name) (
+          sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:compilations:credited{torchtrt_outcome="none"}[1h]) - last_over_time(torchtrt:compilations:credited{torchtrt_outcome="none"}[1d] offset 1h) or last_over_time(torchtrt:compilations:credited{torchtrt_outcome="none"}[1h]))
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+        )
+        and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:compilations:added{torchtrt_silent="", torchtrt_outcome="none"}
+    - record: torchtrt:recompilations:peak
+      expr: |-
+        max by (torchtrt_model_name, job, team, deployment_environment_name) (
+          sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:recompilations:credited[1h]) - last_over_time(torchtrt:recompilations:credited[1d] offset 1h) or last_over_time(torchtrt:recompilations:credited[1h]))
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+        )
+        and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:recompilations:added{torchtrt_silent=""}
+    - record: torchtrt:recompile_limit_hits:peak
+      expr: |-
+        max by (torchtrt_model_name, job, team, deployment_environment_name) (
+          sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:recompile_limit_hits:credited[1h]) - last_over_time(torchtrt:recompile_limit_hits:credited[1d] offset 1h) or last_over_time(torchtrt:recompile_limit_hits:credited[1h]))
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+        )
+        and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:recompile_limit_hits:added{torchtrt_silent=""}
+    - record: torchtrt:compile_seconds:peak
+      expr: |-
+        max by (torchtrt_model_name, job, team, deployment_environment_name) (
+          sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:compile_seconds:credited{torchtrt_outcome!="failed"}[1h]) - last_over_time(torchtrt:compile_seconds:credited{torchtrt_outcome!="failed"}[1d] offset 1h) or last_over_time(torchtrt:compile_seconds:credited{torchtrt_outcome!="failed"}[1h]))
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+        )
+        and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}
+    - record: torchtrt:pytorch_nodes:peak
+      expr: |-
+        max by (torchtrt_model_name, job, team, deployment_environment_name) (
+          sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:graph_nodes:credited{torchtrt_placement="pytorch"}[1h]) - last_over_time(torchtrt:graph_nodes:credited{torchtrt_placement="pytorch"}[1d] offset 1h) or last_over_time(torchtrt:graph_nodes:credited{torchtrt_placement="pytorch"}[1h]))
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+        )
+        and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:graph_nodes:added{torchtrt_silent="", torchtrt_placement="pytorch"}
+    - record: torchtrt:graph_nodes:peak
+      expr: |-
+        max by (torchtrt_model_name, job, team, deployment_environment_name) (
+          sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:graph_nodes:credited[1h]) - last_over_time(torchtrt:graph_nodes:credited[1d] offset 1h) or last_over_time(torchtrt:graph_nodes:credited[1h]))
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+        )
+        and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:graph_nodes:added{torchtrt_silent=""}
+    - record: torchtrt:recompilations:unusual
+      expr: |-
+        torchtrt:recompilations:peak
+        unless torchtrt:recompilations:peak <= 1.5 * max_over_time(torchtrt:recompilations:peak[15d] offset 1h)
+        unless torchtrt:model:too_new
+    - record: torchtrt:recompile_limit_hits:unusual
+      expr: |-
+        torchtrt:recompile_limit_hits:peak
+        unless torchtrt:recompile_limit_hits:peak <= 1.5 * max_over_time(torchtrt:recompile_limit_hits:peak[15d] offset 1h)
+        unless torchtrt:model:too_new
+    - record: torchtrt:compile_seconds:unusual
+      expr: |-
+        torchtrt:compile_seconds:peak
+        unless torchtrt:compile_seconds:peak <= 1.5 * max_over_time(torchtrt:compile_seconds:peak[15d] offset 1h)
+        unless torchtrt:model:too_new
+    - record: torchtrt:pytorch_nodes:unusual
+      expr: |-
+        torchtrt:pytorch_nodes:peak
+        unless torchtrt:pytorch_nodes:peak <= (max_over_time(torchtrt:pytorch_nodes:peak[15d] offset 1h) + 0.05 * max_over_time(torchtrt:graph_nodes:peak[15d] offset 1h) or 0.05 * max_over_time(torchtrt:graph_nodes:peak[15d] offset 1h))
+        unless torchtrt:model:too_new
+    - record: torchtrt:engineless_graphs:unusual
+      expr: |-
+        torchtrt:engineless_graphs:peak
+        unless torchtrt:engineless_graphs:peak <= (max_over_time(torchtrt:engineless_graphs:peak[15d] offset 1h) and max_over_time(torchtrt:pytorch_nodes:unusual[1h])
+          or 1.5 * max_over_time(torchtrt:engineless_graphs:peak[15d] offset 1h))
+        unless torchtrt:model:too_new
   - name: torchtrt-novelty
     interval: 2m
     rules:
+    - record: torchtrt:novelty_run:seen
+      expr: |-
+        group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_compilations_total[3h]))
+        or group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_fallback_nodes_total[3h]))
+        or group by (job, instance, torchtrt_model_name, torchtrt_trial) ((max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h])))
+    - record: torchtrt:novelty_run:described
+      expr: |-
+        torchtrt:novelty_run:seen
+        * on (job, instance) group_left (team, deployment_environment_name, torchtrt_no_gpu, torchtrt_treat_as_production) topk by (job, instance) (1, last_over_time(target_info[3h]))
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:novelty_run:seen
+    - record: torchtrt:novelty_run:info
+      expr: |-
+        group by (job, instance, torchtrt_model_name, torchtrt_trial, team, deployment_environment_name, torchtrt_silent) (
+          torchtrt:novelty_run:described{torchtrt_treat_as_production=~"(?i)true|1"}
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_trial!=""}, "torchtrt_silent", "$1", "torchtrt_trial", "(.*)")
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_no_gpu="true"}, "torchtrt_silent", "no_gpu", "torchtrt_trial", "(.*)")
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described and on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_model_name=~"|_other"} and on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+          or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:novelty_run:described
+        )
     - record: torchtrt:fallback:present
-      expr: group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_fallback_kind) (max_over_time(torchtrt_fallback_nodes_total[3h]) > 0)
+      expr: |-
+        group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause, torchtrt_fallback_kind, job, team, deployment_environment_name) (
+          (max_over_time(torchtrt_fallback_nodes_total[3h]) > 0
+          or label_replace(label_replace(label_replace(label_replace((max_over_time(torchtrt_untraced_sites_total[3h]) > 0), "torchtrt_fallback_kind", "untraced", "torchtrt_fallback_reason", "graph_break"), "torchtrt_fallback_kind", "untraced", "torchtrt_fallback_reason", "frame_skipped"), "torchtrt_fallback_kind", "untraced", "torchtrt_fallback_reason", "recompile_limit"), "torchtrt_fallback_kind", "requested", "torchtrt_fallback_reason", "compiler_disabled"))
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:novelty_run:info{torchtrt_silent=""})
+        )
+    - record: torchtrt:unchecked_compile:hourly
+      expr: |-
+        (
+          group(torchtrt:novelty_run:info{torchtrt_silent=""} and on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compilations_total[3h]) unless on (job, instance) (max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h])))
+          or group(last_over_time(torchtrt:compile:hourly[15d])) unless group(last_over_time(torchtrt:model:upgraded[15d]))
+        )
+        unless last_over_time(torchtrt:unchecked_compile:hourly[1h])
     - record: torchtrt:compile:hourly
       expr: |-
-        group(max_over_time(torchtrt_compilations_total[3h]))
+        group(torchtrt:novelty_run:info{torchtrt_silent=""})
         unless last_over_time(torchtrt:compile:hourly[1h])
     - record: torchtrt:watch:hourly
       expr: |-
@@ -145,18 +337,39 @@ spec:
       expr: |-
         group(time() - max_over_time(push_time_seconds{job="trt-otel-end-learning"}[1h]) < 28 * 3600)
         or (count_over_time(torchtrt:watch:hourly[8d]) or vector(0)) >= bool 26
+    - record: torchtrt:model:first_seen
+      expr: |-
+        (
+          last_over_time(torchtrt:model:first_seen[15d]) and group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""}) * time()
+          or group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""}) * time()
+        )
+        unless last_over_time(torchtrt:model:first_seen[1h])
+    - record: torchtrt:model:upgraded
+      expr: |-
+        (
+          last_over_time(torchtrt:model:upgraded[15d]) and group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""} and on (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h]))) * time() * scalar(group(last_over_time(torchtrt:unchecked_compile:hourly[15d])) or vector(0))
+          or group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""} and on (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h]))) * time() * scalar(group(last_over_time(torchtrt:unchecked_compile:hourly[15d])) or vector(0))
+        )
+        unless last_over_time(torchtrt:model:upgraded[1h])
+    - record: torchtrt:fallback:remembered
+      expr: |-
+        last_over_time(torchtrt:fallback:first_seen[15d])
+        and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:present unless last_over_time(torchtrt:fallback:first_seen[1h]))
     - record: torchtrt:fallback:first_seen
       expr: |-
         (
-          (last_over_time(torchtrt:fallback:first_seen[15d]) and torchtrt:fallback:present)
+          torchtrt:fallback:remembered and torchtrt:fallback:present
+          or 0 * (torchtrt:fallback:present and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:remembered{team="", deployment_environment_name=""} unless time() - (torchtrt:fallback:remembered{team="", deployment_environment_name=""} > 0) < 3600))
+          or 0 * (torchtrt:fallback:present and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:remembered unless time() - (torchtrt:fallback:remembered > 0) < 3600) and on (torchtrt_model_name, job, team, deployment_environment_name) last_over_time(torchtrt:model:first_seen[2h]) > time() - 26 * 3600)
+          or 0 * (torchtrt:fallback:present{torchtrt_fallback_reason=~"graph_break|frame_skipped|recompile_limit|compiler_disabled"} and on (torchtrt_model_name, job, team, deployment_environment_name) last_over_time(torchtrt:model:upgraded[2h]) > time() - 26 * 3600 > scalar(max(max_over_time(push_time_seconds{job="trt-otel-end-learning"}[1h])) or vector(0)))
           or torchtrt:fallback:present * time() * scalar(torchtrt:novelty:armed)
         )
         unless last_over_time(torchtrt:fallback:first_seen[1h])
     - record: torchtrt:reason:first_seen
       expr: |-
         (
-          (last_over_time(torchtrt:reason:first_seen[15d]) and group by (torchtrt_fallback_reason) (torchtrt:fallback:present))
-          or group by (torchtrt_fallback_reason) (torchtrt:fallback:present) * time() * scalar(torchtrt:novelty:armed)
+          last_over_time(torchtrt:reason:first_seen[15d]) and max by (torchtrt_fallback_reason) (last_over_time(torchtrt:fallback:first_seen[2h]) and torchtrt:fallback:present)
+          or max by (torchtrt_fallback_reason) (last_over_time(torchtrt:fallback:first_seen[2h]) and torchtrt:fallback:present)
         )
         unless last_over_time(torchtrt:reason:first_seen[1h])
     - alert: TorchTRTNewFallbackReason
@@ -170,8 +383,8 @@ spec:
         torchtrt_topic: fallback
       annotations:
         summary: 'Nodes fell back to PyTorch for a reason new to the fleet: {{ $labels.torchtrt_fallback_reason }}'
-        description: Up to three of the cases:{{ range printf `topk(3, torchtrt:fallback:present{torchtrt_fallback_reason=%q})` $labels.torchtrt_fallback_reason | query }} {{ .Labels.torchtrt_operator_name }} in {{ .Labels.torchtrt_model_name }};{{ end }}
-        dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now&var-reason={{ $labels.torchtrt_fallback_reason | urlquery }}
+        description: Up to three of the cases:{{ range printf `topk(3, group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:present{torchtrt_fallback_reason=%q}))` $labels.torchtrt_fallback_reason | query }} {{ or .Labels.torchtrt_operator_name .Labels.torchtrt_untraced_cause `code` }} in {{ .Labels.torchtrt_model_name }};{{ end }}
+        dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now{{ with $labels.torchtrt_fallback_reason }}&var-reason={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtnewfallbackreason
     - alert: TorchTRTNewFallback
       expr: |-
@@ -183,67 +396,97 @@ spec:
         severity: info
         torchtrt_topic: fallback
       annotations:
-        summary: '{{ $labels.torchtrt_operator_name }} now falls back in {{ $labels.torchtrt_model_name }}: {{ $labels.torchtrt_fallback_reason }}'
-        description: This model, operator and reason were not seen together in the last 15d. Collateral reasons, which follow from another fallback, do not raise it.
-        dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+        summary: '{{ if $labels.torchtrt_operator_name }}{{ $labels.torchtrt_operator_name }} now falls back in {{ $labels.torchtrt_model_name }}{{ else }}torch.compile now leaves code of {{ $labels.torchtrt_model_name }} untraced{{ end }}: {{ $labels.torchtrt_fallback_reason }}{{ with $labels.torchtrt_untraced_cause }} ({{ . }}){{ end }}'
+        description: The model has an operator in PyTorch for a reason, or untraced code with a cause, that it has not had in the last 15d. Collateral reasons, which follow from another fallback, do not raise it.
+        dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtnewfallback
+    - alert: TorchTRTLearningOverdue
+      expr: |-
+        min_over_time(torchtrt:novelty:armed[3h]) == 0
+        and on () (last_over_time(torchtrt:watch:hourly[2h]) or ALERTS{alertname="TorchTRTLearningOverdue"})
+      for: 3d
+      labels:
+        severity: warning
+        torchtrt_topic: telemetry
+      annotations:
+        summary: The new-fallback alerts are still learning after 3d
+        description: Learning should end 26 hours after the first compilation in production. Until it does, no new fallback raises an alert.
+        dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now
+        runbook_url: docs/runbooks.md#torchtrtlearningoverdue
   - name: torchtrt-alerts
     interval: 1m
     rules:
     - alert: TorchTRTGraphFellBack
       expr: |-
-        sum by (torchtrt_model_name) (sum_over_time(torchtrt:compilations:added{torchtrt_outcome="none"}[1h]))
-        and sum by (torchtrt_model_name) (sum_over_time(torchtrt:fallback_nodes:added{torchtrt_fallback_reason!="graph_too_small"}[1h]))
+        sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_outcome="none"}[1h]))
+        and sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:fallback_nodes:added{torchtrt_silent="", torchtrt_fallback_reason!="graph_too_small"}[1h]))
+        and max_over_time(torchtrt:engineless_graphs:unusual[1h])
       labels:
         severity: warning
         torchtrt_topic: fallback
       annotations:
         summary: A whole graph of {{ $labels.torchtrt_model_name }} runs in PyTorch
-        description: A compilation in the last 1h built no engine. A model whose only fallback is graph_too_small does not raise it, since torch.compile makes tiny graphs routinely.
-        dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+        description: A compilation in the last 1h built no engine, which is not normal for this model. One process had over 1.5 times as many such graphs as any in the last 15d, or had more of them and left 5% more of the model's nodes in PyTorch. A model whose only fallback is graph_too_small does not raise it, and nor does the first run of a torch.compile model.
+        dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtgraphfellback
     - alert: TorchTRTCompileFailed
-      expr: sum by (torchtrt_model_name, error_type) (sum_over_time(torchtrt:compilations:added{torchtrt_outcome="failed"}[1h]))
+      expr: sum by (torchtrt_model_name, error_type, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_outcome="failed"}[1h]))
       labels:
         severity: warning
         torchtrt_topic: fallback
       annotations:
         summary: Compiling {{ $labels.torchtrt_model_name }} failed with {{ $labels.error_type }}
         description: A compilation failed in the last 1h. Under torch.compile the job may have carried on, with the whole graph in PyTorch.
-        dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+        dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtcompilefailed
     - alert: TorchTRTCoverageDropped
       expr: |-
-        ((sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_placement="tensorrt"}[8d] offset 1h1ms)) or 0 * sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added[8d] offset 1h1ms))) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added[8d] offset 1h1ms)))
-        - ((sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_placement="tensorrt"}[1h])) or 0 * sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added[1h]))) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added[1h])))
+        ((sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent="", torchtrt_placement="tensorrt"}[8d] offset 1h1ms)) or 0 * sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[8d] offset 1h1ms))) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[8d] offset 1h1ms)))
+        - ((sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent="", torchtrt_placement="tensorrt"}[1h])) or 0 * sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[1h]))) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[1h])))
         > 0.05
+        unless (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_frontend="torch_compile"}[1h])) unless max_over_time(torchtrt:pytorch_nodes:unusual[1h]))
       labels:
         severity: warning
         torchtrt_topic: fallback
       annotations:
         summary: '{{ $value | humanizePercentage }} of {{ $labels.torchtrt_model_name }}''s nodes left TensorRT'
-        description: The share of the model's nodes in TensorRT in the last 1h is more than 5 points below that of the 8d before. It returns with each run until the lower share has become the baseline.
-        dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+        description: The share of the model's nodes in TensorRT in the last 1h is more than 5 points below that of the 8d before. It returns with each run until the lower share has become the baseline. Under torch.compile it fires once, when one process leaves that much more of the model in PyTorch than any in the last 15d.
+        dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtcoveragedropped
+    - alert: TorchTRTSlowerThanEager
+      expr: min by (torchtrt_model_name, job, team, deployment_environment_name) (last_over_time(torchtrt:profile_speedup:latest{torchtrt_silent=""}[1h])) < 1
+      labels:
+        severity: warning
+        torchtrt_topic: fallback
+      annotations:
+        summary: Compiled, {{ $labels.torchtrt_model_name }} runs at {{ $value | printf "%.2f" }} times the speed of the eager model
+        description: The model's latest profile, taken in the last 1h by `trt_otel.profile(call, eager=...)`, measured a speed-up under 1.
+        dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
+        runbook_url: docs/runbooks.md#torchtrtslowerthaneager
     - alert: TorchTRTCompileSlower
       expr: |-
-        (sum by (torchtrt_model_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[1h])))
-        / (sum by (torchtrt_model_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
+        (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])))
+        / (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
         > 1.5
-        and (sum by (torchtrt_model_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[1h])))
-        - (sum by (torchtrt_model_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
+        and (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])))
+        - (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
         > 30
-        and sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)) >= 3
+        and sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) >= 3
+        unless (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_frontend="torch_compile"}[1h])) unless max_over_time(torchtrt:compile_seconds:unusual[1h]))
       labels:
         severity: info
         torchtrt_topic: compile-time
       annotations:
         summary: Compiling {{ $labels.torchtrt_model_name }} takes {{ $value | printf "%.1f" }} times as long
-        description: The mean compile time in the last 1h is over 1.5 times that of the 8d before, and over 30 s longer. The baseline needs 3 compilations. Dry runs and failures are left out.
-        dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+        description: The mean compile time in the last 1h is over 1.5 times that of the 8d before, and over 30 s longer. The baseline needs 3 compilations. Dry runs and failures are left out. Under torch.compile, one process must also have spent that many times as long compiling as any in the last 15d.
+        dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtcompileslower
     - alert: TorchTRTCompileStuck
-      expr: max by (torchtrt_model_name, job, instance) (torchtrt_compile_elapsed_seconds > 0 unless torchtrt_compile_elapsed_seconds == torchtrt_compile_elapsed_seconds offset 3m) > 3600
+      expr: |-
+        max by (torchtrt_model_name, job, team, deployment_environment_name, instance) (
+          (torchtrt_compile_elapsed_seconds > 0 unless torchtrt_compile_elapsed_seconds == torchtrt_compile_elapsed_seconds offset 3m)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+        ) > 3600
       for: 5m
       labels:
         severity: warning
@@ -251,31 +494,31 @@ spec:
       annotations:
         summary: '{{ $labels.torchtrt_model_name }} has been compiling for {{ $value | humanizeDuration }}'
         description: A compilation has run for over 60 minutes and its process is still reporting. A job that was killed does not raise it.
-        dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+        dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtcompilestuck
     - alert: TorchTRTRecompileStorm
       expr: |-
-        max by (torchtrt_model_name) (sum by (torchtrt_model_name, instance) (sum_over_time(torchtrt:recompilations:added[1h]))) >= 10
-        or sum by (torchtrt_model_name) (sum_over_time(torchtrt:recompile_limit_hits:added[1h]))
+        max_over_time(torchtrt:recompilations:unusual[1h]) >= 10
+        or max_over_time(torchtrt:recompile_limit_hits:unusual[1h])
       labels:
         severity: warning
         torchtrt_topic: compile-time
       annotations:
         summary: torch.compile keeps recompiling {{ $labels.torchtrt_model_name }}
-        description: In the last 1h one process recompiled the model 10 times or more, or a frame reached Dynamo's recompile limit, after which new inputs run in PyTorch.
-        dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+        description: In the last 1h one process recompiled the model 10 times or more, or a frame reached Dynamo's recompile limit, after which new inputs run in PyTorch. Either count must also be over 1.5 times the model's highest in the last 15d. A model's first run does not raise it.
+        dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtrecompilestorm
     - alert: TorchTRTInstrumentationBlind
       expr: |-
-        sum by (torchtrt_hook) (sum_over_time(torchtrt:instrumentation_errors:added[1h]))
-        or sum by (torchtrt_model_name) (sum_over_time(torchtrt:compilations:added{torchtrt_outcome="unknown"}[1h]))
+        sum by (torchtrt_hook, job, team, deployment_environment_name) (sum_over_time(torchtrt:instrumentation_errors:added{torchtrt_silent=""}[1h]))
+        or sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_outcome="unknown"}[1h]))
       labels:
         severity: warning
         torchtrt_topic: telemetry
       annotations:
         summary: '{{ if $labels.torchtrt_hook }}trt_otel''s hook {{ $labels.torchtrt_hook }} failed{{ else }}trt_otel could not see how {{ $labels.torchtrt_model_name }} was compiled{{ end }}'
         description: In the last 1h a hook failed or did not fit, or a compilation ended with the outcome unknown. Compiles are unharmed, but fallbacks may go unreported.
-        dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now
+        dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtinstrumentationblind
     - alert: TorchTRTPipelineDown
       expr: |-

@@ -39,6 +39,12 @@ def history(request, tmp_path):
 
 
 @pytest.fixture
+def long_history(tmp_path):
+    """For histories of weeks, which take too long to be played twice."""
+    return History("promtool", tmp_path)
+
+
+@pytest.fixture
 def notifications(stack):
     """Starts Alertmanager, and collects what it sends."""
     with webhook.listening() as (url, received):

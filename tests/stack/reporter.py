@@ -11,17 +11,24 @@ from opentelemetry.sdk.resources import Resource
 from trt_otel.telemetry import schema
 
 
+def _padded(metric, labels):
+    """Production has no trial label, which is the last."""
+    return (*labels, "") if len(labels) == len(metric.attributes) - 1 else labels
+
+
 class OtlpReporter:
-    def __init__(self, stack, instance=None):
+    def __init__(self, stack, instance=None, **resource):
         self._exporter = OTLPMetricExporter(f"{stack.collector.url}/v1/metrics")
         self._reader = InMemoryMetricReader()
         names = {"service.name": "trt-otel", "service.instance.id": instance or str(uuid.uuid4())}
+        names |= resource
         provider = MeterProvider([self._reader], Resource(names), shutdown_on_exit=False)
         self._meter = provider.get_meter(schema.SCOPE)
         self._recorders = {}
 
     def record(self, metric, value, *labels):
         """`labels` are the values of the metric's attributes, in order. "" leaves one out."""
+        labels = _padded(metric, labels)
         if metric not in self._recorders:
             self._recorders[metric] = self._create(metric)
         pairs = zip(metric.attributes, labels, strict=True)
@@ -68,7 +75,8 @@ class PushgatewayReporter:
             self._families[metric] = kind(
                 metric.prometheus_name, "", names, registry=self._registry, **options
             )
-        getattr(self._families[metric].labels(*labels, *self._identity.values()), method)(value)
+        values = (*_padded(metric, labels), *self._identity.values())
+        getattr(self._families[metric].labels(*values), method)(value)
 
     def flush(self):
         key = {"instance": self._instance}

@@ -246,6 +246,13 @@ class Alertmanager(Server):
         config["receivers"][0]["webhook_configs"] = [{"url": webhook_url, "send_resolved": False}]
         path.write_text(yaml.safe_dump(config))
 
+    def route_by_team(self, webhook_urls):
+        """Uses the shipped example, with an address for each of its receivers."""
+        text = (self.folder / "config" / "by-team.yml").read_text()
+        text = re.sub(r"https://hooks\.example\.com/([\w-]+)", lambda m: webhook_urls[m[1]], text)
+        assert "https:" not in text
+        (self.folder / "config" / "alertmanager.yml").write_text(text)
+
 
 class Jaeger(Server):
     service, binary, container_ports = "jaeger", "jaeger", (16686, 16685, 4318)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from deploy.generate import settings
 from tests.stack.servers import DEPLOY, program
 
 
@@ -83,3 +84,39 @@ def test_kubernetes_has_the_same_rules_and_dashboards(manifests):
     for path in (DEPLOY / "grafana" / "dashboards").iterdir():
         data = manifests["ConfigMap", f"trt-otel-dashboard-{path.stem}"]["data"]
         assert list(data.values()) == [path.read_text()]
+
+
+def test_applying_the_kustomization_starts_no_job_and_shuts_nothing_out(manifests):
+    assert not {kind for kind, _ in manifests} & {"Job", "NetworkPolicy"}
+
+
+def test_the_example_job_finds_the_collector_from_any_namespace(manifests):
+    job = yaml.safe_load((DEPLOY / "kubernetes" / "example-job.yaml").read_text())
+    (container,) = job["spec"]["template"]["spec"]["containers"]
+    variables = {each["name"]: each.get("value") for each in container["env"]}
+    service = manifests["Service", "trt-otel-collector"]["metadata"]
+    host = f"{service['name']}.{service['namespace']}.svc"
+    assert variables["OTEL_EXPORTER_OTLP_ENDPOINT"] == f"http://{host}:4318"
+
+
+def test_the_network_policy_lets_in_the_collectors_pods(manifests):
+    path = DEPLOY / "kubernetes" / "kube-prometheus-network-policy.yaml"
+    policy, collector = (
+        yaml.safe_load(path.read_text()),
+        manifests["StatefulSet", "trt-otel-collector"],
+    )
+    assert policy["spec"]["ingress"][0]["from"] == [{"podSelector": collector["spec"]["selector"]}]
+    assert policy["metadata"]["namespace"] == collector["metadata"]["namespace"]
+
+
+def test_the_helm_values_say_what_compose_says_in_flags(services):
+    path = DEPLOY / "kubernetes" / "kube-prometheus-stack-values.yaml"
+    values = yaml.safe_load(path.read_text())
+    spec = values["prometheus"]["prometheusSpec"]
+    assert spec["enableOTLPReceiver"] is True
+    assert {
+        f"--enable-feature={','.join(spec['enableFeatures'])}",
+        f"--storage.tsdb.retention.time={spec['retention']}",
+    } <= set(services["prometheus"]["command"])
+    assert spec["tsdb"]["outOfOrderTimeWindow"] == settings.LATENESS
+    assert values["grafana"]["env"].items() <= services["grafana"]["environment"].items()

@@ -13,6 +13,7 @@ from trt_otel.telemetry import schema
 LGAMMA = ("lgamma", "no_converter", "refused")
 POOL = ("pool", "converter_rejected", "refused")
 RELU = ("relu", "block_too_small", "collateral")
+MENDED = ("sort", "no_converter", "refused")  # In one profile, and gone from the next.
 V1, V2 = ("1", "2.14", "10"), ("2", "2.15", "10")
 
 
@@ -33,21 +34,40 @@ def compile_(process, model, versions, seconds, tensorrt, fallbacks, engines):
     process.flush()
 
 
+def profile(process, model, speedup, gpu_share, times):
+    process.record(schema.PROFILE_SPEEDUP, speedup, model)
+    process.record(schema.PROFILE_GPU_SHARE, gpu_share, model)
+    process.record(schema.PROFILE_WORK_SHARE, 0.99, model)
+    for (operator, reason, _), seconds in times.items():
+        process.record(schema.PROFILE_FALLBACK_GPU_TIME, seconds, model, operator, reason)
+        process.record(schema.PROFILE_FALLBACK_GAIN, 2 * seconds, model, operator, reason)
+
+
 def play_fleet(stack):
     wait_for = stack.prometheus.wait_for
     first = OtlpReporter(stack, "first")
+    profile(first, "detector", 2, 0.9, {LGAMMA: 0.002, MENDED: 0.5})
     compile_(first, "detector", V1, 8, 90, {LGAMMA: 10}, ["miss", "miss"])
     compile_(PushgatewayReporter(stack, "full"), "ranker", V1, 15, 50, {}, ["off"])
     wait_for("count(last_over_time(torchtrt:fallback:first_seen[1h]))", 1)
+    # After the first look for sites, which would otherwise be taken for an upgrade's.
+    troubled = OtlpReporter(stack, "troubled", team="vision")
+    for model in ("detector", "eager"):
+        troubled.record(schema.UNTRACED_CHECKS, 1, model)
+    troubled.flush()
+    wait_for("count(last_over_time(torchtrt:model:upgraded[1h]))", 2)
     stack.pushgateway.end_learning()
     wait_for("sum(sum_over_time(torchtrt:timed_compilations:added[1h]))", 2)
 
     compile_(first, "detector", V1, 4, 90, {LGAMMA: 10}, ["hit", "hit"])
     upgraded = PushgatewayReporter(stack, "upgraded")
+    profile(upgraded, "detector", 0.8, 0.2, {LGAMMA: 0.001, POOL: 0.004})
     compile_(upgraded, "detector", V2, 48, 70, {LGAMMA: 10, POOL: 15, RELU: 5}, ["hit", "miss"])
     scraped = ScrapedReporter(stack, "none")
     compile_(scraped, "tiny", V1, 25, 0, {LGAMMA: 50}, [])
-    troubled = OtlpReporter(stack, "troubled")
+    troubled.record(schema.UNTRACED_SITES, 2, "detector", "graph_break", "print")
+    troubled.record(schema.UNTRACED_SITES, 1, "eager", "frame_skipped", "loop")
+    troubled.record(schema.COMPILATIONS, 10, "detector", "export", "none", "", "dry_run")
     troubled.record(schema.COMPILATIONS, 1, "detector", "torch_compile", "failed", "KeyError")
     troubled.record(schema.COMPILE_DURATION, 900, "detector", "failed", "false")
     troubled.record(schema.RECOMPILATIONS, 3, "ranker")
@@ -65,9 +85,11 @@ def play_fleet(stack):
 def fleet(tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("stack")) as stack:
         stack.start(stack.prometheus, stack.collector, stack.pushgateway)
-        started = int(time.time())
+        # The graphs have a point for each hour, and one point must hold the whole fleet.
+        if (left := -time.time() % 3600) < 60:
+            time.sleep(left)
         play_fleet(stack)
-        yield stack.prometheus, started, int(time.time())
+        yield stack.prometheus, int(time.time()) + 1
 
 
 class Now:
@@ -88,17 +110,32 @@ FALLBACKS = {
     "refused converter_rejected detector pool": 15,
     "collateral block_too_small detector relu": 5,
 }
+SITES = {"graph_break detector print": 2, "frame_skipped eager loop": 1}
+POOL_TIME = {"converter_rejected detector pool": 0.004}
+MEASURED = {
+    "Fallbacks by measured time": [
+        POOL_TIME | {"no_converter detector lgamma": 0.001},
+        {"converter_rejected detector pool": 0.008, "no_converter detector lgamma": 0.002},
+    ],
+    "Profiles": [{"detector": 0.8}, {"detector": 0.2}, {"detector": 0.99}],
+}
+WEEK = 7 * 86400
+UNNAMED = ("__name__", "job", "service_name")
 
 # For each panel's queries: the value of each series, named by its label values in label order.
 KNOWN = {
     "fleet": {
+        **MEASURED,
+        "Untraced sites": [3],
+        "Untraced code": [SITES],
+        "Newly seen untraced code": [dict.fromkeys(SITES, NOW)],
         "Compilations": [6],
         "Nodes in TensorRT": [300 / 400],
         "Nodes in PyTorch": [100],
         "Instrumentation errors": [2],
         "New-fallback alerts": [1],
         "Hours of learning left": [0],
-        "Newly seen": [dict.fromkeys([*ADDED_IN_V2, "no_converter tiny lgamma"], NOW)],
+        "Newly seen": [dict.fromkeys([*ADDED_IN_V2, "no_converter tiny lgamma"], NOW), POOL_TIME],
         "Outcomes": [{"full": 1, "partial": 3, "none": 1, "failed": 1}],
         "Coverage": [300 / 400],
         "Fallback by reason": [
@@ -120,11 +157,15 @@ KNOWN = {
         "Failures": [{"KeyError detector": 1}],
     },
     "model": {
+        **MEASURED,
+        "Untraced sites": [2],
+        "Untraced code": [{"graph_break detector print": 2}],
+        "Newly seen untraced code": [{"graph_break detector print": NOW}],
         "Compilations": [4],
         "Nodes in TensorRT": [250 / 300],
         "Engines per compilation": [6 / 4],
         "Mean compile time": [20],
-        "Newly seen": [dict.fromkeys(ADDED_IN_V2, NOW)],
+        "Newly seen": [dict.fromkeys(ADDED_IN_V2, NOW), POOL_TIME],
         "Failures": [{"KeyError detector": 1}],
         "Versions": [
             *[{"1 10 2.14": NOW, "2 10 2.15": NOW}] * 2,
@@ -168,32 +209,19 @@ PANELS = [
 
 
 def results(fleet, dashboard, title, **variables):
-    prometheus, started, finished = fleet
+    """Over the week up to now, which is what an alert's link opens."""
+    prometheus, end = fleet
     panel = grafana.panel(dashboard, title)
-    if panel["type"] == "timeseries":
-        # Points of an hour, so that one of them holds the whole fleet. The clock is shifted
-        # rather than the data, as the hour might otherwise turn in the middle of the fleet.
-        start, end = started - 198 * 3600, finished + 2 * 3600
-        prometheus = Shifted(prometheus, started % 3600)
-    else:
-        start, end = started - 3600, finished + 60
     return [
         {
-            " ".join(labels[key] for key in sorted(labels) if key != "__name__"): round(value, 9)
-            for labels, (value,) in grafana.run(prometheus, panel, target, start, end, **variables)
+            " ".join(labels[key] for key in sorted(labels) if key not in UNNAMED): round(value, 9)
+            for labels, (value,) in grafana.run(
+                prometheus, panel, target, end - WEEK, end, **variables
+            )
             if not math.isnan(value)
         }
         for target in panel["targets"]
     ]
-
-
-class Shifted:
-    def __init__(self, prometheus, seconds):
-        self._prometheus, self._seconds = prometheus, seconds
-
-    def get(self, path, start, end, **params):
-        times = {"start": start + self._seconds, "end": end + self._seconds}
-        return self._prometheus.get(path, **times, **params)
 
 
 @pytest.mark.parametrize(("dashboard", "title"), PANELS)
@@ -213,10 +241,33 @@ def test_the_variables_narrow_the_fleet(fleet):
     assert results(fleet, "compile-time", "Time spent compiling", **chosen) == [{"": 40}]
 
 
+def test_an_owner_narrows_every_dashboard(fleet):
+    assert results(fleet, "fleet", "Compilations", team="vision") == [{"": 1}]
+    assert results(fleet, "model", "Compilations", model="detector", team="speech") == [{}]
+    assert results(fleet, "compile-time", "Running now", team="speech") == [{}]
+    assert results(fleet, "compile-time", "Time spent compiling", service="other") == [{}]
+
+
+def test_trial_runs_can_be_shown_and_hidden(fleet):
+    (variable,) = (each for each in grafana.VARIABLES["fleet"] if each["name"] == "trials")
+    assert {
+        option["text"]: results(fleet, "fleet", "Compilations", trials=option["value"])
+        for option in variable["options"]
+    } == {"Hide": [{"": 6}], "Show": [{"": 16}], "Only": [{"": 10}]}
+
+
 def test_the_variables_offer_the_fleets_values(fleet):
     known = {
-        "model": ["detector", "ranker", "tiny"],
-        "reason": ["block_too_small", "converter_rejected", "no_converter"],
+        "model": ["detector", "eager", "ranker", "tiny"],
+        "reason": [
+            "block_too_small",
+            "converter_rejected",
+            "frame_skipped",
+            "graph_break",
+            "no_converter",
+        ],
+        "team": ["vision"],
+        "deployment_environment_name": [],
         "service": ["trt-otel"],
     }
     for board in grafana.DASHBOARDS.values():

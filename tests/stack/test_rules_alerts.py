@@ -1,12 +1,12 @@
 """Every alert, with a case on each side of its threshold."""
 
-from tests.stack.history import HOUR
+from tests.stack.history import HOUR, JOB
 
 RULES = ("ledger", "alerts")
 
 
 def models(*names):
-    return [{"model": name} for name in names]
+    return [JOB | {"model": name} for name in names]
 
 
 def expect_for_an_hour(history, at, alert, *labels):
@@ -30,7 +30,7 @@ def test_graph_fell_back(history):
 
 
 def test_compile_failed(history):
-    failure = {"model": "broken", "error_type": "RuntimeError"}
+    failure = JOB | {"model": "broken", "error_type": "RuntimeError"}
     lingering = dict.fromkeys(range(5, 80), 1)
     history.process("compilations_total", lingering, outcome="failed", **failure)
     history.process("compilations_total", {5: 1}, model="fine", outcome="full")
@@ -49,6 +49,22 @@ def test_coverage_dropped(history):
         compiled(model, 2 * HOUR, after)
     compiled("new", 2 * HOUR, 100)
     expect_for_an_hour(history, 2 * HOUR, "CoverageDropped", *models("over", "all"))
+    history.check(*RULES)
+
+
+def test_slower_than_eager(history):
+    for model, speedup in {"slower": 0.99, "equal": 1, "faster": 3}.items():
+        lingering = dict.fromkeys(range(5, 80), speedup)
+        history.process("profile_speedup", lingering, model=model)
+    expect_for_an_hour(history, 5, "SlowerThanEager", *models("slower"))
+    history.check(*RULES)
+
+
+def test_a_better_profile_ends_the_alert_while_the_old_process_still_reports(history):
+    history.process("profile_speedup", dict.fromkeys(range(5, 30), 0.5), model="m")
+    history.process("profile_speedup", {20: 1.5}, model="m")
+    history.expect_firing(19, "SlowerThanEager", *models("m"))
+    history.expect_firing(21, "SlowerThanEager")
     history.check(*RULES)
 
 
@@ -110,7 +126,9 @@ def test_instrumentation_blind(history):
     history.process("instrumentation_errors_total", {5: 0}, hook="lower")
     history.process("compilations_total", {5: 1}, model="unseen", outcome="unknown")
     history.process("compilations_total", {5: 1}, model="seen", outcome="full")
-    expect_for_an_hour(history, 5, "InstrumentationBlind", {"hook": "partition"}, *models("unseen"))
+    expect_for_an_hour(
+        history, 5, "InstrumentationBlind", JOB | {"hook": "partition"}, *models("unseen")
+    )
     history.check(*RULES)
 
 

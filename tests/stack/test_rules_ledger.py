@@ -1,6 +1,6 @@
 import itertools
 
-from tests.stack.history import DAY, HOUR
+from tests.stack.history import DAY, HOUR, JOB
 
 NODES = "sum(sum_over_time(torchtrt:fallback_nodes:added[{}m]))"
 BOUNDS = (1, 10, 60)
@@ -87,7 +87,6 @@ def test_a_fallback_is_tied_to_a_version_only_where_its_process_had_just_one(his
             history.process(
                 "version_nodes_total", {1: 9}, torchtrt_model_version=version, **process
             )
-    history.expect(
-        1, "torchtrt:fallback:by_version * 1", (1, {"model": "m", "torchtrt_model_version": "1"})
-    )
+    tied = JOB | {"model": "m", "torchtrt_model_version": "1"}
+    history.expect(1, "torchtrt:fallback:by_version * 1", (1, tied))
     history.check("ledger")

@@ -1,15 +1,11 @@
-from tests.stack.history import DAY, HOUR
+from tests.stack.history import DAY, HOUR, JOB
 
 ARMED = "sum(torchtrt:novelty:armed)"
 REJECTED = {"reason": "converter_rejected"}
 
 
 def case(model="m", operator="lgamma", reason="no_converter", kind="refused"):
-    return {"model": model, "operator": operator, "reason": reason, "kind": kind}
-
-
-def end_learning(history, at):
-    history.series("push_time_seconds", {at: at * 60}, job="trt-otel-end-learning")
+    return JOB | {"model": model, "operator": operator, "reason": reason, "kind": kind}
 
 
 def expect_fired(history, until, reasons=(), fallbacks=()):
@@ -24,12 +20,13 @@ def remember(history, hours, **jobs):
     history.series("torchtrt:compile:hourly", ticks)
     history.series("torchtrt:reason:first_seen", {max(jobs.values()): 0}, reason="no_converter")
     for model, at in jobs.items():
-        history.series("torchtrt:fallback:first_seen", {at: 0}, **case(model))
+        # As the first release's rules wrote it, with no service and no owner.
+        history.series("torchtrt:fallback:first_seen", {at: 0}, **case(model) | {"job": ""})
 
 
 def test_one_sample_fires_for_one_unbroken_hour_and_never_again(history):
     history.job(0)
-    end_learning(history, 10)
+    history.end_learning(10)
     for at in (20, 50, 100, 400):
         history.job(at, **REJECTED)
     for alert, labels in (("NewFallbackReason", REJECTED), ("NewFallback", case(**REJECTED))):
@@ -37,13 +34,13 @@ def test_one_sample_fires_for_one_unbroken_hour_and_never_again(history):
         history.expect_firing(20, alert, labels)
         history.expect_firing(79, alert, labels)
         history.expect_firing(80, alert)
-    history.expect(500, "sum(count_over_time(ALERTS[9h]))", (2 * 60, {}))
+    history.expect(500, 'sum(count_over_time(ALERTS{alertstate="firing"}[9h]))', (2 * 60, {}))
     history.check("novelty")
 
 
 def test_a_known_reason_in_a_new_place_raises_only_the_lesser_alert(history):
     history.job(0)
-    end_learning(history, 5)
+    history.end_learning(5)
     history.job(10, model="other")
     history.job(10, operator="digamma")
     expect_fired(history, 20, fallbacks=[case(model="other"), case(operator="digamma")])
@@ -51,14 +48,14 @@ def test_a_known_reason_in_a_new_place_raises_only_the_lesser_alert(history):
 
 
 def test_collateral_is_a_new_reason_but_not_a_new_fallback(history):
-    end_learning(history, 5)
+    history.end_learning(5)
     history.job(10, reason="block_too_small", kind="collateral")
     expect_fired(history, 20, reasons=[{"reason": "block_too_small"}])
     history.check("novelty")
 
 
 def test_a_counter_at_zero_is_no_fallback(history):
-    end_learning(history, 1)
+    history.end_learning(1)
     history.process("fallback_nodes_total", {5: 0}, **case())
     expect_fired(history, 10)
     history.check("novelty")
@@ -86,6 +83,21 @@ def test_ending_learning_early_leaves_no_gap_and_then_lapses(history):
     history.check("novelty")
 
 
+def test_learning_that_ends_in_time_is_not_overdue(history):
+    history.step = 30
+    history.job(DAY)
+    history.expect_ever_fired(5 * DAY, "LearningOverdue")
+    history.check("novelty")
+
+
+def test_learning_is_overdue_after_three_days(history):
+    history.step = 3 * HOUR  # Prometheus is down so much that it never has its 26 hours.
+    history.job(0)
+    history.expect_firing(3 * DAY - 3 * HOUR, "LearningOverdue")
+    history.expect_firing(3 * DAY, "LearningOverdue", {})
+    history.check("novelty")
+
+
 def test_an_old_request_to_end_learning_arms_nothing(history):
     history.step = 30
     history.series("push_time_seconds", {30 * HOUR: 0}, job="trt-otel-end-learning")
@@ -93,7 +105,8 @@ def test_an_old_request_to_end_learning_arms_nothing(history):
     history.check("novelty")
 
 
-def test_nightly_and_weekly_jobs_pod_churn_and_restarts_are_silent(history):
+def test_nightly_and_weekly_jobs_pod_churn_and_restarts_are_silent(long_history):
+    history = long_history
     history.step = 30
     for night in range(23):
         for _rank in range(8):
@@ -107,8 +120,9 @@ def test_nightly_and_weekly_jobs_pod_churn_and_restarts_are_silent(history):
     history.check("novelty")
 
 
-def test_what_has_been_gone_for_longer_than_the_memory_is_new_again(history):
-    history.step = 30
+def test_what_has_been_gone_for_longer_than_the_memory_is_new_again(long_history):
+    history = long_history
+    history.step = 60
     for day in range(17):
         history.job(day * DAY)
     history.job(0, **REJECTED)
@@ -151,7 +165,7 @@ def test_an_alert_cut_short_by_an_outage_returns_only_if_it_may_not_have_been_se
 
 def test_a_sample_that_is_first_read_hours_later_still_fires(history):
     history.step = 170
-    end_learning(history, 170)
+    history.end_learning(170)
     history.job(1, **REJECTED)
     expect_fired(history, 170, [REJECTED], [case(**REJECTED)])
     history.check("novelty")
@@ -159,7 +173,7 @@ def test_a_sample_that_is_first_read_hours_later_still_fires(history):
 
 def test_names_stay_text_in_summaries_queries_and_links(history):
     name = 'a"} or {b&c=\\ {{ . }}'
-    end_learning(history, 1)
+    history.end_learning(1)
     history.job(5, reason=name)
     encoded = "a%22%7D+or+%7Bb%26c%3D%5C+%7B%7B+.+%7D%7D"
     history.expect_alert(

@@ -5,6 +5,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from deploy.generate import ledger, links
 from deploy.generate.dashboards import layout, shared
 from deploy.generate.dashboards.panels import (
+    AHEAD,
     RANGE,
     SECONDS,
     SHARE,
@@ -28,16 +29,16 @@ from deploy.generate.promql import (
     share,
     total,
 )
+from deploy.generate.runs import LEDGER_RUNS, RUN
 from trt_otel.telemetry import schema
 
-MODELS = f'{MODEL}=~"$model"'
+MODEL_NAMES = f'{MODEL}=~"$model"'
+MODELS = f"{MODEL_NAMES}, {layout.CHOSEN_JOBS}"
 ESTIMATE = "Estimated from histogram buckets, without dry runs and failures."
 
 
 def build() -> Dashboard:
-    variables = [
-        layout.any_of(layout.variable("model", "Model", "torchtrt:compilations:added", MODEL))
-    ]
+    variables = [layout.any_of(layout.variable("model", "Model", layout.ALL_MODELS, MODEL))]
     rows = [
         _totals(),
         [_percentiles(), _phases()],
@@ -47,8 +48,8 @@ def build() -> Dashboard:
     return layout.dashboard(links.COMPILE_TIME, "24h", variables, rows)
 
 
-def _percentile(quantile: float, window: str) -> str:
-    buckets = total("compile_seconds_bucket", window, MODELS, by="le")
+def _percentile(quantile: float, window: str, offset: str = "") -> str:
+    buckets = total("compile_seconds_bucket", window, MODELS, by="le", offset=offset)
     return f"histogram_quantile({quantile}, {buckets})"
 
 
@@ -74,11 +75,19 @@ def _totals() -> list[Panel]:
 
 
 def _percentiles() -> Panel:
-    series = {"Median": _percentile(0.5, STEP), "95th percentile": _percentile(0.95, STEP)}
-    description = f"{ESTIMATE} Each diamond is a compilation sent over OTLP, and opens its trace."
+    series = {
+        "Median": _percentile(0.5, STEP, AHEAD),
+        "95th percentile": _percentile(0.95, STEP, AHEAD),
+    }
+    description = (
+        f"{ESTIMATE} Each diamond is a compilation sent over OTLP, by any owner, and opens its "
+        "trace. Those of the last interval have none yet: see Slowest compilations."
+    )
     # Exemplars hang on the raw series, which are too many to graph. Their look-up ignores the
     # offset, so this query fetches the exemplars and no samples.
-    raw = select(f"{ledger.DURATION}_bucket", MODELS, ledger.REAL_BUILD, SUCCEEDED)
+    raw = select(
+        f"{ledger.DURATION}_bucket", MODEL_NAMES, 'job=~"$service"', ledger.REAL_BUILD, SUCCEEDED
+    )
     exemplars = query(f"{raw} offset 10y", len(series)).range().exemplar(True)
     return points("Percentiles", description, series, SECONDS).with_target(exemplars)
 
@@ -88,13 +97,13 @@ def _phases() -> Panel:
         "Time by phase",
         "Seconds spent by the compilations that finished in each interval, dry runs included.",
         PHASE,
-        total("phase_seconds", STEP, MODELS, by=PHASE),
+        total("phase_seconds", STEP, MODELS, by=PHASE, offset=AHEAD),
         SECONDS,
     )
 
 
 def _slowest() -> Panel:
-    by = f"{MODEL}, {OUTCOME}, instance"
+    by = f"{MODEL}, {OUTCOME}, job, instance"
     longest = f"max_over_time(torchtrt:compile_seconds:by_process{{{MODELS}}}[{RANGE}])"
     return table(
         "Slowest compilations",
@@ -107,12 +116,13 @@ def _slowest() -> Panel:
 
 
 def _running() -> Panel:
-    by = f"{MODEL}, {PHASE}, instance"
+    by = f"{MODEL}, {PHASE}, job, instance"
+    chosen = f"{running(MODEL_NAMES)} and on ({RUN}) {select(LEDGER_RUNS.series, MODELS)}"
     return table(
         "Running now",
-        "A job that was killed leaves this list after three minutes.",
+        "A compilation joins this list within two minutes. A killed job leaves it after three.",
         by,
-        Column("Elapsed", f"max by ({by}) {running(MODELS)}", SECONDS),
+        Column("Elapsed", f"max by ({by}) ({chosen})", SECONDS),
         links=shared.TO_MODEL,
     )
 
@@ -122,18 +132,19 @@ def _cache() -> Panel:
         "Engines by cache result",
         "off: the engine cache was not in use.",
         CACHE_RESULT,
-        total("engines", STEP, MODELS, by=CACHE_RESULT),
+        total("engines", STEP, MODELS, by=CACHE_RESULT, offset=AHEAD),
     )
 
 
 def _recompilations() -> Panel:
-    recompilations = total("recompilations", RANGE, MODELS, by=MODEL)
-    limit_hits = total("recompile_limit_hits", RANGE, MODELS, by=MODEL)
+    by = f"{MODEL}, job"
+    recompilations = total("recompilations", RANGE, MODELS, by=by)
+    limit_hits = total("recompile_limit_hits", RANGE, MODELS, by=by)
     return table(
         "Recompilations",
         "Under torch.compile. Click a model for traces, which name the guard that failed.",
-        MODEL,
+        by,
         Column("Recompilations", f"{recompilations} or 0 * {limit_hits}"),
         Column("Frames at the limit", f"{limit_hits} or 0 * {recompilations}"),
-        links={MODEL: ("Traces", links.traces({schema.RECOMPILATION: "true"}))},
+        links={MODEL: ("Traces", links.traces({schema.RECOMPILATION: True}))},
     )

@@ -4,8 +4,9 @@ from grafana_foundation_sdk.models.common import BigValueColorMode
 from grafana_foundation_sdk.models.dashboard import Dashboard, ValueMap, ValueMappingResult
 
 from deploy.generate import links, novelty, settings
-from deploy.generate.dashboards import layout, shared
+from deploy.generate.dashboards import layout, measured, shared
 from deploy.generate.dashboards.panels import (
+    AHEAD,
     RANGE,
     SHARE,
     STEP,
@@ -16,40 +17,45 @@ from deploy.generate.dashboards.panels import (
     stat,
     table,
 )
-from deploy.generate.promql import FALLBACK, KIND, MODEL, OPERATOR, REASON, coverage, total
+from deploy.generate.promql import FALLBACK, KIND, MODEL, OPERATOR, REASON, any_of, coverage, total
 
-MODELS = f'{MODEL}=~"$model"'
+MODELS = f'{MODEL}=~"$model", {layout.CHOSEN_JOBS}'
 REASONS = f'{REASON}=~"$reason"'
 
 
 def build() -> Dashboard:
+    with_reasons = any_of("torchtrt:fallback_nodes:added", "torchtrt:untraced_sites:added")
     variables = [
-        layout.any_of(layout.variable("model", "Model", "torchtrt:compilations:added", MODEL)),
-        layout.any_of(layout.variable("reason", "Reason", "torchtrt:fallback_nodes:added", REASON)),
+        layout.any_of(layout.variable("model", "Model", layout.ALL_MODELS, MODEL)),
+        layout.any_of(layout.variable("reason", "Reason", with_reasons, REASON)),
     ]
     rows = [
-        [shared.compilations(MODELS), shared.node_coverage(MODELS), *_totals(), *_learning()],
-        [shared.newly_seen(MODELS, REASONS)],
+        [shared.compilations(MODELS), *shared.coverage_stats(MODELS), _fallback_nodes()],
+        [_errors(), *_learning()],
+        [shared.newly_seen(MODELS, REASONS), shared.newly_seen_sites(MODELS, REASONS)],
+        [measured.fallbacks(MODELS, REASONS), measured.models(MODELS)],
         [shared.outcomes(MODELS), *_graphs()],
         _fallback_tables(),
+        [shared.sites(MODELS, REASONS)],
         [_lowest_coverage(), shared.failures(MODELS)],
     ]
     return layout.dashboard(links.FLEET, "24h", variables, rows)
 
 
-def _totals() -> list[Panel]:
-    return [
-        stat(
-            "Nodes in PyTorch",
-            "Summed over compilations, for the chosen reasons.",
-            total("fallback_nodes", RANGE, MODELS, REASONS),
-        ),
-        stat(
-            "Instrumentation errors",
-            "Across the fleet. Above zero, fallbacks may have gone unreported.",
-            total("instrumentation_errors", RANGE),
-        ),
-    ]
+def _fallback_nodes() -> Panel:
+    return stat(
+        "Nodes in PyTorch",
+        "Summed over compilations, for the chosen reasons.",
+        total("fallback_nodes", RANGE, MODELS, REASONS),
+    )
+
+
+def _errors() -> Panel:
+    return stat(
+        "Instrumentation errors",
+        "Whichever models are chosen. Above zero, fallbacks may have gone unreported.",
+        total("instrumentation_errors", RANGE, layout.CHOSEN_JOBS),
+    )
 
 
 def _learning() -> list[Panel]:
@@ -68,7 +74,7 @@ def _learning() -> list[Panel]:
         state.no_value("Rules not loaded"),
         stat(
             "Hours of learning left",
-            "The count starts with the first compilation.",
+            "The count starts with the first compilation in production.",
             f"clamp_min({left}, 0)",
         ),
     ]
@@ -78,15 +84,15 @@ def _graphs() -> list[Panel]:
     return [
         points(
             "Coverage",
-            "The share of the nodes compiled in each interval that ended up in an engine.",
-            {"In TensorRT": coverage(STEP, MODELS)},
+            "The share of the nodes traced in each interval that ended up in an engine.",
+            {shared.IN_TENSORRT: coverage(STEP, MODELS, offset=AHEAD)},
             SHARE,
         ),
         bars(
             "Fallback by reason",
             "Nodes left in PyTorch by the compilations of each interval.",
             REASON,
-            total("fallback_nodes", STEP, MODELS, REASONS, by=REASON),
+            total("fallback_nodes", STEP, MODELS, REASONS, by=REASON, offset=AHEAD),
         ),
     ]
 
@@ -94,6 +100,7 @@ def _graphs() -> list[Panel]:
 def _fallback_tables() -> list[Panel]:
     by = f"{OPERATOR}, {REASON}, {KIND}"
     by_model = total("fallback_nodes", RANGE, MODELS, REASONS, by=f"{by}, {MODEL}")
+    by_service = total("fallback_nodes", RANGE, MODELS, REASONS, by=f"{FALLBACK}, job")
     return [
         table(
             "Fallback by operator",
@@ -105,11 +112,8 @@ def _fallback_tables() -> list[Panel]:
         table(
             "Fallback by model",
             "The 100 largest. Click an operator for its traces.",
-            FALLBACK,
-            Column(
-                "Nodes",
-                f"topk(100, {total('fallback_nodes', RANGE, MODELS, REASONS, by=FALLBACK)})",
-            ),
+            f"{FALLBACK}, job",
+            Column("Nodes", f"topk(100, {by_service})"),
             links=shared.TO_MODEL | shared.TO_FALLBACK_TRACES,
         ),
     ]
@@ -118,9 +122,9 @@ def _fallback_tables() -> list[Panel]:
 def _lowest_coverage() -> Panel:
     return table(
         "Lowest coverage",
-        "The 100 models with the smallest share of their nodes in TensorRT.",
+        "The 100 models with the smallest share of their traced nodes in TensorRT.",
         MODEL,
-        Column("In TensorRT", f"bottomk(100, {coverage(RANGE, MODELS, by=MODEL)})", SHARE),
+        Column(shared.IN_TENSORRT, f"bottomk(100, {coverage(RANGE, MODELS, by=MODEL)})", SHARE),
         links=shared.TO_MODEL,
         descending=False,
     )

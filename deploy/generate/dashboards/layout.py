@@ -5,8 +5,18 @@ from collections.abc import Sequence
 from grafana_foundation_sdk.builders import dashboard as build
 from grafana_foundation_sdk.models import dashboard as model
 
-from deploy.generate import links, settings
+from deploy.generate import links, promql, settings, usual
 from deploy.generate.dashboards.panels import DATASOURCE, Panel
+
+# The matchers for the variables that every dashboard has.
+CHOSEN_JOBS = ", ".join(
+    [
+        *(f'{label}=~"${name}"' for name, label in links.OWNER_VARIABLES.items()),
+        f'{promql.SILENT}=~"$trials"',
+    ]
+)
+# A model of which no graph was traced has no compilation.
+ALL_MODELS = promql.any_of("torchtrt:compilations:added", usual.ACTIVE)
 
 
 def dashboard(
@@ -16,9 +26,10 @@ def dashboard(
     rows: Sequence[Sequence[Panel]],
 ) -> model.Dashboard:
     """Each row's panels share its width equally."""
-    service = variable("service", "Service in Jaeger", "torchtrt:compilations:added", "job")
-    jaeger = build.TextBoxVariable("jaeger").label("Jaeger").default_value(settings.JAEGER_URL)
-    jaeger.current(model.VariableOption(text=settings.JAEGER_URL, value=settings.JAEGER_URL))
+    owners = [
+        any_of(variable(name, name.replace("_", " ").capitalize(), ALL_MODELS, label))
+        for name, label in links.OWNER_VARIABLES.items()
+    ]
     source = build.DatasourceVariable("datasource").label("Data source").type("prometheus")
     board = (
         build.Dashboard(f"Torch-TensorRT / {links.TITLES[uid]}")
@@ -28,12 +39,36 @@ def dashboard(
         .refresh("1m")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .links([_link(other) for other in links.TITLES if other != uid])
-        .variables([source, *variables, service, jaeger])
+        .variables([source, *variables, *owners, _trials(), _trace_backend()])
     )
     widths = [(panel, 24 // len(row)) for row in rows for panel in row]
     for number, (panel, width) in enumerate(widths, start=1):
         board.with_panel(panel.id(number).span(width))
     return board.build()
+
+
+def _trials() -> build.CustomVariable:
+    patterns = {"Hide": "()", "Show": ".*", "Only": ".+"}
+    options = [
+        model.VariableOption(selected=text == "Hide", text=text, value=value)
+        for text, value in patterns.items()
+    ]
+    return (
+        build.CustomVariable("trials")
+        .label("Trial runs")
+        .description("No-GPU runs, dry runs and silent environments, none of which raise alerts.")
+        .values(", ".join(f"{text} : {value}" for text, value in patterns.items()))
+        .options(options)
+        .current(options[0])
+    )
+
+
+def _trace_backend() -> build.DatasourceVariable | build.TextBoxVariable:
+    if settings.TRACE_BACKEND == "tempo":
+        return build.DatasourceVariable("tempo").label("Tempo").type("tempo")
+    address = model.VariableOption(text=settings.JAEGER_URL, value=settings.JAEGER_URL)
+    jaeger = build.TextBoxVariable("jaeger").label("Jaeger")
+    return jaeger.default_value(settings.JAEGER_URL).current(address)
 
 
 def _link(uid: str) -> build.DashboardLink:

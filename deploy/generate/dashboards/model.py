@@ -3,8 +3,9 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from deploy.generate import links
-from deploy.generate.dashboards import layout, shared
+from deploy.generate.dashboards import layout, measured, shared
 from deploy.generate.dashboards.panels import (
+    AHEAD,
     RANGE,
     SECONDS,
     SHARE,
@@ -31,15 +32,18 @@ from deploy.generate.promql import (
     total,
 )
 
-THIS_MODEL = f'{MODEL}="$model"'
+THIS_MODEL = f'{MODEL}="$model", {layout.CHOSEN_JOBS}'
 
 
 def build() -> Dashboard:
-    variables = [layout.variable("model", "Model", "torchtrt:compilations:added", MODEL)]
+    variables = [layout.variable("model", "Model", layout.ALL_MODELS, MODEL)]
     rows = [
-        [shared.compilations(THIS_MODEL), shared.node_coverage(THIS_MODEL), *_totals()],
-        [shared.newly_seen(THIS_MODEL), shared.failures(THIS_MODEL)],
+        [shared.compilations(THIS_MODEL), *shared.coverage_stats(THIS_MODEL)],
+        [shared.newly_seen(THIS_MODEL), shared.newly_seen_sites(THIS_MODEL)],
+        [measured.fallbacks(THIS_MODEL), measured.models(THIS_MODEL)],
+        [shared.failures(THIS_MODEL), shared.sites(THIS_MODEL)],
         [_versions(), _differences()],
+        _totals(),
         [shared.outcomes(THIS_MODEL), *_history()],
         [_fallbacks()],
     ]
@@ -65,7 +69,8 @@ def _totals() -> list[Panel]:
 
 def _seen(ledger: str, by: str) -> list[Column]:
     """The first and the last minute of the range in which the ledger counted something."""
-    minutes = f"timestamp({total(ledger, '1m', THIS_MODEL, by=by)})[{RANGE}:1m]"
+    # A subquery stops at the last whole minute, so each minute looks ahead.
+    minutes = f"timestamp({total(ledger, '1m', THIS_MODEL, by=by, offset='-1m')})[{RANGE}:1m]"
     return [
         Column("Last", f"max_over_time({minutes}) * 1000", TIME),
         Column("First", f"min_over_time({minutes}) * 1000", TIME),
@@ -79,19 +84,23 @@ def _versions() -> Panel:
         VERSIONS,
         *_seen("version_nodes", VERSIONS),
         Column(
-            "In TensorRT", coverage(RANGE, THIS_MODEL, by=VERSIONS, ledger="version_nodes"), SHARE
+            shared.IN_TENSORRT,
+            coverage(RANGE, THIS_MODEL, by=VERSIONS, ledger="version_nodes"),
+            SHARE,
         ),
     )
 
 
 def _differences() -> Panel:
-    seen = f"max_over_time(torchtrt:fallback:by_version{{{THIS_MODEL}}}[{RANGE}])"
+    by = f"{FALLBACK}, {VERSIONS}"
+    samples = f"max_over_time(torchtrt:fallback:by_version{{{THIS_MODEL}}}[{RANGE}])"
+    seen = f"group by ({by}, job) ({samples})"
     versions = f"scalar(count({total('version_nodes', RANGE, THIS_MODEL, by=VERSIONS)}))"
-    partial = f"count by ({OPERATOR}, {REASON}) ({seen}) < {versions}"
+    partial = f"count by ({OPERATOR}, {REASON}) (group by ({by}) ({samples})) < {versions}"
     return table(
         "Fallbacks that differ between versions",
         "Each row falls back in this combination of versions, and not in some other.",
-        f"{FALLBACK}, {VERSIONS}",
+        f"{by}, job",
         Column("Versions with it", f"{seen} * on ({OPERATOR}, {REASON}) group_left () ({partial})"),
         links=shared.TO_FALLBACK_TRACES,
         descending=False,
@@ -104,21 +113,21 @@ def _history() -> list[Panel]:
     return [
         points(
             "Coverage by version",
-            "The share of nodes in TensorRT, by the version of the model and of the compiler.",
-            {legend: coverage(STEP, THIS_MODEL, by=VERSIONS, ledger="version_nodes")},
+            "The share of traced nodes in TensorRT, by the version of the model and the compiler.",
+            {legend: coverage(STEP, THIS_MODEL, by=VERSIONS, offset=AHEAD, ledger="version_nodes")},
             SHARE,
         ),
         points(
             "Compile time",
             "The mean of each interval, without dry runs and failures.",
-            {"Mean": mean_seconds(STEP, THIS_MODEL)},
+            {"Mean": mean_seconds(STEP, THIS_MODEL, offset=AHEAD)},
             SECONDS,
         ),
     ]
 
 
 def _fallbacks() -> Panel:
-    by = f"{FALLBACK}, {KIND}"
+    by = f"{FALLBACK}, {KIND}, job"
     return table(
         "Fallbacks",
         "Everything that fell back in the time range. Click an operator for its traces.",

@@ -14,22 +14,28 @@ from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, Dynam
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from deploy.generate import promql, settings
+from deploy.generate.links import SERVICE
 
 Panel = Stat | Table | Graph
 
 DATASOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
 RANGE = "$__range"
 STEP = "$__interval"  # As the window too, so that every sample lands in exactly one point.
+# Grafana rounds a graph's end down to its step, which over a week is an hour. A point that looked
+# back would leave out the newest samples, so each covers the step that follows it.
+AHEAD = f"-{STEP}"
 
 COUNT = "locale"  # In full: an exact total should not be shown as "1.05 Mil".
 SHARE = "percentunit"
 SECONDS = "s"
+FACTOR = "suffix:x"
 TIME = "dateTimeAsIso"
 
 HEADINGS = {
     promql.MODEL: "Model",
     promql.OPERATOR: "Operator",
     promql.REASON: "Reason",
+    promql.CAUSE: "Cause",
     promql.KIND: "Kind",
     promql.OUTCOME: "Outcome",
     promql.ERROR_TYPE: "Error",
@@ -38,6 +44,7 @@ HEADINGS = {
     promql.TORCH_TENSORRT_VERSION: "Torch-TensorRT",
     promql.TENSORRT_VERSION: "TensorRT",
     "instance": "Process",
+    SERVICE: "Service",
 }
 
 
@@ -46,6 +53,11 @@ class Column:
     heading: str
     expr: str
     unit: str = COUNT
+
+
+def with_service(expr: str) -> str:
+    """Adds the service's own name, by which its traces are found, to rows that have a `job`."""
+    return f'label_replace({expr}, "{SERVICE}", "$1", "job", "(?:[^/]*/)?(.*)")'
 
 
 def query(expr: str, index: int = 0) -> prometheus.Dataquery:
@@ -95,7 +107,7 @@ def bars(title: str, description: str, label: str, expr: str, unit: str = COUNT)
     return (
         points(title, description, {"{{" + label + "}}": expr}, unit)
         .draw_style(common.GraphDrawStyle.BARS)
-        .bar_alignment(common.BarAlignment.BEFORE)
+        .bar_alignment(common.BarAlignment.AFTER)
         .fill_opacity(80)
         .show_points(common.VisibilityMode.NEVER)
         .stacking(common_build.StackingConfig().mode(common.StackingMode.NORMAL))
@@ -112,14 +124,17 @@ def table(
 ) -> Table:
     """A row for each value of `labels`, sorted by the first column.
 
-    `links` gives a label's cells a title and an address.
+    `links` gives a label's cells a title and an address. If `labels` has `job`, the table shows the
+    service, which links to traces need.
     """
     order = common_build.TableSortByFieldState().display_name(columns[0].heading).desc(descending)
     panel = Table().title(title).description(description).datasource(DATASOURCE).height(9)
     panel.sort_by([order]).filterable(True)
-    headings = {label: HEADINGS[label] for label in labels.split(", ")}
+    names = [SERVICE if label == "job" else label for label in labels.split(", ")]
+    headings = {name: HEADINGS[name] for name in names}
     for index, column in enumerate(columns):
-        panel.with_target(query(column.expr, index).instant().format(PromQueryFormat.TABLE))
+        expr = with_service(column.expr) if SERVICE in names else column.expr
+        panel.with_target(query(expr, index).instant().format(PromQueryFormat.TABLE))
         panel.override_by_name(column.heading, [DynamicConfigValue("unit", column.unit)])
         field = f"Value #{ascii_uppercase[index]}" if len(columns) > 1 else "Value"
         headings[field] = column.heading
@@ -127,7 +142,7 @@ def table(
         link = {"title": text, "url": url, "targetBlank": not url.startswith("/")}
         panel.override_by_name(HEADINGS[label], [DynamicConfigValue("links", [link])])
     organize = {
-        "excludeByName": {"Time": True},
+        "excludeByName": {"Time": True, "job": True},
         "indexByName": {field: index for index, field in enumerate(headings)},
         "renameByName": headings,
     }

@@ -5,58 +5,75 @@ groups:
   rules:
   - alert: TorchTRTGraphFellBack
     expr: |-
-      sum by (torchtrt_model_name) (sum_over_time(torchtrt:compilations:added{torchtrt_outcome="none"}[1h]))
-      and sum by (torchtrt_model_name) (sum_over_time(torchtrt:fallback_nodes:added{torchtrt_fallback_reason!="graph_too_small"}[1h]))
+      sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_outcome="none"}[1h]))
+      and sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:fallback_nodes:added{torchtrt_silent="", torchtrt_fallback_reason!="graph_too_small"}[1h]))
+      and max_over_time(torchtrt:engineless_graphs:unusual[1h])
     labels:
       severity: warning
       torchtrt_topic: fallback
     annotations:
       summary: A whole graph of {{ $labels.torchtrt_model_name }} runs in PyTorch
-      description: A compilation in the last 1h built no engine. A model whose only fallback is graph_too_small does not raise it, since torch.compile makes tiny graphs routinely.
-      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+      description: A compilation in the last 1h built no engine, which is not normal for this model. One process had over 1.5 times as many such graphs as any in the last 15d, or had more of them and left 5% more of the model's nodes in PyTorch. A model whose only fallback is graph_too_small does not raise it, and nor does the first run of a torch.compile model.
+      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtgraphfellback
   - alert: TorchTRTCompileFailed
-    expr: sum by (torchtrt_model_name, error_type) (sum_over_time(torchtrt:compilations:added{torchtrt_outcome="failed"}[1h]))
+    expr: sum by (torchtrt_model_name, error_type, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_outcome="failed"}[1h]))
     labels:
       severity: warning
       torchtrt_topic: fallback
     annotations:
       summary: Compiling {{ $labels.torchtrt_model_name }} failed with {{ $labels.error_type }}
       description: A compilation failed in the last 1h. Under torch.compile the job may have carried on, with the whole graph in PyTorch.
-      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtcompilefailed
   - alert: TorchTRTCoverageDropped
     expr: |-
-      ((sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_placement="tensorrt"}[8d] offset 1h1ms)) or 0 * sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added[8d] offset 1h1ms))) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added[8d] offset 1h1ms)))
-      - ((sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_placement="tensorrt"}[1h])) or 0 * sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added[1h]))) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:graph_nodes:added[1h])))
+      ((sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent="", torchtrt_placement="tensorrt"}[8d] offset 1h1ms)) or 0 * sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[8d] offset 1h1ms))) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[8d] offset 1h1ms)))
+      - ((sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent="", torchtrt_placement="tensorrt"}[1h])) or 0 * sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[1h]))) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[1h])))
       > 0.05
+      unless (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_frontend="torch_compile"}[1h])) unless max_over_time(torchtrt:pytorch_nodes:unusual[1h]))
     labels:
       severity: warning
       torchtrt_topic: fallback
     annotations:
       summary: '{{ $value | humanizePercentage }} of {{ $labels.torchtrt_model_name }}''s nodes left TensorRT'
-      description: The share of the model's nodes in TensorRT in the last 1h is more than 5 points below that of the 8d before. It returns with each run until the lower share has become the baseline.
-      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+      description: The share of the model's nodes in TensorRT in the last 1h is more than 5 points below that of the 8d before. It returns with each run until the lower share has become the baseline. Under torch.compile it fires once, when one process leaves that much more of the model in PyTorch than any in the last 15d.
+      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtcoveragedropped
+  - alert: TorchTRTSlowerThanEager
+    expr: min by (torchtrt_model_name, job, team, deployment_environment_name) (last_over_time(torchtrt:profile_speedup:latest{torchtrt_silent=""}[1h])) < 1
+    labels:
+      severity: warning
+      torchtrt_topic: fallback
+    annotations:
+      summary: Compiled, {{ $labels.torchtrt_model_name }} runs at {{ $value | printf "%.2f" }} times the speed of the eager model
+      description: The model's latest profile, taken in the last 1h by `trt_otel.profile(call, eager=...)`, measured a speed-up under 1.
+      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
+      runbook_url: docs/runbooks.md#torchtrtslowerthaneager
   - alert: TorchTRTCompileSlower
     expr: |-
-      (sum by (torchtrt_model_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[1h])))
-      / (sum by (torchtrt_model_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
+      (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])))
+      / (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
       > 1.5
-      and (sum by (torchtrt_model_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[1h])))
-      - (sum by (torchtrt_model_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
+      and (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])))
+      - (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
       > 30
-      and sum by (torchtrt_model_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_outcome!="failed"}[8d] offset 1h1ms)) >= 3
+      and sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) >= 3
+      unless (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_frontend="torch_compile"}[1h])) unless max_over_time(torchtrt:compile_seconds:unusual[1h]))
     labels:
       severity: info
       torchtrt_topic: compile-time
     annotations:
       summary: Compiling {{ $labels.torchtrt_model_name }} takes {{ $value | printf "%.1f" }} times as long
-      description: The mean compile time in the last 1h is over 1.5 times that of the 8d before, and over 30 s longer. The baseline needs 3 compilations. Dry runs and failures are left out.
-      dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+      description: The mean compile time in the last 1h is over 1.5 times that of the 8d before, and over 30 s longer. The baseline needs 3 compilations. Dry runs and failures are left out. Under torch.compile, one process must also have spent that many times as long compiling as any in the last 15d.
+      dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtcompileslower
   - alert: TorchTRTCompileStuck
-    expr: max by (torchtrt_model_name, job, instance) (torchtrt_compile_elapsed_seconds > 0 unless torchtrt_compile_elapsed_seconds == torchtrt_compile_elapsed_seconds offset 3m) > 3600
+    expr: |-
+      max by (torchtrt_model_name, job, team, deployment_environment_name, instance) (
+        (torchtrt_compile_elapsed_seconds > 0 unless torchtrt_compile_elapsed_seconds == torchtrt_compile_elapsed_seconds offset 3m)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+      ) > 3600
     for: 5m
     labels:
       severity: warning
@@ -64,31 +81,31 @@ groups:
     annotations:
       summary: '{{ $labels.torchtrt_model_name }} has been compiling for {{ $value | humanizeDuration }}'
       description: A compilation has run for over 60 minutes and its process is still reporting. A job that was killed does not raise it.
-      dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+      dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtcompilestuck
   - alert: TorchTRTRecompileStorm
     expr: |-
-      max by (torchtrt_model_name) (sum by (torchtrt_model_name, instance) (sum_over_time(torchtrt:recompilations:added[1h]))) >= 10
-      or sum by (torchtrt_model_name) (sum_over_time(torchtrt:recompile_limit_hits:added[1h]))
+      max_over_time(torchtrt:recompilations:unusual[1h]) >= 10
+      or max_over_time(torchtrt:recompile_limit_hits:unusual[1h])
     labels:
       severity: warning
       torchtrt_topic: compile-time
     annotations:
       summary: torch.compile keeps recompiling {{ $labels.torchtrt_model_name }}
-      description: In the last 1h one process recompiled the model 10 times or more, or a frame reached Dynamo's recompile limit, after which new inputs run in PyTorch.
-      dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+      description: In the last 1h one process recompiled the model 10 times or more, or a frame reached Dynamo's recompile limit, after which new inputs run in PyTorch. Either count must also be over 1.5 times the model's highest in the last 15d. A model's first run does not raise it.
+      dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtrecompilestorm
   - alert: TorchTRTInstrumentationBlind
     expr: |-
-      sum by (torchtrt_hook) (sum_over_time(torchtrt:instrumentation_errors:added[1h]))
-      or sum by (torchtrt_model_name) (sum_over_time(torchtrt:compilations:added{torchtrt_outcome="unknown"}[1h]))
+      sum by (torchtrt_hook, job, team, deployment_environment_name) (sum_over_time(torchtrt:instrumentation_errors:added{torchtrt_silent=""}[1h]))
+      or sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_outcome="unknown"}[1h]))
     labels:
       severity: warning
       torchtrt_topic: telemetry
     annotations:
       summary: '{{ if $labels.torchtrt_hook }}trt_otel''s hook {{ $labels.torchtrt_hook }} failed{{ else }}trt_otel could not see how {{ $labels.torchtrt_model_name }} was compiled{{ end }}'
       description: In the last 1h a hook failed or did not fit, or a compilation ended with the outcome unknown. Compiles are unharmed, but fallbacks may go unreported.
-      dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now
+      dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtinstrumentationblind
   - alert: TorchTRTPipelineDown
     expr: |-

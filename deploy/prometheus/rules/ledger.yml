@@ -7,119 +7,279 @@ groups:
     expr: |-
       max_over_time(torchtrt_compilations_total[3h])
       unless max_over_time(torchtrt_compilations_total[3h]) == last_over_time(torchtrt:compilations:credited[1h])
-  - record: torchtrt:compilations:added
-    expr: |-
-      sum by (job, torchtrt_model_name, torchtrt_outcome, error_type) (
-        (torchtrt:compilations:credited - last_over_time(torchtrt:compilations:credited[1d] offset 1ms) or torchtrt:compilations:credited)
-      ) > 0
   - record: torchtrt:fallback_nodes:credited
     expr: |-
       max_over_time(torchtrt_fallback_nodes_total[3h])
       unless max_over_time(torchtrt_fallback_nodes_total[3h]) == last_over_time(torchtrt:fallback_nodes:credited[1h])
-  - record: torchtrt:fallback_nodes:added
+  - record: torchtrt:untraced_sites:credited
     expr: |-
-      sum by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_fallback_kind) (
-        (torchtrt:fallback_nodes:credited - last_over_time(torchtrt:fallback_nodes:credited[1d] offset 1ms) or torchtrt:fallback_nodes:credited)
-      ) > 0
+      max_over_time(torchtrt_untraced_sites_total[3h])
+      unless max_over_time(torchtrt_untraced_sites_total[3h]) == last_over_time(torchtrt:untraced_sites:credited[1h])
   - record: torchtrt:graph_nodes:credited
     expr: |-
       max_over_time(torchtrt_graph_nodes_total[3h])
       unless max_over_time(torchtrt_graph_nodes_total[3h]) == last_over_time(torchtrt:graph_nodes:credited[1h])
-  - record: torchtrt:graph_nodes:added
-    expr: |-
-      sum by (torchtrt_model_name, torchtrt_placement) (
-        (torchtrt:graph_nodes:credited - last_over_time(torchtrt:graph_nodes:credited[1d] offset 1ms) or torchtrt:graph_nodes:credited)
-      ) > 0
   - record: torchtrt:version_nodes:credited
     expr: |-
       max_over_time(torchtrt_version_nodes_total[3h])
       unless max_over_time(torchtrt_version_nodes_total[3h]) == last_over_time(torchtrt:version_nodes:credited[1h])
-  - record: torchtrt:version_nodes:added
-    expr: |-
-      sum by (torchtrt_model_name, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version, torchtrt_placement) (
-        (torchtrt:version_nodes:credited - last_over_time(torchtrt:version_nodes:credited[1d] offset 1ms) or torchtrt:version_nodes:credited)
-      ) > 0
   - record: torchtrt:engines:credited
     expr: |-
       max_over_time(torchtrt_engines_total[3h])
       unless max_over_time(torchtrt_engines_total[3h]) == last_over_time(torchtrt:engines:credited[1h])
-  - record: torchtrt:engines:added
-    expr: |-
-      sum by (torchtrt_model_name, torchtrt_cache_result) (
-        (torchtrt:engines:credited - last_over_time(torchtrt:engines:credited[1d] offset 1ms) or torchtrt:engines:credited)
-      ) > 0
   - record: torchtrt:recompilations:credited
     expr: |-
       max_over_time(torchtrt_recompilations_total[3h])
       unless max_over_time(torchtrt_recompilations_total[3h]) == last_over_time(torchtrt:recompilations:credited[1h])
-  - record: torchtrt:recompilations:added
-    expr: |-
-      sum by (torchtrt_model_name, instance) (
-        (torchtrt:recompilations:credited - last_over_time(torchtrt:recompilations:credited[1d] offset 1ms) or torchtrt:recompilations:credited)
-      ) > 0
   - record: torchtrt:recompile_limit_hits:credited
     expr: |-
       max_over_time(torchtrt_recompile_limit_hits_total[3h])
       unless max_over_time(torchtrt_recompile_limit_hits_total[3h]) == last_over_time(torchtrt:recompile_limit_hits:credited[1h])
-  - record: torchtrt:recompile_limit_hits:added
-    expr: |-
-      sum by (torchtrt_model_name) (
-        (torchtrt:recompile_limit_hits:credited - last_over_time(torchtrt:recompile_limit_hits:credited[1d] offset 1ms) or torchtrt:recompile_limit_hits:credited)
-      ) > 0
   - record: torchtrt:instrumentation_errors:credited
     expr: |-
       max_over_time(torchtrt_instrumentation_errors_total[3h])
       unless max_over_time(torchtrt_instrumentation_errors_total[3h]) == last_over_time(torchtrt:instrumentation_errors:credited[1h])
-  - record: torchtrt:instrumentation_errors:added
-    expr: |-
-      sum by (torchtrt_hook) (
-        (torchtrt:instrumentation_errors:credited - last_over_time(torchtrt:instrumentation_errors:credited[1d] offset 1ms) or torchtrt:instrumentation_errors:credited)
-      ) > 0
   - record: torchtrt:phase_seconds:credited
     expr: |-
       max_over_time(torchtrt_phase_duration_seconds_sum[3h])
       unless max_over_time(torchtrt_phase_duration_seconds_sum[3h]) == last_over_time(torchtrt:phase_seconds:credited[1h])
-  - record: torchtrt:phase_seconds:added
-    expr: |-
-      sum by (torchtrt_model_name, torchtrt_phase) (
-        (torchtrt:phase_seconds:credited - last_over_time(torchtrt:phase_seconds:credited[1d] offset 1ms) or torchtrt:phase_seconds:credited)
-      ) > 0
   - record: torchtrt:timed_compilations:credited
     expr: |-
       max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h])
       unless max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]) == last_over_time(torchtrt:timed_compilations:credited[1h])
-  - record: torchtrt:timed_compilations:added
+  - record: torchtrt:profile:credited
     expr: |-
-      sum by (torchtrt_model_name, torchtrt_outcome) (
-        (torchtrt:timed_compilations:credited - last_over_time(torchtrt:timed_compilations:credited[1d] offset 1ms) or torchtrt:timed_compilations:credited)
-      ) > 0
+      round(sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time({__name__=~"torchtrt_profile_speedup|torchtrt_profile_gpu_share|torchtrt_profile_work_share|torchtrt_profile_fallback_gpu_time_seconds|torchtrt_profile_fallback_gain_seconds"}[3h])), 1e-9)
+      unless round(sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time({__name__=~"torchtrt_profile_speedup|torchtrt_profile_gpu_share|torchtrt_profile_work_share|torchtrt_profile_fallback_gpu_time_seconds|torchtrt_profile_fallback_gain_seconds"}[3h])), 1e-9) == last_over_time(torchtrt:profile:credited[1h])
   - record: torchtrt:compile_seconds:credited
     expr: max_over_time(torchtrt_compile_duration_seconds_sum{torchtrt_dry_run="false"}[3h]) and torchtrt:timed_compilations:credited
-  - record: torchtrt:compile_seconds:added
-    expr: |-
-      sum by (torchtrt_model_name, torchtrt_outcome) (
-        (torchtrt:compile_seconds:credited - last_over_time(torchtrt:compile_seconds:credited[1d] offset 1ms) or torchtrt:compile_seconds:credited)
-      ) > 0
   - record: torchtrt:compile_seconds_bucket:credited
     expr: |-
       max without (le) (label_replace(max_over_time(torchtrt_compile_duration_seconds_bucket{torchtrt_dry_run="false", torchtrt_outcome!="failed"}[3h]), "bound", "$1", "le", "(.*?)(?:\\.0)?"))
       and ignoring (bound) torchtrt:timed_compilations:credited
+  - record: torchtrt:ledger_run:seen
+    expr: |-
+      group by (job, instance, torchtrt_model_name, torchtrt_trial) ({__name__=~"torchtrt:compilations:credited|torchtrt:fallback_nodes:credited|torchtrt:untraced_sites:credited|torchtrt:graph_nodes:credited|torchtrt:version_nodes:credited|torchtrt:engines:credited|torchtrt:recompilations:credited|torchtrt:recompile_limit_hits:credited|torchtrt:instrumentation_errors:credited|torchtrt:phase_seconds:credited|torchtrt:timed_compilations:credited|torchtrt:profile:credited"})
+      or group by (job, instance, torchtrt_model_name, torchtrt_trial) (torchtrt_compile_elapsed_seconds > 0)
+  - record: torchtrt:ledger_run:described
+    expr: |-
+      torchtrt:ledger_run:seen
+      * on (job, instance) group_left (team, deployment_environment_name, torchtrt_no_gpu, torchtrt_treat_as_production) topk by (job, instance) (1, last_over_time(target_info[3h]))
+      or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:ledger_run:seen
+  - record: torchtrt:ledger_run:info
+    expr: |-
+      group by (job, instance, torchtrt_model_name, torchtrt_trial, team, deployment_environment_name, torchtrt_silent) (
+        torchtrt:ledger_run:described{torchtrt_treat_as_production=~"(?i)true|1"}
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_trial!=""}, "torchtrt_silent", "$1", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_no_gpu="true"}, "torchtrt_silent", "no_gpu", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described and on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_model_name=~"|_other"} and on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:ledger_run:described
+      )
+  - record: torchtrt:compilations:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_frontend, torchtrt_outcome, error_type, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:compilations:credited - last_over_time(torchtrt:compilations:credited[1d] offset 1ms) or torchtrt:compilations:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:fallback_nodes:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_fallback_kind, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:fallback_nodes:credited - last_over_time(torchtrt:fallback_nodes:credited[1d] offset 1ms) or torchtrt:fallback_nodes:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:untraced_sites:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_fallback_reason, torchtrt_untraced_cause, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:untraced_sites:credited - last_over_time(torchtrt:untraced_sites:credited[1d] offset 1ms) or torchtrt:untraced_sites:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:graph_nodes:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_placement, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:graph_nodes:credited - last_over_time(torchtrt:graph_nodes:credited[1d] offset 1ms) or torchtrt:graph_nodes:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:version_nodes:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version, torchtrt_placement, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:version_nodes:credited - last_over_time(torchtrt:version_nodes:credited[1d] offset 1ms) or torchtrt:version_nodes:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:engines:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_cache_result, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:engines:credited - last_over_time(torchtrt:engines:credited[1d] offset 1ms) or torchtrt:engines:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:recompilations:added
+    expr: |-
+      sum by (torchtrt_model_name, instance, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:recompilations:credited - last_over_time(torchtrt:recompilations:credited[1d] offset 1ms) or torchtrt:recompilations:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:recompile_limit_hits:added
+    expr: |-
+      sum by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:recompile_limit_hits:credited - last_over_time(torchtrt:recompile_limit_hits:credited[1d] offset 1ms) or torchtrt:recompile_limit_hits:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:instrumentation_errors:added
+    expr: |-
+      sum by (torchtrt_hook, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:instrumentation_errors:credited - last_over_time(torchtrt:instrumentation_errors:credited[1d] offset 1ms) or torchtrt:instrumentation_errors:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:phase_seconds:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_phase, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:phase_seconds:credited - last_over_time(torchtrt:phase_seconds:credited[1d] offset 1ms) or torchtrt:phase_seconds:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:timed_compilations:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_outcome, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:timed_compilations:credited - last_over_time(torchtrt:timed_compilations:credited[1d] offset 1ms) or torchtrt:timed_compilations:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:compile_seconds:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_outcome, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:compile_seconds:credited - last_over_time(torchtrt:compile_seconds:credited[1d] offset 1ms) or torchtrt:compile_seconds:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
   - record: torchtrt:compile_seconds_bucket:added
     expr: |-
-      sum by (torchtrt_model_name, le) (
+      sum by (torchtrt_model_name, le, job, team, deployment_environment_name, torchtrt_silent) (
         label_replace((torchtrt:compile_seconds_bucket:credited - last_over_time(torchtrt:compile_seconds_bucket:credited[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited), "le", "$1", "bound", "(.*)")
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
       )
-      and on (torchtrt_model_name) (torchtrt:compile_seconds_bucket:credited{bound="+Inf"} - last_over_time(torchtrt:compile_seconds_bucket:credited{bound="+Inf"}[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited{bound="+Inf"}) > 0
+      and ignoring (le) sum by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:compile_seconds_bucket:credited{bound="+Inf"} - last_over_time(torchtrt:compile_seconds_bucket:credited{bound="+Inf"}[1d] offset 1ms) or torchtrt:compile_seconds_bucket:credited{bound="+Inf"})
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
   - record: torchtrt:compile_seconds:by_process
     expr: |-
-      (torchtrt:compile_seconds:credited - last_over_time(torchtrt:compile_seconds:credited[1d] offset 1ms) or torchtrt:compile_seconds:credited)
-      / ((torchtrt:timed_compilations:credited - last_over_time(torchtrt:timed_compilations:credited[1d] offset 1ms) or torchtrt:timed_compilations:credited) > 0)
+      ((torchtrt:compile_seconds:credited - last_over_time(torchtrt:compile_seconds:credited[1d] offset 1ms) or torchtrt:compile_seconds:credited)
+      / ((torchtrt:timed_compilations:credited - last_over_time(torchtrt:timed_compilations:credited[1d] offset 1ms) or torchtrt:timed_compilations:credited) > 0))
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
   - record: torchtrt:fallback:by_version
     expr: |-
-      group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (
+      group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version, job, team, deployment_environment_name, torchtrt_silent) (
         (torchtrt:fallback_nodes:credited and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason) torchtrt:fallback_nodes:added)
-        * on (job, instance, torchtrt_model_name) group_left (torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (
-          group by (job, instance, torchtrt_model_name, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (max_over_time(torchtrt_version_nodes_total[3h]))
-          and on (job, instance, torchtrt_model_name) count by (job, instance, torchtrt_model_name) (group by (job, instance, torchtrt_model_name, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (max_over_time(torchtrt_version_nodes_total[3h]))) == 1
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (
+          group by (job, instance, torchtrt_model_name, torchtrt_trial, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (max_over_time(torchtrt_version_nodes_total[3h]))
+          and on (job, instance, torchtrt_model_name, torchtrt_trial) count by (job, instance, torchtrt_model_name, torchtrt_trial) (group by (job, instance, torchtrt_model_name, torchtrt_trial, torchtrt_model_version, torchtrt_torch_tensorrt_version, torchtrt_tensorrt_version) (max_over_time(torchtrt_version_nodes_total[3h]))) == 1
         )
       )
+  - record: torchtrt:profile:arrived
+    expr: torchtrt:ledger_run:info and on (job, instance, torchtrt_model_name, torchtrt_trial) (torchtrt:profile:credited unless torchtrt:profile:credited == last_over_time(torchtrt:profile:credited[1d] offset 1ms))
+  - record: torchtrt:profile_speedup:latest
+    expr: |-
+      min by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+        (last_over_time(torchtrt_profile_speedup[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      )
+  - record: torchtrt:profile_gpu_share:latest
+    expr: |-
+      min by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+        (last_over_time(torchtrt_profile_gpu_share[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      )
+  - record: torchtrt:profile_work_share:latest
+    expr: |-
+      min by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (
+        (last_over_time(torchtrt_profile_work_share[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      )
+  - record: torchtrt:profile_fallback_gpu_seconds:latest
+    expr: |-
+      max by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, job, team, deployment_environment_name, torchtrt_silent) (
+        (last_over_time(torchtrt_profile_fallback_gpu_time_seconds[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      )
+  - record: torchtrt:profile_fallback_gain_seconds:latest
+    expr: |-
+      max by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, job, team, deployment_environment_name, torchtrt_silent) (
+        (last_over_time(torchtrt_profile_fallback_gain_seconds[3h]) and on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:profile:arrived)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      )
+  - record: torchtrt:profile:time
+    expr: group by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (torchtrt:profile:arrived) * time()
+  - record: torchtrt:profile_fallback:time
+    expr: (torchtrt:profile_fallback_gpu_seconds:latest or torchtrt:profile_fallback_gain_seconds:latest) * 0 + time()
+  - record: torchtrt:model:active
+    expr: group by (torchtrt_model_name, job, team, deployment_environment_name, torchtrt_silent) (torchtrt:ledger_run:info)
+  - record: torchtrt:model:too_new
+    expr: |-
+      (torchtrt:model:active{torchtrt_silent=""} unless last_over_time(torchtrt:model:active{torchtrt_silent=""}[15d] offset 90m))
+      and (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_frontend="torch_compile"}[1h])) or torchtrt:model:active{torchtrt_silent=""} and on () last_over_time(torchtrt:novelty:armed[2h]) == 0)
+  - record: torchtrt:engineless_graphs:peak
+    expr: |-
+      max by (torchtrt_model_name, job, team, deployment_environment_name) (
+        sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:compilations:credited{torchtrt_outcome="none"}[1h]) - last_over_time(torchtrt:compilations:credited{torchtrt_outcome="none"}[1d] offset 1h) or last_over_time(torchtrt:compilations:credited{torchtrt_outcome="none"}[1h]))
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+      )
+      and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:compilations:added{torchtrt_silent="", torchtrt_outcome="none"}
+  - record: torchtrt:recompilations:peak
+    expr: |-
+      max by (torchtrt_model_name, job, team, deployment_environment_name) (
+        sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:recompilations:credited[1h]) - last_over_time(torchtrt:recompilations:credited[1d] offset 1h) or last_over_time(torchtrt:recompilations:credited[1h]))
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+      )
+      and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:recompilations:added{torchtrt_silent=""}
+  - record: torchtrt:recompile_limit_hits:peak
+    expr: |-
+      max by (torchtrt_model_name, job, team, deployment_environment_name) (
+        sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:recompile_limit_hits:credited[1h]) - last_over_time(torchtrt:recompile_limit_hits:credited[1d] offset 1h) or last_over_time(torchtrt:recompile_limit_hits:credited[1h]))
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+      )
+      and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:recompile_limit_hits:added{torchtrt_silent=""}
+  - record: torchtrt:compile_seconds:peak
+    expr: |-
+      max by (torchtrt_model_name, job, team, deployment_environment_name) (
+        sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:compile_seconds:credited{torchtrt_outcome!="failed"}[1h]) - last_over_time(torchtrt:compile_seconds:credited{torchtrt_outcome!="failed"}[1d] offset 1h) or last_over_time(torchtrt:compile_seconds:credited{torchtrt_outcome!="failed"}[1h]))
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+      )
+      and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}
+  - record: torchtrt:pytorch_nodes:peak
+    expr: |-
+      max by (torchtrt_model_name, job, team, deployment_environment_name) (
+        sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:graph_nodes:credited{torchtrt_placement="pytorch"}[1h]) - last_over_time(torchtrt:graph_nodes:credited{torchtrt_placement="pytorch"}[1d] offset 1h) or last_over_time(torchtrt:graph_nodes:credited{torchtrt_placement="pytorch"}[1h]))
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+      )
+      and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:graph_nodes:added{torchtrt_silent="", torchtrt_placement="pytorch"}
+  - record: torchtrt:graph_nodes:peak
+    expr: |-
+      max by (torchtrt_model_name, job, team, deployment_environment_name) (
+        sum by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt:graph_nodes:credited[1h]) - last_over_time(torchtrt:graph_nodes:credited[1d] offset 1h) or last_over_time(torchtrt:graph_nodes:credited[1h]))
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+      )
+      and on (torchtrt_model_name, job, team, deployment_environment_name) torchtrt:graph_nodes:added{torchtrt_silent=""}
+  - record: torchtrt:recompilations:unusual
+    expr: |-
+      torchtrt:recompilations:peak
+      unless torchtrt:recompilations:peak <= 1.5 * max_over_time(torchtrt:recompilations:peak[15d] offset 1h)
+      unless torchtrt:model:too_new
+  - record: torchtrt:recompile_limit_hits:unusual
+    expr: |-
+      torchtrt:recompile_limit_hits:peak
+      unless torchtrt:recompile_limit_hits:peak <= 1.5 * max_over_time(torchtrt:recompile_limit_hits:peak[15d] offset 1h)
+      unless torchtrt:model:too_new
+  - record: torchtrt:compile_seconds:unusual
+    expr: |-
+      torchtrt:compile_seconds:peak
+      unless torchtrt:compile_seconds:peak <= 1.5 * max_over_time(torchtrt:compile_seconds:peak[15d] offset 1h)
+      unless torchtrt:model:too_new
+  - record: torchtrt:pytorch_nodes:unusual
+    expr: |-
+      torchtrt:pytorch_nodes:peak
+      unless torchtrt:pytorch_nodes:peak <= (max_over_time(torchtrt:pytorch_nodes:peak[15d] offset 1h) + 0.05 * max_over_time(torchtrt:graph_nodes:peak[15d] offset 1h) or 0.05 * max_over_time(torchtrt:graph_nodes:peak[15d] offset 1h))
+      unless torchtrt:model:too_new
+  - record: torchtrt:engineless_graphs:unusual
+    expr: |-
+      torchtrt:engineless_graphs:peak
+      unless torchtrt:engineless_graphs:peak <= (max_over_time(torchtrt:engineless_graphs:peak[15d] offset 1h) and max_over_time(torchtrt:pytorch_nodes:unusual[1h])
+        or 1.5 * max_over_time(torchtrt:engineless_graphs:peak[15d] offset 1h))
+      unless torchtrt:model:too_new

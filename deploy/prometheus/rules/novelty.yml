@@ -3,11 +3,43 @@ groups:
 - name: torchtrt-novelty
   interval: 2m
   rules:
+  - record: torchtrt:novelty_run:seen
+    expr: |-
+      group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_compilations_total[3h]))
+      or group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_fallback_nodes_total[3h]))
+      or group by (job, instance, torchtrt_model_name, torchtrt_trial) ((max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h])))
+  - record: torchtrt:novelty_run:described
+    expr: |-
+      torchtrt:novelty_run:seen
+      * on (job, instance) group_left (team, deployment_environment_name, torchtrt_no_gpu, torchtrt_treat_as_production) topk by (job, instance) (1, last_over_time(target_info[3h]))
+      or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:novelty_run:seen
+  - record: torchtrt:novelty_run:info
+    expr: |-
+      group by (job, instance, torchtrt_model_name, torchtrt_trial, team, deployment_environment_name, torchtrt_silent) (
+        torchtrt:novelty_run:described{torchtrt_treat_as_production=~"(?i)true|1"}
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_trial!=""}, "torchtrt_silent", "$1", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_no_gpu="true"}, "torchtrt_silent", "no_gpu", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described and on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_model_name=~"|_other"} and on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:novelty_run:described
+      )
   - record: torchtrt:fallback:present
-    expr: group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_fallback_kind) (max_over_time(torchtrt_fallback_nodes_total[3h]) > 0)
+    expr: |-
+      group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause, torchtrt_fallback_kind, job, team, deployment_environment_name) (
+        (max_over_time(torchtrt_fallback_nodes_total[3h]) > 0
+        or label_replace(label_replace(label_replace(label_replace((max_over_time(torchtrt_untraced_sites_total[3h]) > 0), "torchtrt_fallback_kind", "untraced", "torchtrt_fallback_reason", "graph_break"), "torchtrt_fallback_kind", "untraced", "torchtrt_fallback_reason", "frame_skipped"), "torchtrt_fallback_kind", "untraced", "torchtrt_fallback_reason", "recompile_limit"), "torchtrt_fallback_kind", "requested", "torchtrt_fallback_reason", "compiler_disabled"))
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:novelty_run:info{torchtrt_silent=""})
+      )
+  - record: torchtrt:unchecked_compile:hourly
+    expr: |-
+      (
+        group(torchtrt:novelty_run:info{torchtrt_silent=""} and on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compilations_total[3h]) unless on (job, instance) (max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h])))
+        or group(last_over_time(torchtrt:compile:hourly[15d])) unless group(last_over_time(torchtrt:model:upgraded[15d]))
+      )
+      unless last_over_time(torchtrt:unchecked_compile:hourly[1h])
   - record: torchtrt:compile:hourly
     expr: |-
-      group(max_over_time(torchtrt_compilations_total[3h]))
+      group(torchtrt:novelty_run:info{torchtrt_silent=""})
       unless last_over_time(torchtrt:compile:hourly[1h])
   - record: torchtrt:watch:hourly
     expr: |-
@@ -17,18 +49,39 @@ groups:
     expr: |-
       group(time() - max_over_time(push_time_seconds{job="trt-otel-end-learning"}[1h]) < 28 * 3600)
       or (count_over_time(torchtrt:watch:hourly[8d]) or vector(0)) >= bool 26
+  - record: torchtrt:model:first_seen
+    expr: |-
+      (
+        last_over_time(torchtrt:model:first_seen[15d]) and group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""}) * time()
+        or group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""}) * time()
+      )
+      unless last_over_time(torchtrt:model:first_seen[1h])
+  - record: torchtrt:model:upgraded
+    expr: |-
+      (
+        last_over_time(torchtrt:model:upgraded[15d]) and group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""} and on (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h]))) * time() * scalar(group(last_over_time(torchtrt:unchecked_compile:hourly[15d])) or vector(0))
+        or group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""} and on (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h]))) * time() * scalar(group(last_over_time(torchtrt:unchecked_compile:hourly[15d])) or vector(0))
+      )
+      unless last_over_time(torchtrt:model:upgraded[1h])
+  - record: torchtrt:fallback:remembered
+    expr: |-
+      last_over_time(torchtrt:fallback:first_seen[15d])
+      and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:present unless last_over_time(torchtrt:fallback:first_seen[1h]))
   - record: torchtrt:fallback:first_seen
     expr: |-
       (
-        (last_over_time(torchtrt:fallback:first_seen[15d]) and torchtrt:fallback:present)
+        torchtrt:fallback:remembered and torchtrt:fallback:present
+        or 0 * (torchtrt:fallback:present and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:remembered{team="", deployment_environment_name=""} unless time() - (torchtrt:fallback:remembered{team="", deployment_environment_name=""} > 0) < 3600))
+        or 0 * (torchtrt:fallback:present and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:remembered unless time() - (torchtrt:fallback:remembered > 0) < 3600) and on (torchtrt_model_name, job, team, deployment_environment_name) last_over_time(torchtrt:model:first_seen[2h]) > time() - 26 * 3600)
+        or 0 * (torchtrt:fallback:present{torchtrt_fallback_reason=~"graph_break|frame_skipped|recompile_limit|compiler_disabled"} and on (torchtrt_model_name, job, team, deployment_environment_name) last_over_time(torchtrt:model:upgraded[2h]) > time() - 26 * 3600 > scalar(max(max_over_time(push_time_seconds{job="trt-otel-end-learning"}[1h])) or vector(0)))
         or torchtrt:fallback:present * time() * scalar(torchtrt:novelty:armed)
       )
       unless last_over_time(torchtrt:fallback:first_seen[1h])
   - record: torchtrt:reason:first_seen
     expr: |-
       (
-        (last_over_time(torchtrt:reason:first_seen[15d]) and group by (torchtrt_fallback_reason) (torchtrt:fallback:present))
-        or group by (torchtrt_fallback_reason) (torchtrt:fallback:present) * time() * scalar(torchtrt:novelty:armed)
+        last_over_time(torchtrt:reason:first_seen[15d]) and max by (torchtrt_fallback_reason) (last_over_time(torchtrt:fallback:first_seen[2h]) and torchtrt:fallback:present)
+        or max by (torchtrt_fallback_reason) (last_over_time(torchtrt:fallback:first_seen[2h]) and torchtrt:fallback:present)
       )
       unless last_over_time(torchtrt:reason:first_seen[1h])
   - alert: TorchTRTNewFallbackReason
@@ -42,8 +95,8 @@ groups:
       torchtrt_topic: fallback
     annotations:
       summary: 'Nodes fell back to PyTorch for a reason new to the fleet: {{ $labels.torchtrt_fallback_reason }}'
-      description: Up to three of the cases:{{ range printf `topk(3, torchtrt:fallback:present{torchtrt_fallback_reason=%q})` $labels.torchtrt_fallback_reason | query }} {{ .Labels.torchtrt_operator_name }} in {{ .Labels.torchtrt_model_name }};{{ end }}
-      dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now&var-reason={{ $labels.torchtrt_fallback_reason | urlquery }}
+      description: Up to three of the cases:{{ range printf `topk(3, group by (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:present{torchtrt_fallback_reason=%q}))` $labels.torchtrt_fallback_reason | query }} {{ or .Labels.torchtrt_operator_name .Labels.torchtrt_untraced_cause `code` }} in {{ .Labels.torchtrt_model_name }};{{ end }}
+      dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now{{ with $labels.torchtrt_fallback_reason }}&var-reason={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtnewfallbackreason
   - alert: TorchTRTNewFallback
     expr: |-
@@ -55,7 +108,20 @@ groups:
       severity: info
       torchtrt_topic: fallback
     annotations:
-      summary: '{{ $labels.torchtrt_operator_name }} now falls back in {{ $labels.torchtrt_model_name }}: {{ $labels.torchtrt_fallback_reason }}'
-      description: This model, operator and reason were not seen together in the last 15d. Collateral reasons, which follow from another fallback, do not raise it.
-      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now&var-model={{ $labels.torchtrt_model_name | urlquery }}
+      summary: '{{ if $labels.torchtrt_operator_name }}{{ $labels.torchtrt_operator_name }} now falls back in {{ $labels.torchtrt_model_name }}{{ else }}torch.compile now leaves code of {{ $labels.torchtrt_model_name }} untraced{{ end }}: {{ $labels.torchtrt_fallback_reason }}{{ with $labels.torchtrt_untraced_cause }} ({{ . }}){{ end }}'
+      description: The model has an operator in PyTorch for a reason, or untraced code with a cause, that it has not had in the last 15d. Collateral reasons, which follow from another fallback, do not raise it.
+      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtnewfallback
+  - alert: TorchTRTLearningOverdue
+    expr: |-
+      min_over_time(torchtrt:novelty:armed[3h]) == 0
+      and on () (last_over_time(torchtrt:watch:hourly[2h]) or ALERTS{alertname="TorchTRTLearningOverdue"})
+    for: 3d
+    labels:
+      severity: warning
+      torchtrt_topic: telemetry
+    annotations:
+      summary: The new-fallback alerts are still learning after 3d
+      description: Learning should end 26 hours after the first compilation in production. Until it does, no new fallback raises an alert.
+      dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now
+      runbook_url: docs/runbooks.md#torchtrtlearningoverdue

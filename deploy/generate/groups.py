@@ -1,0 +1,26 @@
+"""The three rule groups, and the order of the rules in each."""
+
+from deploy.generate import alerts, ledger, novelty, novelty_alerts, profiles, settings, usual
+from deploy.generate.promql import any_of
+from deploy.generate.rules import Group
+from deploy.generate.runs import LEDGER_RUNS
+from trt_otel.telemetry import schema
+
+
+def build() -> list[Group]:
+    """Every rule that is shipped."""
+    credits = [*ledger.counter_credits(), profiles.credit()]
+    credited = any_of(*(rule.name for rule in credits))
+    counting = [
+        *credits,
+        *ledger.duration_credits(),
+        *LEDGER_RUNS.rules(credited, f"{schema.COMPILE_ELAPSED.prometheus_name} > 0"),
+        *ledger.totals(),
+        *profiles.rules(),
+        *usual.rules(),
+    ]
+    return [
+        Group("ledger", counting, settings.RECORDING_MINUTES),
+        Group("novelty", [*novelty.rules(), *novelty_alerts.rules()], settings.RECORDING_MINUTES),
+        Group("alerts", alerts.rules()),
+    ]
