@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from collections.abc import Callable
 from typing import Any
 
 from opentelemetry.metrics import MeterProvider
@@ -12,7 +11,7 @@ from trt_otel import environment, guards, importing
 from trt_otel.control import policy
 from trt_otel.nogpu import mode
 from trt_otel.session import session
-from trt_otel.telemetry.recorder import Recorder
+from trt_otel.telemetry.recorder import Delivery, Recorder
 
 _lock = threading.RLock()
 
@@ -35,11 +34,11 @@ def instrument(
 def activate(
     tracer_provider: TracerProvider | None,
     meter_provider: MeterProvider | None,
-    deliver: Callable[[], object] | None = None,
+    delivery: Delivery | None = None,
 ) -> None:
-    """Like `instrument`, but always starts afresh, and calls `deliver` after each compilation."""
+    """Like `instrument`, but always starts afresh, and hands each event to `delivery`."""
     policy.load()
-    recorder = Recorder(tracer_provider, meter_provider, deliver)
+    recorder = Recorder(tracer_provider, meter_provider, delivery)
     mode.enable_if_asked()
     session.use(recorder)
     importing.after_compiler_import(_attach)

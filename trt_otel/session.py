@@ -37,6 +37,8 @@ class Session:
         self._before_flush: list[Callable[[], None]] = []
         self.unfit_hooks: set[str] = set()
         self.blind = False  # Whether one of those is essential.
+        self.pipeline: Any = None  # The providers and routes that `configure()` built last.
+        self.inherited: list[object] = []  # Never collected: finalizers would act on the parent's.
         self.reset()
 
     def reset(self) -> None:
@@ -123,6 +125,7 @@ class Session:
 
     def _forget_the_parent(self) -> None:
         self._lock = threading.RLock()  # Another thread may have held the parent's.
+        self.configuring = threading.RLock()
         self._seen = {}
         self.waiting_sites: list[Any] = []
         self.in_progress: dict[Running, None] = {}

@@ -18,6 +18,10 @@ def values(attributes):
     return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in attributes}
 
 
+def amount(point):
+    return point.count if hasattr(point, "count") else point.as_int or point.as_double
+
+
 def samples(text):
     return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
 
@@ -41,22 +45,35 @@ class Received:
         scopes = [scope for group in self._groups("resource_spans") for scope in group.scope_spans]
         return [span for scope in scopes for span in scope.spans if span.name == name]
 
+    def logs(self):
+        scopes = [scope for group in self._groups("resource_logs") for scope in group.scope_logs]
+        return [record for scope in scopes for record in scope.log_records]
+
+    def points(self, name="torchtrt.compilations"):
+        """Each point with its temporality, in the order of arrival."""
+        return [
+            (getattr(messages.data_of(metric), "aggregation_temporality", 0), point)
+            for request in list(self.requests)
+            if messages.signal_of(request) == "metrics"
+            for metric in messages.metrics_of(request)
+            if metric.name == name
+            for point in messages.points_of(metric)
+        ]
+
     def resources(self):
         groups = self._groups("resource_spans") + self._groups("resource_metrics")
         return [values(group.resource.attributes) for group in groups]
 
     def by_process(self, name="torchtrt.compilations"):
-        """The last value that each process reported; for a histogram, the count."""
-        return {
-            values(group.resource.attributes)["service.instance.id"]: sum(
-                point.count if metric.HasField("histogram") else point.as_int or point.as_double
-                for point in messages.points_of(metric)
-            )
-            for group in self._groups("resource_metrics")
-            for scope in group.scope_metrics
-            for metric in scope.metrics
-            if metric.name == name
-        }
+        """The sum of the last value of each series; for a histogram, of the count."""
+        latest = {}
+        for group in self._groups("resource_metrics"):
+            process = values(group.resource.attributes)["service.instance.id"]
+            for metric in (metric for scope in group.scope_metrics for metric in scope.metrics):
+                for point in messages.points_of(metric) if metric.name == name else ():
+                    series = frozenset(values(point.attributes).items())
+                    latest.setdefault(process, {})[series] = amount(point)
+        return {process: sum(series.values()) for process, series in latest.items()}
 
     def total(self, name="torchtrt.compilations"):
         return sum(self.by_process(name).values())
@@ -73,6 +90,9 @@ class HttpBackend(Received):
         self.groups = {}
         self.answer = (200, {}, b"")
         self.delay = 0
+        self.hangs_up = False  # After it has kept the request.
+        self.drips = b""  # The start of an answer that then comes a byte at a time.
+        self.bytes = 0
         self.released = threading.Event()
         self._tls = tls
         self._server = None
@@ -103,7 +123,7 @@ class HttpBackend(Received):
         elif headers["content-type"] == "application/json":
             self.requests.append(messages.from_document(json.loads(body)))
         elif method == "POST":
-            kind = messages.empty("traces" if "traces" in path else "metrics")
+            kind = messages.empty(next(signal for signal in messages.SIGNALS if signal in path))
             self.requests.append(kind.FromString(body))
 
     def pushed_total(self):
@@ -118,12 +138,19 @@ class _Handler(BaseHTTPRequestHandler):
         backend = self.server.backend
         body = self.rfile.read(int(self.headers["content-length"] or 0))
         backend.attempts.append((self.path, self.headers))
+        backend.bytes += len(body)
         status, headers, answer = backend.answer
         if backend.delay and backend.released.wait(backend.delay):
             self.close_connection = True
             return
         if status == 200:
             backend.keep(self.command, self.path, self.headers, body)
+        if backend.hangs_up or backend.drips:
+            self.close_connection = True
+            self.wfile.write(backend.drips)
+            while backend.drips and not backend.released.wait(0.02):
+                self.wfile.write(b"x")
+            return
         self.send_response(status)
         for name, value in (headers | {"content-length": len(answer)}).items():
             self.send_header(name, str(value))
@@ -148,12 +175,14 @@ class GrpcBackend(Received):
 
     def start(self):
         import grpc
+        from opentelemetry.proto.collector.logs.v1 import logs_service_pb2_grpc as logs
         from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2_grpc as metrics
         from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as traces
 
         self._server = grpc.server(ThreadPoolExecutor(2))
         traces.add_TraceServiceServicer_to_server(self, self._server)
         metrics.add_MetricsServiceServicer_to_server(self, self._server)
+        logs.add_LogsServiceServicer_to_server(self, self._server)
         address = f"127.0.0.1:{self.port}"
         if self._tls:
             certificate, key = (path.read_bytes() for path in self._tls)

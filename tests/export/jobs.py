@@ -8,6 +8,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import trt_otel
 from trt_otel import events
 from trt_otel.records import Compilation, Engine, Fallback, Phase
 
@@ -36,6 +37,13 @@ def record(model="net", **fields):
 
 def compile_once(model="net", **fields):
     events.publish(record(model, **fields))
+
+
+def work():
+    """A worker's task: enough graphs to use up the time that it may wait for a distant backend."""
+    trt_otel.configure()
+    for _ in range(16):
+        compile_once()
 
 
 def cache_bytecode(monkeypatch, folder):

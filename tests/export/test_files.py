@@ -3,6 +3,7 @@ import random
 import re
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -190,9 +191,10 @@ def test_a_full_disk_leaves_only_whole_lines_and_the_totals_catch_up(data):
     """)
     assert (result.returncode, result.stderr.count("cannot write to")) == (0, 1)
     assert (len(recorded(data).spans()), recorded(data).total()) == (2, 3)
+    assert [Path(skipped.file).suffix for skipped in read(data).skipped] == [".lost"]
 
 
-def test_write_compilations_ignores_whatever_would_thin_the_spans_out(tmp_path, monkeypatch):
+def test_the_launchers_copy_ignores_whatever_would_thin_the_spans_out(tmp_path, monkeypatch):
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     monkeypatch.setenv("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "3")
     monkeypatch.setenv("TRACEPARENT", f"00-{'a' * 32}-{'b' * 16}-00")

@@ -8,6 +8,7 @@ from tests.export.backends import GrpcBackend, HttpBackend, values
 from tests.export.jobs import compile_once, until
 from trt_otel.export import health, messages, pipeline
 from trt_otel.export.configure import shutdown
+from trt_otel.records import Engine, Phase
 
 PROTOCOLS = {"http/protobuf": HttpBackend, "http/json": HttpBackend, "grpc": GrpcBackend}
 
@@ -181,6 +182,16 @@ def test_grpc_retry_rules(make, code, retry_info, retried):
     assert (len(backend.spans()), backend.total()) == (retried, retried)
 
 
+def test_a_trace_over_four_megabytes_goes_in_pieces(make, data):
+    backend = make(GrpcBackend).start()
+    trt_otel.configure(endpoint=backend.url, protocol="grpc")
+    engine = Engine(id=0, operators=("x" * 2000,) * 100)
+    compile_once(phases=(Phase(name="engine", start_ns=1, end_ns=2, engine=engine),) * 25)
+    assert sum(request.ByteSize() for request in backend.requests) > 4 << 20
+    assert (len(backend.spans()), len(backend.spans("torchtrt.engine"))) == (1, 25)
+    assert not data.exists()
+
+
 def test_health_tries_each_destination_and_sends_no_telemetry(backend, make, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
     monkeypatch.setenv("OTEL_METRICS_EXPORTER", "file,prometheus")
@@ -196,5 +207,5 @@ def test_health_tries_each_destination_and_sends_no_telemetry(backend, make, mon
     assert backend.resources() == []
 
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "udp")
-    (result,) = health.check()
+    result = health.check()[0]
     assert not result.ok and "OTEL_EXPORTER_OTLP_PROTOCOL" in result.detail

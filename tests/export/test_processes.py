@@ -52,6 +52,25 @@ def test_forked_children_start_from_zero(make, kind, protocol):
     assert len({span.trace_id for span in backend.spans()}) == len(backend.spans()) == 6
 
 
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_workers_deliver_their_last_count_to_a_distant_backend(backend, spool, method):
+    backend.delay = 0.08
+    result = job(
+        f"""
+        import multiprocessing
+        from tests.export.jobs import work
+        context = multiprocessing.get_context({method!r})
+        (worker := context.Process(target=work, args=())).start()
+        worker.join()
+        with context.Pool(1) as pool:  # It ends its worker with SIGTERM.
+            pool.apply(work)
+        """,
+        OTEL_EXPORTER_OTLP_ENDPOINT=backend.url,
+    )
+    assert (result.returncode, result.stderr, lines_in(spool)) == (0, "", [])
+    assert (len(backend.spans()), backend.total()) == (32, 32)
+
+
 APPLICATION = """
 from opentelemetry import metrics, trace
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
@@ -94,5 +113,5 @@ with trace.get_tracer("app").start_as_current_span("deploy") as span:
     assert (result.returncode, result.stderr) == (0, "")
     assert (len(backend.spans()), backend.total(), backend.pushed_total()) == (2, 2, 2)
     assert len({resource["service.name"] for resource in backend.resources()}) == services
-    assert int.from_bytes(backend.spans()[1].parent_span_id) == int(result.stdout.split()[0])
+    assert int.from_bytes(backend.spans()[1].parent_span_id, "big") == int(result.stdout.split()[0])
     assert "traces and metrics to the application's own provider" in result.stdout

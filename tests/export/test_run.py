@@ -9,8 +9,10 @@ import pytest
 
 from tests.export.backends import Received, values
 from tests.export.jobs import ROOT, finish, lines_in, program, start
+from tests.stack.servers import free_port
 from trt_otel.cli.main import main
-from trt_otel.launch.process import BOOTSTRAP, run_recorded
+from trt_otel.launch.process import BOOTSTRAP, record
+from trt_otel.storage.recording import Recording
 
 RUN = [sys.executable, "-m", "trt_otel", "run"]
 LGAMMA = "torchtrt.fallback.nodes.no_converter.torch.ops.aten.lgamma.default"
@@ -82,18 +84,98 @@ def test_the_launcher_gets_everything_whatever_is_exported(no_compiler, data, ex
         "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "2",
     }
     code = IMPORT + "trt_otel.configure(); compile_once('detector'); os.kill(os.getpid(), 9)"
-    returncode, (compilation,) = run_recorded(program(code), environment=variables, export=export)
+    returncode, recording = record(program(code), environment=variables, export=export)
+    (compilation,) = recording.compilations
+    assert recording.skipped == []
     assert (returncode, compilation.model_name, compilation.fallback_count) == (137, "detector", 2)
     assert data.exists() == export
 
 
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))",
+        "shutil.rmtree(folder)",
+        "[os.remove(entry) for entry in os.scandir(folder)]",
+        "open(glob.glob(folder + '/*.jsonl')[0], 'a').write('{\"resourceSp')",
+    ],
+)
+def test_the_launcher_knows_when_its_copy_is_incomplete(no_compiler, trouble):
+    code = f"""import glob, resource, shutil\n{IMPORT}
+folder = os.environ['_TRT_OTEL_RECORDING']
+compile_once()
+{trouble}
+compile_once('regressed')"""
+    variables = {"PYTHONPATH": os.pathsep.join([no_compiler, str(ROOT)])}
+    returncode, recording = record(program(code), environment=variables, export=False, quiet=True)
+    assert returncode == 0 and recording.skipped
+
+
+def test_a_platforms_variables_are_one_warning_each_and_the_command_runs(no_compiler, data):
+    variables = {
+        "OTEL_TRACES_SAMPLER": "xray",
+        "OTEL_TRACES_EXPORTER": "zipkin",
+        "OTEL_PROPAGATORS": "xray",
+        "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "many",
+        "OTEL_EXPERIMENTAL_RESOURCE_DETECTORS": "aws_eks",
+        "OTEL_PYTHON_METER_PROVIDER": "theirs",
+        "OTEL_CONFIG_FILE": "",
+    }
+    code = IMPORT + "compile_once('detector'); print(os.environ['OTEL_PYTHON_METER_PROVIDER'])"
+    result = finish(start([*RUN, *program(code)], PYTHONPATH=no_compiler, **variables))
+    assert (result.returncode, result.stdout) == (0, "theirs\n"), result.stderr
+    for name in variables.keys() - {"OTEL_CONFIG_FILE", "OTEL_EXPERIMENTAL_RESOURCE_DETECTORS"}:
+        assert result.stderr.count(f"trt_otel: {name}") == 1, result.stderr
+    recorded = Received.from_lines(lines_in(data))
+    assert (len(recorded.spans()), recorded.total()) == (1, 1) and "detector" in result.stderr
+
+
+WITHOUT_POSIX = """
+import importlib, os, pkgutil, signal, subprocess, sys
+for name in dir(signal):
+    kept = ("SIG_", "SIGINT", "SIGTERM", "SIGABRT", "SIGFPE", "SIGILL", "SIGSEGV", "signal")
+    posix = ("SIG", "sig", "pthread_", "struct_siginfo", "alarm", "setitimer", "pause")
+    if name.startswith(posix) and not name.startswith(kept):
+        delattr(signal, name)
+for name in "fork register_at_fork getuid geteuid getpgid getpgrp killpg setsid".split():
+    delattr(os, name)
+sys.modules.update(fcntl=None, resource=None, termios=None)
+"""
+
+
+def test_with_the_posix_only_calls_taken_away(no_compiler, backend, data):
+    child = f"""{WITHOUT_POSIX}
+from tests.export.jobs import compile_once
+{IMPORT}compile_once('detector')"""
+    launcher = f"""{WITHOUT_POSIX}
+import trt_otel
+for module in pkgutil.walk_packages(trt_otel.__path__, "trt_otel.", onerror=str):
+    try:
+        module.name.endswith("__main__") or importlib.import_module(module.name)
+    except ImportError as error:
+        assert "torch" in str(error) or "tensorrt" in str(error), module.name
+from trt_otel.cli.main import main
+assert main(["run", "--", sys.executable, "-c", {child!r}]) == 0
+assert main(["send"]) == 1 and main(["report"]) == 0
+"""
+    (Path(no_compiler) / "torch.py").write_text("raise ImportError('no torch')")
+    (Path(no_compiler) / "torch_tensorrt.py").write_text("raise ImportError('no torch')")
+    backend.answer = (401, {}, b"")
+    variables = {
+        "TRT_OTEL_PUSHGATEWAY": backend.url,
+        "OTEL_METRICS_EXPORTER": "prometheus",
+        "OTEL_EXPORTER_PROMETHEUS_PORT": str(free_port()),
+    }
+    result = finish(start([sys.executable, "-c", launcher], PYTHONPATH=no_compiler, **variables))
+    assert result.returncode == 0 and "Traceback" not in result.stderr, result.stderr
+    assert "detector" in result.stdout and list(data.glob("undelivered/pushgateway-*"))
+
+
 def test_a_bad_setting_in_a_child_is_logged_and_the_program_runs_on(no_compiler, data):
-    code = (
-        "os.environ['OTEL_EXPORTER_OTLP_PROTOCOL'] = 'udp'\n" + IMPORT + "compile_once('detector')"
-    )
+    code = "os.environ['TRT_OTEL_MAX_SPOOL_MB'] = 'lots'\n" + IMPORT + "compile_once('detector')"
     result = finish(start([*RUN, *program(code)], PYTHONPATH=no_compiler))
     assert result.returncode == 0 and not data.exists()
-    assert "OTEL_EXPORTER_OTLP_PROTOCOL='udp'" in result.stderr and "detector" in result.stderr
+    assert "TRT_OTEL_MAX_SPOOL_MB='lots'" in result.stderr and "detector" in result.stderr
 
 
 def test_a_child_that_never_compiles_imports_next_to_nothing_and_keeps_its_sitecustomize(tmp_path):
@@ -117,7 +199,7 @@ def test_a_python_without_trt_otel_runs_as_usual(tmp_path, capfd):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
     code = "import importlib.util; print(importlib.util.find_spec('trt_otel'))"
     command = [str(tmp_path / "bare" / "bin" / "python"), "-c", code]
-    assert run_recorded(command, environment={"PYTHONPATH": ""}) == (0, [])
+    assert record(command, environment={"PYTHONPATH": ""}) == (0, Recording())
     assert capfd.readouterr() == ("None\n", "")
 
 
@@ -126,7 +208,7 @@ import signal, sys
 signal.pthread_sigmask(signal.SIG_BLOCK, watched := [{}])
 print("ready", flush=True)
 signal.sigtimedwait(watched, 30)
-sys.exit(41 if signal.sigtimedwait(watched, 0.2) is None else 42)
+sys.exit(41 if signal.sigtimedwait(watched, 0.4) is None else 42)
 """
 
 
@@ -135,6 +217,17 @@ def test_a_signal_is_passed_on(number):
     launcher = start([*RUN, "--", sys.executable, "-c", COUNTS_SIGNALS.format(int(number))])
     assert launcher.stdout.readline() == "ready\n"
     launcher.send_signal(number)
+    assert finish(launcher).returncode == 41
+
+
+@pytest.mark.parametrize("to_the_launcher_first", [False, True])
+def test_a_signal_to_the_process_group_reaches_the_child_once(to_the_launcher_first):
+    command = [*RUN, "--", sys.executable, "-c", COUNTS_SIGNALS.format(int(signal.SIGTERM))]
+    launcher = start(["setsid", *command])
+    assert launcher.stdout.readline() == "ready\n"
+    if to_the_launcher_first:  # As `timeout` does.
+        launcher.send_signal(signal.SIGTERM)
+    os.killpg(launcher.pid, signal.SIGTERM)
     assert finish(launcher).returncode == 41
 
 

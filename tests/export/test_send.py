@@ -127,6 +127,18 @@ def test_a_running_process_keeps_its_files_until_it_ends(backend, monkeypatch, s
     assert [path.name for path in spool.iterdir()] == [".trt-otel-sent"]
 
 
+@pytest.mark.parametrize("waiting", ["recorded"], indirect=True)
+@pytest.mark.parametrize(
+    "start", [b"HTTP/1.1 200 OK\r\nx-slow: ", b"HTTP/1.0 200 OK\r\ncontent-length: 9999\r\n\r\n"]
+)
+def test_a_server_that_drips_bytes_is_given_up_on(waiting, backend, monkeypatch, capsys, start):
+    monkeypatch.delenv("TRT_OTEL_PUSHGATEWAY")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.1")
+    backend.drips = start
+    assert main(["send"]) == 1
+    assert "no answer in time" in capsys.readouterr().err
+
+
 def test_bad_usage(backend, monkeypatch, tmp_path, capsys):
     assert main(["send"]) == 2
     assert "OTEL_EXPORTER_OTLP_ENDPOINT" in capsys.readouterr().err

@@ -1,6 +1,8 @@
 import pytest
 
 import trt_otel
+from tests.export.backends import Received
+from tests.export.jobs import compile_once, lines_in
 from trt_otel.export import settings
 from trt_otel.session import session
 
@@ -19,6 +21,9 @@ def described(monkeypatch, variables, **keywords):
     ("variables", "expected"),
     [
         ({"ENDPOINT": " HTTP://c:4318/ "}, "http://c:4318/v1/traces by OTLP (http/protobuf)"),
+        ({"ENDPOINT": '"http://c:4318"'}, "http://c:4318/v1/traces by OTLP (http/protobuf)"),
+        ({"ENDPOINT": "http://c/v1/traces"}, "http://c/v1/traces by OTLP (http/protobuf)"),
+        ({"ENDPOINT": "http://c/a/v1/metrics/"}, "http://c/a/v1/traces by OTLP (http/protobuf)"),
         ({"ENDPOINT": "c:4318"}, "http://c:4318/v1/traces by OTLP (http/protobuf)"),
         (
             {"ENDPOINT": "https://u:p@c/otlp?key=k"},
@@ -26,7 +31,7 @@ def described(monkeypatch, variables, **keywords):
         ),
         (
             {"ENDPOINT": "http://c:1", "TRACES_ENDPOINT": "http://[::1]:2/in/"},
-            "http://[::1]:2/in by OTLP (http/protobuf)",
+            "http://[::1]:2/in/ by OTLP (http/protobuf)",
         ),
         ({"ENDPOINT": "http://c:4317/"}, "http://c:4317 by OTLP (grpc)"),
         ({"ENDPOINT": "c:1", "PROTOCOL": " GRPC "}, "https://c:1 by OTLP (grpc)"),
@@ -88,8 +93,63 @@ def test_keywords_override_variables(monkeypatch):
         ("OTEL_METRIC_EXPORT_INTERVAL", "1m", "whole number"),
         ("OTEL_METRICS_EXEMPLAR_FILTER", "all", "trace_based"),
         ("OTEL_RESOURCE_ATTRIBUTES", "team", "name=value"),
-        ("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "long", "integer"),
+        ("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "long", "whole number"),
         ("OTEL_SDK_DISABLED", "maybe", "true"),
+        ("OTEL_SPAN_EVENT_COUNT_LIMIT", "-1", "whole number"),
+        (OTLP + "METRICS_TEMPORALITY_PREFERENCE", "rate", "no effect"),
+        ("OTEL_PYTHON_TRACER_PROVIDER", "theirs", "no provider"),
+        ("OTEL_BSP_SCHEDULE_DELAY", "100", "no effect"),
+        ("OTEL_TRACES_SAMPLER_ARG", "0.5", "no effect"),
+        (OTLP + "ENDPONT", "http://host", "no effect"),
+        (OTLP + "HEADERS", "key=s3cret", "no effect"),
+        (OTLP + "LOGS_ENDPOINT", "http://host", "OTEL_LOGS_EXPORTER"),
+    ],
+)
+def test_a_standard_variable_is_a_warning_and_the_job_is_recorded(
+    monkeypatch, warnings, data, name, value, hint
+):
+    monkeypatch.setenv(name, value)
+    for _ in range(2):
+        trt_otel.configure()
+    compile_once()
+    ours = [warning for warning in warnings() if warning.startswith("trt_otel")]
+    assert sum(name in warning and hint in warning for warning in ours) == 1
+    assert "s3cret" not in repr(warnings())
+    assert Received.from_lines(lines_in(data)).total() == 1
+
+
+def test_a_malformed_limit_does_not_stop_instrument(monkeypatch, warnings):
+    monkeypatch.setenv("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "many")
+    trt_otel.instrument()
+    assert session.sink and "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in warnings()[0]
+
+
+def test_variables_that_have_an_effect_or_are_not_ours_draw_no_warning(monkeypatch):
+    for name, value in {
+        OTLP + "ENDPOINT": "http://c",
+        OTLP + "TRACES_HEADERS": "a=b",
+        OTLP + "METRICS_TEMPORALITY_PREFERENCE": "Delta",
+        "OTEL_PROPAGATORS": "tracecontext,baggage",
+        "OTEL_PYTHON_LOG_CORRELATION": "true",
+        "OTEL_BSP_SCHEDULE_DELAY": "",
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert (settings.load().problems, settings.load().unused) == ((), ())
+
+
+def test_quotes_from_an_env_file_are_dropped(monkeypatch, data):
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "'builds'")
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", '"team=ml,tier=1"')
+    monkeypatch.setenv("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", '"500"')
+    trt_otel.configure()
+    compile_once()
+    resource = Received.from_lines(lines_in(data)).resources()[0]
+    assert [resource[key] for key in ("service.name", "team", "tier")] == ["builds", "ml", "1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "hint"),
+    [
         ("TRT_OTEL_PUSHGATEWAY", "http://", "http://host:port"),
         ("TRT_OTEL_DELIVERY_TIMEOUT", "nan", "seconds"),
         ("TRT_OTEL_DELIVERY_TIMEOUT", "-1", "seconds"),
@@ -97,7 +157,7 @@ def test_keywords_override_variables(monkeypatch):
         ("TRT_OTEL_MAX_MODELS", "many", "whole number"),
     ],
 )
-def test_a_bad_setting_is_named_with_its_valid_forms(monkeypatch, name, value, hint):
+def test_a_bad_setting_of_ours_is_named_with_its_valid_forms(monkeypatch, name, value, hint):
     monkeypatch.setenv(name, value)
     with pytest.raises(trt_otel.SettingError) as caught:
         trt_otel.configure()

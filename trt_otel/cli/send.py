@@ -20,6 +20,7 @@ _LISTED = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describes the command line."""
     parser.add_argument(
         "path",
         nargs="?",
@@ -29,10 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Exits with 1 if anything was not taken, and with 2 if nothing could be read."""
+    from trt_otel import standard_variables
     from trt_otel.export import resend, settings
+    from trt_otel.export.delivery import spool
     from trt_otel.storage import lines
 
-    chosen = settings.load()
+    chosen = settings.load(resending=True)
+    standard_variables.warn(chosen.problems)
     if chosen.disabled:
         raise UsageError("OTEL_SDK_DISABLED is set, so nothing may be sent")
     if not any(route.endpoint for route in chosen.routes):
@@ -47,10 +52,15 @@ def main(arguments: argparse.Namespace) -> int:
     for file in files:
         folders.setdefault(file.absolute().parent, []).append(file.absolute())
     reader = _Reader()
-    with closing(resend.Sender(chosen.routes, reader.read)) as sender:
+    with closing(resend.Resender(chosen.routes, reader.read)) as sender:
         for folder, group in folders.items():
             sender.send_folder(folder, group)
 
+    doubtful = set(path.absolute().glob(f"**/*{spool.UNCONFIRMED}"))
+    doubtful -= {file for files in sender.tally.problems.values() for file in files}
+    if doubtful:
+        note = f"deltas that may have been counted; name a {spool.UNCONFIRMED} file to send it"
+        sender.tally.notes[note] += len(doubtful)
     if sender.tally == resend.Tally() and not reader.skipped:
         print(f"There is nothing to send in {path}.")
     _print_tally(sender.tally)

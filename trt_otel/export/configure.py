@@ -1,23 +1,21 @@
 """Builds the SDK from the settings, instruments, and keeps that true across `fork` and exit."""
 
 import os
-import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
-from trt_otel import guards, instrumentor
-from trt_otel.export import resource, settings
+from trt_otel import guards, instrumentor, standard_variables
+from trt_otel.export import plugins, resource, settings
 from trt_otel.export.pipeline import Pipeline
-from trt_otel.session import Sink, session
+from trt_otel.session import session
+from trt_otel.telemetry import application
 from trt_otel.telemetry.recorder import Recorder
 
-_lock = threading.RLock()
-_pipeline: Pipeline | None = None
-_recorder: Sink | None = None
-_inherited: list[Pipeline] = []  # Never collected: their finalizers would act on the parent's.
+_NOWHERE = NoOpTracerProvider(), NoOpMeterProvider()
 
 
 class Telemetry:
@@ -29,13 +27,13 @@ class Telemetry:
     @property
     def destinations(self) -> list[str]:
         """Where telemetry goes as of now, in plain phrases that hold no credentials."""
+        if pipeline := _pipeline_in_use():
+            return pipeline.destinations()
         if session.sink is None:
             return ["nowhere, because trt_otel is not instrumenting"]
-        if session.sink is not _recorder:
-            return ["traces and metrics to the providers that instrument() was given"]
-        if _pipeline is None:
+        if getattr(session.sink, "providers", None) == _NOWHERE:
             return ["nowhere, because OTEL_SDK_DISABLED is set"]
-        return _pipeline.destinations()
+        return ["traces and metrics to the providers that instrument() was given"]
 
 
 def configure(
@@ -53,74 +51,77 @@ def configure(
 
     With no destination, telemetry goes to OTLP JSON Lines files in `directory`. The application's
     global providers are used whenever it sets them, and never replaced. Repeating the call with
-    the same settings changes nothing. Raises `SettingError`, and changes nothing, if a setting is
-    malformed.
+    the same settings changes nothing. Raises `SettingError`, and changes nothing, if a keyword or
+    a `TRT_OTEL_*` variable is malformed. A standard variable that cannot be used is a warning.
     """
     keywords = settings.Keywords(
         *(service_name, endpoint, protocol, headers),
         *(pushgateway, prometheus_port, directory, delivery_timeout),
     )
     chosen = settings.load(keywords)
-    with _lock:
+    standard_variables.warn(chosen.problems)
+    with session.configuring:
         if chosen.disabled:
-            _switch_to(None)
+            instrumentor.activate(*_NOWHERE)
+            shutdown()
             return Telemetry()
+        if not application.providers():  # Or they may well have an effect there.
+            standard_variables.warn(chosen.unused)
+        chosen = _with_config_file(chosen)
         attributes = resource.configured_attributes(chosen.service_name)
         if not _is_current(chosen, attributes):
-            _switch_to(Pipeline(chosen, attributes))
+            new = Pipeline(chosen, attributes)
+            instrumentor.activate(new.tracer_provider, new.meter_provider, new)
+            shutdown()
+            _start(new, serving=True)
     return Telemetry()
 
 
 def shutdown() -> None:
     """Makes the last attempt to deliver, and gives up the scrape port."""
-    if _pipeline:
+    if session.pipeline:
         with guards.guard("export"):
-            _pipeline.close()
+            session.pipeline.close()
+
+
+def _pipeline_in_use() -> Pipeline | None:
+    delivery = getattr(session.sink, "delivery", None)
+    return delivery if isinstance(delivery, Pipeline) else None
+
+
+def _with_config_file(chosen: settings.Settings) -> settings.Settings:
+    """A file that the SDK could apply takes the place of the standard variables."""
+    if chosen.config_file and plugins.apply_config_file(chosen.config_file):
+        routes = tuple(route for route in chosen.routes if not route.yields_to_application)
+        return replace(chosen, routes=routes)
+    return replace(chosen, config_file=None)
 
 
 def _is_current(chosen: settings.Settings, attributes: Mapping[str, Any]) -> bool:
-    if _pipeline is None or _pipeline.closed or session.sink is not _recorder:
+    pipeline = _pipeline_in_use()
+    if pipeline is None or pipeline.closed:
         return False
-    return (_pipeline.settings, _pipeline.attributes) == (chosen, attributes)
+    return (pipeline.settings, pipeline.attributes) == (chosen, attributes)
 
 
-def _switch_to(pipeline: Pipeline | None) -> None:
-    global _pipeline, _recorder
-    if pipeline is None:
-        instrumentor.activate(NoOpTracerProvider(), NoOpMeterProvider())
-    else:
-        instrumentor.activate(pipeline.spans.provider, pipeline.metrics.provider, pipeline.deliver)
-    shutdown()
-    _pipeline, _recorder = pipeline, session.sink
-    if pipeline:
-        _start(pipeline)
-        pipeline.serve()
-
-
-def _start(pipeline: Pipeline) -> None:
-    recorder = _recorder
-    assert isinstance(recorder, Recorder)
-    recorder.add_global_providers()
-    pipeline.start(wanted=lambda: session.sink is recorder)
+def _start(pipeline: Pipeline, *, serving: bool) -> None:
+    session.pipeline = pipeline
+    pipeline.start(wanted=lambda: _pipeline_in_use() is pipeline, serving=serving)
 
 
 def _start_afresh() -> None:
     """Gives a forked child its own identity, counts from zero, and its own threads."""
-    global _lock, _pipeline, _recorder
-    _lock = threading.RLock()
-    parents, _pipeline = _pipeline, None
+    parents, session.pipeline = session.pipeline, None
     if parents is None:
         return
-    _inherited.append(parents)
+    session.inherited.append(parents)
     parents.abandon()
-    if session.sink is _recorder:
+    if _pipeline_in_use() is parents:
         session.sink = None  # If the rest fails, better no counts than the parent's again.
         with guards.guard("fork"):
-            _pipeline = own = Pipeline(parents.settings, parents.attributes)
-            session.sink = _recorder = Recorder(
-                own.spans.provider, own.metrics.provider, own.deliver
-            )
-            _start(own)
+            own = Pipeline(parents.settings, parents.attributes)
+            session.sink = Recorder(own.tracer_provider, own.meter_provider, own)
+            _start(own, serving=False)
 
 
 session.at_exit(shutdown)

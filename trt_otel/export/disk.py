@@ -1,10 +1,17 @@
 """Files that several processes share: atomic writes, and locks that end with their holder."""
 
 import errno
+import getpass
 import os
-import sys
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+from trt_otel import guards
+
+
+def user() -> str:
+    """Tells this user's files from another's, in a name."""
+    return str(os.getuid()) if hasattr(os, "getuid") else getpass.getuser()
 
 
 def replace(path: Path, content: bytes) -> None:
@@ -18,9 +25,31 @@ def replace(path: Path, content: bytes) -> None:
         raise
 
 
-def remove(path: Path) -> None:
-    with suppress(OSError):
+def append(path: Path, line: bytes, *, create: bool = True) -> None:
+    """Adds one whole line or none, and hands it to the system, where it survives a kill."""
+    with open(path, "ab" if create else "r+b", buffering=0) as file:
+        start = file.seek(0, os.SEEK_END)
+        try:
+            while line:
+                line = line[file.write(line) :]
+        except OSError:
+            file.truncate(start)  # Or the next line would be joined to this one's stump.
+            raise
+
+
+def remove(path: Path) -> bool:
+    """False if it was not there, or is not ours to remove."""
+    with guards.ignoring(OSError):
         path.unlink()
+        return True
+    return False
+
+
+def rename(path: Path, suffix: str) -> Path:
+    """Returns where the file is afterwards."""
+    with guards.ignoring(OSError):
+        return path.replace(path.with_suffix(suffix))
+    return path
 
 
 def lock(path: Path, *, wait: bool = False) -> int | None:
@@ -29,17 +58,14 @@ def lock(path: Path, *, wait: bool = False) -> int | None:
     It is a POSIX record lock, which a forked child does not inherit. A process loses it by
     closing any descriptor of the file, so the holder must never test its own.
     """
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
     try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
+        if fcntl := _system_module("fcntl"):
             fcntl.lockf(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        elif msvcrt := _system_module("msvcrt"):
+            msvcrt.locking(descriptor, msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
     except OSError as error:
+        guards.raise_if_from_a_signal_handler(error)
         if error.errno in (errno.EACCES, errno.EAGAIN, errno.EDEADLK):
             os.close(descriptor)
             return None
@@ -48,12 +74,17 @@ def lock(path: Path, *, wait: bool = False) -> int | None:
 
 
 def is_locked(path: Path) -> bool:
-    if not path.exists():
-        return False
-    try:
-        descriptor = lock(path)
-    except OSError:
-        return False
-    if descriptor is not None:
+    """Whether a living process holds the lock."""
+    with guards.ignoring(OSError):
+        path.stat()
+        if (descriptor := lock(path)) is None:
+            return True
         os.close(descriptor)
-    return descriptor is None
+    return False
+
+
+def _system_module(name: str) -> Any:
+    try:
+        return __import__(name)
+    except ImportError:
+        return None

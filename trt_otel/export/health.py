@@ -20,6 +20,8 @@ _TIMEOUT = 3.0
 
 @dataclass(frozen=True)
 class Result:
+    """One line of `trt-otel doctor`."""
+
     description: str
     ok: bool
     detail: str
@@ -31,14 +33,18 @@ def check() -> list[Result]:
         chosen = settings.load()
     except SettingError as error:
         return [Result("export settings", False, str(error))]
+    problems = [Result("export settings", False, problem) for problem in chosen.problems]
+    problems += [Result("export settings", True, remark) for remark in chosen.unused]
+    if chosen.config_file:
+        return [*problems, Result(f"telemetry as {chosen.config_file} says", True, "not tried")]
     if not chosen.routes:
         why = "OTEL_SDK_DISABLED is set" if chosen.disabled else "every exporter is set to none"
-        return [Result("telemetry", True, f"off, because {why}")]
+        return [*problems, Result("telemetry", True, f"off, because {why}")]
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda route: _check(route, chosen.directory), chosen.routes))
     if any(route.endpoint for route in chosen.routes):
-        results.append(_check_spool(chosen.directory / spool.FOLDER))
-    return results
+        results.append(_check_spool(spool.folder_in(chosen.directory)))
+    return [*problems, *results]
 
 
 def _check(route: settings.Route, directory: Path) -> Result:
@@ -46,6 +52,8 @@ def _check(route: settings.Route, directory: Path) -> Result:
         ok, detail = _probe(route, replace(route.endpoint, timeout=_TIMEOUT))
     elif route.kind == settings.SCRAPE:
         ok, detail = _can_serve(*route.address)
+    elif route.kind == settings.PLUGIN:
+        ok, detail = True, "it is installed, and was not tried"
     else:
         ok, detail = _can_write(directory) if route.kind == settings.FILE else (True, "")
     return Result(f"{route.signal} {route.describe(directory)}", ok, detail)

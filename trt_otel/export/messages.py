@@ -2,10 +2,14 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from google.protobuf import json_format
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
+    ExportLogsServiceRequest,
+    ExportLogsServiceResponse,
+)
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
     ExportMetricsServiceRequest,
     ExportMetricsServiceResponse,
@@ -17,42 +21,97 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 TRACES = "traces"
 METRICS = "metrics"
+LOGS = "logs"
+SIGNALS = (TRACES, METRICS, LOGS)
+DELTA, CUMULATIVE = 1, 2  # OTLP's AggregationTemporality.
 
-Request = ExportTraceServiceRequest | ExportMetricsServiceRequest
+Request = Any  # An export request of any signal.
 
+_REQUESTS = {
+    TRACES: ExportTraceServiceRequest,
+    METRICS: ExportMetricsServiceRequest,
+    LOGS: ExportLogsServiceRequest,
+}
+_RESPONSES = {
+    TRACES: ExportTraceServiceResponse,
+    METRICS: ExportMetricsServiceResponse,
+    LOGS: ExportLogsServiceResponse,
+}
+_GROUPS = {TRACES: "resource_spans", METRICS: "resource_metrics", LOGS: "resource_logs"}
+_JSON_GROUPS = {TRACES: "resourceSpans", METRICS: "resourceMetrics", LOGS: "resourceLogs"}
 _IDS = ("traceId", "spanId", "parentSpanId")
 # The lists that lead to an id. Attributes, which are most of a request, hold none.
 _LISTS = (
     *("resourceSpans", "scopeSpans", "spans", "links"),
     *("resourceMetrics", "scopeMetrics", "metrics", "dataPoints", "exemplars"),
+    *("resourceLogs", "scopeLogs", "logRecords"),
 )
 _DATA = ("sum", "gauge", "histogram", "exponentialHistogram")
 
 
 def signal_of(request: Request) -> str:
-    return TRACES if isinstance(request, ExportTraceServiceRequest) else METRICS
+    """One of `SIGNALS`."""
+    return next(signal for signal, kind in _REQUESTS.items() if isinstance(request, kind))
 
 
 def empty(signal: str) -> Request:
-    return ExportTraceServiceRequest() if signal == TRACES else ExportMetricsServiceRequest()
+    """A request that holds nothing."""
+    return _REQUESTS[signal]()
 
 
 def response_to(request: Request) -> Any:
-    traces = signal_of(request) == TRACES
-    return ExportTraceServiceResponse() if traces else ExportMetricsServiceResponse()
+    """An empty response, to read the answer into."""
+    return _RESPONSES[signal_of(request)]()
 
 
-def metrics_of(request: Any) -> Iterator[Any]:
+def groups_of(request: Request) -> Any:
+    """The request's list, which has an entry for each resource."""
+    return getattr(request, _GROUPS[signal_of(request)])
+
+
+def joined(requests: Iterable[Request | None]) -> Request | None:
+    """One request with all that these hold, or None if there are none."""
+    found = [request for request in requests if request is not None]
+    if len(found) < 2:
+        return next(iter(found), None)
+    return type(found[0]).FromString(b"".join(request.SerializeToString() for request in found))
+
+
+def by_resource(request: Request) -> Iterator[Request]:
+    """A request for each group. A Collector's files mix processes."""
+    field = _GROUPS[signal_of(request)]
+    return (type(request)(**{field: [group]}) for group in groups_of(request))
+
+
+def has_deltas(request: Request) -> bool:
+    """Whether it would be counted twice if it arrived twice."""
+    return signal_of(request) == METRICS and any(map(is_delta, metrics_of(request)))
+
+
+def is_delta(metric: Any) -> bool:
+    """False for a gauge too."""
+    return bool(getattr(data_of(metric), "aggregation_temporality", 0) == DELTA)
+
+
+def data_of(metric: Any) -> Any:
+    """The metric's sum, gauge or histogram."""
+    return getattr(metric, metric.WhichOneof("data") or "gauge")
+
+
+def metrics_of(request: Request) -> Iterator[Any]:
+    """Of every resource and scope."""
     for group in request.resource_metrics:
         for scope in group.scope_metrics:
             yield from scope.metrics
 
 
 def points_of(metric: Any) -> list[Any]:
+    """Of the three kinds of metric that trt_otel writes."""
     return [*metric.sum.data_points, *metric.gauge.data_points, *metric.histogram.data_points]
 
 
 def to_line(request: Request) -> bytes:
+    """One line of OTLP JSON Lines."""
     document = json_format.MessageToDict(request, use_integers_for_enums=True)
     _convert_ids(document, lambda id: base64.b64decode(id).hex())
     return json.dumps(document, separators=(",", ":")).encode() + b"\n"
@@ -60,13 +119,11 @@ def to_line(request: Request) -> bytes:
 
 def from_document(document: Any) -> Request:
     """Takes a parsed line, which it alters. Raises `ValueError` unless that is OTLP."""
-    request: Request
-    if isinstance(document, dict) and "resourceSpans" in document:
-        request = ExportTraceServiceRequest()
-    elif isinstance(document, dict) and "resourceMetrics" in document:
-        request = ExportMetricsServiceRequest()
-    else:
-        raise ValueError("it has neither resourceSpans nor resourceMetrics")
+    keys = document if isinstance(document, dict) else ()
+    signal = next((signal for signal, key in _JSON_GROUPS.items() if key in keys), None)
+    if signal is None:
+        raise ValueError(f"it has none of {', '.join(_JSON_GROUPS.values())}")
+    request = empty(signal)
     try:
         _convert_ids(document, _to_base64)
         json_format.ParseDict(document, request, ignore_unknown_fields=True)

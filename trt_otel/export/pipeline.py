@@ -5,174 +5,193 @@ from __future__ import annotations
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from typing import Any
 
-from trt_otel import guards
-from trt_otel.export import application, messages, providers, settings, transports
-from trt_otel.export.delivery.outbox import Outbox
-from trt_otel.export.delivery.spool import Spool
+from trt_otel import guards, standard_variables, threads
+from trt_otel.export import plugins, providers, settings, totals
 from trt_otel.export.delivery.wait_budget import WaitBudget
-from trt_otel.export.files.appending import append
-from trt_otel.export.messages import METRICS, TRACES, Request
+from trt_otel.export.messages import LOGS, METRICS, SIGNALS, TRACES
 from trt_otel.export.resource import Identity
-from trt_otel.export.settings import Route, Settings
+from trt_otel.export.routing import Router
+from trt_otel.session import session
+from trt_otel.telemetry import application, logs
+from trt_otel.telemetry.application import Flusher
 
-if TYPE_CHECKING:
-    from trt_otel.export.prometheus.scrape import ScrapeEndpoint
-
-# An idle process repeats its totals this often, in seconds. After a long silence a backend
+# A process repeats all of its totals this often, in seconds. After a long silence a backend
 # would take them for a new process's, and count them again.
 _HEARTBEAT = 60.0
+# An export holds every series while that is no more than so many times those that changed.
+_WHOLE_IF_WITHIN = 4
 
 
 class Pipeline:
-    def __init__(self, chosen: Settings, attributes: Mapping[str, Any]) -> None:
+    """What `configure()` builds. A forked child gets a new one."""
+
+    def __init__(self, chosen: settings.Settings, attributes: Mapping[str, Any]) -> None:
         self.settings = chosen
         self.attributes = attributes
-        self._identity = Identity(attributes)
-        traced = any(route.signal == TRACES for route in chosen.routes)
-        sampler = providers.sampler(
-            chosen.sampler if traced else "always_off", chosen.sampled_share
-        )
-        self.spans = providers.SpanBuffer(self._identity, sampler)
-        self.metrics = providers.MetricBuffer(self._identity, chosen.exemplar_filter)
-
-        self._warned: dict[str, object] = {}
-        self._spool = Spool(chosen.directory, self._identity.id, chosen.spool_bytes, self._warn)
+        identity = Identity(attributes)
+        self._router = Router(chosen, identity.id)
+        self._providers = providers.Providers(identity, with_resource=bool(self._router.plugins))
+        with standard_variables.tidied():
+            self._make_providers()
         self._budget = WaitBudget(chosen.delivery_timeout)
-        self._outboxes: list[Outbox] = []
-        self._flushers: dict[str, application.Flusher] = {}
-        self._scrape: ScrapeEndpoint | None = None
-        self._writers = [(route, self._writer(route)) for route in chosen.routes]
+        self._flushers = {
+            plugin: Flusher(plugin.processor.force_flush) for plugin in self._router.plugins
+        }
+        self._application_flushers: dict[str, Flusher] = {}
+        self._recorded: deque[dict[str, list[Any]]] = deque()
+        self._totals = totals.Totals()
         self._exporting = threading.RLock()
-        self._last_values: object = None
-        self._last_export = 0.0
+        self._last_whole = time.monotonic()
+        self._partial = False  # Some series have not been exported since others were.
+        self._in_worker = False
         self._closed = threading.Event()
 
     @property
     def closed(self) -> bool:
+        """Whether the last attempt to deliver has begun."""
         return self._closed.is_set()
 
-    def start(self, wanted: Callable[[], bool]) -> None:
-        """Exports periodically, and closes once `wanted` says no."""
-        if any(route.signal == METRICS for route in self.settings.routes):
-            with suppress(RuntimeError):  # No thread can be had. Compilations still deliver.
-                threading.Thread(
-                    target=self._tick, args=(wanted,), name="trt_otel", daemon=True
-                ).start()
+    @property
+    def logger_provider(self) -> Any:
+        """None while log records have no route."""
+        return self._logger_provider if self._logger_provider and self._router.has(LOGS) else None
 
-    def serve(self) -> None:
-        """Opens the scrape port before there is anything to serve, so that the target is up."""
-        if self._scrape and any(
-            route.kind == settings.SCRAPE for route, _ in self._active(METRICS)
-        ):
-            self._scrape.start()
+    def start(self, wanted: Callable[[], bool], *, serving: bool) -> None:
+        """Exports periodically, and closes once `wanted` says no.
+
+        `serving` opens the scrape port before there is anything to serve, so that the target is up.
+        """
+        if any(route.signal == METRICS for route in self.settings.routes):
+            threads.start(lambda: self._tick(wanted))
+        if serving:
+            self._router.serve()
 
     def destinations(self) -> list[str]:
+        """Where each signal goes as of now."""
         places: dict[str, list[str]] = {}
-        for signal in (TRACES, METRICS):
-            for route, _ in self._active(signal):
+        for signal in SIGNALS:
+            for route in self._router.active(signal):
                 places.setdefault(route.describe(self.settings.directory), []).append(signal)
+        own = "to the application's own provider"
+        own = f"as {self.settings.config_file} says" if self.settings.config_file else own
         for signal in application.providers():
-            places.setdefault("to the application's own provider", []).append(signal)
+            if signal != LOGS or logs.are_wanted():
+                places.setdefault(own, []).append(signal)
         described = [f"{' and '.join(signals)} {place}" for place, signals in places.items()]
         return described or ["nowhere, because every exporter is set to none"]
 
     def deliver(self) -> None:
         """Returns when what has been recorded is delivered or on disk."""
-        with guards.guard("export"):
-            self._export_metrics()  # First, so that they travel while the spans are encoded.
-        if spans := self.spans.take():
-            self._write(TRACES, spans)
-        for signal, provider in application.providers().items():
-            self._flushers.setdefault(signal, application.Flusher(provider)).start()
-        self._budget.wait_for([*self._outboxes, *self._flushers.values()])
+        self._export_then(self._budget.wait_briefly)
+
+    def flush(self) -> None:
+        """Like `deliver`, but it retries at once, and may wait for the whole delivery timeout."""
+        self._export_then(self._budget.wait_in_full)
 
     def close(self) -> None:
-        with self._exporting:
-            if self._closed.is_set():
-                return
-            self._closed.set()
-        try:
-            self._export_metrics()
-            self._budget.wait_for(self._outboxes, last=True)
-        finally:
-            for part in filter(None, (*self._outboxes, self._scrape, self._spool)):
-                part.close()
+        """Makes the last attempt to deliver, and gives up the scrape port."""
+        if self._closed.is_set():
+            return
+        self._closed.set()
+        with ExitStack() as steps:  # In reverse order, each whatever the one before it raised.
+            steps.callback(self._router.close)
+            steps.callback(self._wait_at_exit)
+            threads.away_from_signal_handlers("export", lambda: self._export(last=True))
 
     def abandon(self) -> None:
         """In a forked child: all that was inherited is the parent's to deliver."""
-        if self._scrape:
-            self._scrape.abandon()
+        self._router.abandon()
+
+    def _make_providers(self) -> None:
+        chosen, signals = self.settings, {route.signal for route in self.settings.routes}
+        processors = {
+            signal: [one.processor for one in self._router.plugins if one.signal == signal]
+            for signal in SIGNALS
+        }
+        name = chosen.sampler if TRACES in signals else "always_off"
+        if name in settings.SAMPLERS:
+            sampler = providers.sampler(name, chosen.sampled_share)
+        else:
+            sampler = plugins.sampler(name) or providers.sampler(settings.Settings.sampler)
+        make = self._providers
+        self.tracer_provider = make.tracer_provider(sampler)
+        self.meter_provider = make.meter_provider(chosen.exemplar_filter, processors[METRICS])
+        self._logger_provider: Any = make.logger_provider() if LOGS in signals else None
+        for processor in processors[TRACES]:
+            self.tracer_provider.add_span_processor(processor)
+        for processor in processors[LOGS]:
+            self._logger_provider.add_log_record_processor(processor)
+
+    def _export_then(self, wait: Callable[[list[Any]], None]) -> None:
+        self._recorded.append(self._providers.take())
+        self._close_with_the_worker()
+        threads.away_from_signal_handlers("export", self._export)
+        for signal, provider in application.providers().items():
+            if signal not in self._application_flushers and hasattr(provider, "force_flush"):
+                self._application_flushers[signal] = Flusher(provider.force_flush)
+        flushers = [*self._flushers.values(), *self._application_flushers.values()]
+        for flusher in flushers:
+            flusher.request()
+        wait([*self._router.outboxes, *flushers])
+
+    def _wait_at_exit(self) -> None:
+        closers = [Flusher(plugin.processor.shutdown) for plugin in self._router.plugins]
+        for closer in closers:
+            closer.request()
+        flushers = self._application_flushers.values()
+        self._budget.wait_at_exit([*self._router.outboxes, *closers, *flushers])
+        for outbox in self._router.outboxes:
+            outbox.warn_of_leftovers()
+
+    def _close_with_the_worker(self) -> None:
+        """A worker of `multiprocessing` skips `atexit`, and forgets finalizers as it starts."""
+        multiprocessing = sys.modules.get("multiprocessing.process")
+        if not self._in_worker and multiprocessing and multiprocessing.parent_process():
+            from multiprocessing.util import Finalize
+
+            self._in_worker = True
+            self._budget.expect_a_sudden_end()
+            Finalize(None, session.exit, exitpriority=-100)
 
     def _tick(self, wanted: Callable[[], bool]) -> None:
         while not self._closed.wait(self.settings.interval):
             with guards.guard("export"):
-                if wanted():
-                    self._export_metrics(repeat=time.monotonic() - self._last_export >= _HEARTBEAT)
-                else:
+                if not wanted():
                     self.close()
+                    return
+                self._export(heartbeat=time.monotonic() - self._last_whole >= _HEARTBEAT)
+                for outbox in self._router.outboxes:
+                    outbox.hurry()
 
-    def _export_metrics(self, *, repeat: bool = False) -> None:
-        # Under a lock, or an older snapshot could overtake a newer one.
+    def _export(self, *, heartbeat: bool = False, last: bool = False) -> None:
+        # Under a lock, or older totals could overtake newer ones.
         with self._exporting:
-            request = self.metrics.take() if self._active(METRICS) else None
-            if request is None:
-                return
-            values = providers.values_of(request)
-            changed = values != self._last_values
-            if changed or repeat:
-                self._last_values, self._last_export = values, time.monotonic()
-                self._write(METRICS, request, is_repeat=not changed)
+            with guards.guard("export"):  # First, so that they travel while spans are encoded.
+                self._export_metrics(heartbeat, last)
+            while self._recorded:
+                for signal, recorded in self._recorded.popleft().items():
+                    self._router.write(self._providers.encode(signal, recorded))
 
-    def _write(self, signal: str, request: Request, *, is_repeat: bool = False) -> None:
-        for route, write in self._active(signal):
-            if not (is_repeat and route.kind in (settings.FILE, settings.CONSOLE)):
-                with guards.guard("export"):
-                    write(request)
-
-    def _active(self, signal: str) -> list[tuple[Route, Callable[[Request], None]]]:
-        taken = signal in application.providers()
-        return [
-            (route, write)
-            for route, write in self._writers
-            if route.signal == signal and not (taken and route.yields_to_application)
-        ]
-
-    def _writer(self, route: Route) -> Callable[[Request], None]:
-        if route.endpoint:
-            transport = transports.create(route.endpoint)
-            self._outboxes.append(
-                Outbox(route.signal, route.endpoint, transport, self._spool, self._warn)
-            )
-            return self._outboxes[-1].submit
-        if route.kind == settings.SCRAPE:
-            from trt_otel.export.prometheus.scrape import ScrapeEndpoint
-
-            self._scrape = ScrapeEndpoint(route.address, self._identity.id, self._warn)
-            return self._scrape.submit
-        return self._append if route.kind == settings.FILE else self._print
-
-    def _append(self, request: Request) -> None:
-        try:
-            with self._exporting:
-                append(self.settings.directory, self._identity, request)
-        except OSError as error:
-            self._warn(
-                "files",
-                f"cannot write to {self.settings.directory} ({error.strerror}), so telemetry is "
-                "being lost. Compiles go on. Set TRT_OTEL_DIR to a folder with room.",
-            )
-
-    def _print(self, request: Request) -> None:
-        with suppress(OSError, ValueError, AttributeError):  # Standard output is closed, or None.
-            sys.stdout.write(messages.to_line(request).decode())
-            sys.stdout.flush()
-
-    def _warn(self, topic: str, message: str) -> None:
-        """Once a topic, whichever thread comes first."""
-        mine = object()
-        if self._warned.setdefault(topic, mine) is mine:
-            guards.logger.warning("trt_otel: %s", message)
+    def _export_metrics(self, heartbeat: bool, last: bool) -> None:
+        deltas = self._providers.take_deltas()
+        changed = self._totals.add(deltas) if deltas else []
+        everything = len(self._totals.points)
+        if changed and any(route.deltas for route in self.settings.routes):
+            self._router.write_deltas(totals.only(deltas, changed))
+        if not (changed or (heartbeat and everything) or (last and self._partial)):
+            return
+        if last or everything <= _WHOLE_IF_WITHIN * len(changed):
+            self._router.write(self._totals.snapshot(changed))
+            self._partial, self._last_whole = False, time.monotonic()
+            return
+        if changed:
+            self._router.write(self._totals.request(changed))
+            self._partial = True
+        if heartbeat:
+            self._router.repeat(self._totals.snapshot())
+            self._last_whole = time.monotonic()

@@ -1,127 +1,159 @@
 """SDK providers that export nothing themselves: they hand over OTLP requests when asked."""
 
+import inspect
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
 
-from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from opentelemetry.sdk.metrics import (
-    AlignedHistogramBucketExemplarReservoir,
-    AlwaysOffExemplarFilter,
-    AlwaysOnExemplarFilter,
-    Counter,
-    ExemplarFilter,
-    ExemplarReservoir,
-    Histogram,
-    MeterProvider,
-    ObservableGauge,
-    TraceBasedExemplarFilter,
-)
-from opentelemetry.sdk.metrics.export import InMemoryMetricReader
-from opentelemetry.sdk.metrics.view import View
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import (
-    ALWAYS_OFF,
-    ALWAYS_ON,
-    ParentBased,
-    Sampler,
-    TraceIdRatioBased,
-)
+from opentelemetry.trace import SpanContext
 
-from trt_otel.export.messages import Request, metrics_of, points_of
+from trt_otel import standard_variables
+from trt_otel.export import messages
+from trt_otel.export.messages import LOGS, METRICS, TRACES, Request
 from trt_otel.export.resource import Identity
+from trt_otel.telemetry import logs
 from trt_otel.telemetry.limits import Limits
 
-_EXEMPLAR_FILTERS: dict[str, Callable[[], ExemplarFilter]] = {
-    "trace_based": TraceBasedExemplarFilter,
-    "always_on": AlwaysOnExemplarFilter,
-    "always_off": AlwaysOffExemplarFilter,
+with standard_variables.tidied():  # Importing the SDK raises if a limit is malformed.
+    from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+    from opentelemetry.sdk import metrics, trace
+    from opentelemetry.sdk.metrics import export as readers
+    from opentelemetry.sdk.metrics.view import View
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.trace import sampling
+    from opentelemetry.sdk.trace.id_generator import IdGenerator
+
+_EXEMPLAR_FILTERS: dict[str, Callable[[], metrics.ExemplarFilter]] = {
+    "trace_based": metrics.TraceBasedExemplarFilter,
+    "always_on": metrics.AlwaysOnExemplarFilter,
+    "always_off": metrics.AlwaysOffExemplarFilter,
 }
 
 
-def sampler(name: str, share: float) -> Sampler:
+def sampler(name: str, share: float = 1.0) -> sampling.Sampler:
+    """One of the samplers that the specification names."""
     root = name.removeprefix("parentbased_")
-    chosen = {"always_on": ALWAYS_ON, "always_off": ALWAYS_OFF}.get(root, TraceIdRatioBased(share))
-    return chosen if root == name else ParentBased(chosen)
+    fixed = {"always_on": sampling.ALWAYS_ON, "always_off": sampling.ALWAYS_OFF}
+    chosen = fixed.get(root) or sampling.TraceIdRatioBased(share)
+    return chosen if root == name else sampling.ParentBased(chosen)
 
 
-def values_of(snapshot: Request) -> list[float]:
-    """Equal for two snapshots of a process that differ only in their times."""
-    return [
-        point.count if metric.HasField("histogram") else point.as_int or point.as_double
-        for metric in metrics_of(snapshot)
-        for point in points_of(metric)
-    ]
+class Providers:
+    """Makes one process's providers, and encodes what they have recorded.
 
+    Only other packages' exporters read the providers' own resource. Ours is read later.
+    """
 
-class SpanBuffer(SpanProcessor):
-    def __init__(
-        self, identity: Identity, sampler: Sampler, limits: SpanLimits | None = None
-    ) -> None:
+    def __init__(self, identity: Identity, *, with_resource: bool = False) -> None:
         self._identity = identity
+        self._resource = Resource(identity.attributes if with_resource else {})
         self._ended = _PerThread()
-        self.provider = TracerProvider(
+        self._reader: readers.InMemoryMetricReader | None = None
+
+    def tracer_provider(
+        self, sampler: sampling.Sampler, *, limited: bool = True
+    ) -> trace.TracerProvider:
+        """Unless it is `limited`, no `OTEL_*` variable can thin its spans out."""
+        unlimited = None if limited else trace.SpanLimits(*[trace.SpanLimits.UNSET] * 8)
+        provider = trace.TracerProvider(
             sampler,
-            Resource.get_empty(),
+            self._resource,
             shutdown_on_exit=False,
             id_generator=_UnseededIds(),
-            span_limits=limits,
+            span_limits=unlimited,
         )
-        self.provider.add_span_processor(self)
+        provider._disabled &= limited  # OTEL_SDK_DISABLED has no public override.
+        provider.add_span_processor(_Collector(self._ended))
+        return provider
 
-    def on_end(self, span: ReadableSpan) -> None:
-        self._ended.spans.append(span)
-
-    def take(self) -> Request | None:
-        """The spans that this thread has ended since it last asked: one whole compilation."""
-        spans, self._ended.spans = self._ended.spans, []
-        if not spans:
-            return None
-        request = encode_spans(spans)
-        for group in request.resource_spans:
-            group.resource.CopyFrom(self._identity.resource)
-        return request
-
-
-class MetricBuffer:
-    def __init__(self, identity: Identity, exemplar_filter: str) -> None:
-        self._identity = identity
-        # The SDK's own cap on series must stay above ours, also when the user raises those.
-        caps = Limits.from_environment()
-        series = max(2000, 20 * caps.models, caps.fallback_series + 500)
-        self._reader = InMemoryMetricReader(
-            cardinality_limits=dict.fromkeys((Counter, Histogram, ObservableGauge), series)
-        )
-        self.provider = MeterProvider(
-            metric_readers=[self._reader],
-            resource=Resource.get_empty(),
+    def meter_provider(self, exemplar_filter: str, others: Sequence[Any]) -> metrics.MeterProvider:
+        """`others` are further metric readers."""
+        summed = (metrics.Counter, metrics.Histogram)
+        deltas = dict.fromkeys(summed, readers.AggregationTemporality.DELTA)
+        options: dict[str, Any] = {"preferred_temporality": deltas}
+        # Newer releases cap the series. That must stay above our caps, also if they are raised.
+        if "cardinality_limits" in inspect.signature(readers.InMemoryMetricReader).parameters:
+            caps = Limits.from_environment()
+            series = max(2000, 20 * caps.models, caps.fallback_series + 500)
+            kinds = (*summed, metrics.ObservableGauge)
+            options["cardinality_limits"] = dict.fromkeys(kinds, series)
+        self._reader = readers.InMemoryMetricReader(**options)
+        return metrics.MeterProvider(
+            metric_readers=[self._reader, *others],
+            resource=self._resource,
             exemplar_filter=_EXEMPLAR_FILTERS[exemplar_filter](),
-            views=[View(instrument_type=Counter, exemplar_reservoir_factory=_keep_the_last)],
+            views=[View(instrument_type=metrics.Counter, exemplar_reservoir_factory=_keep_last)],
             shutdown_on_exit=False,
         )
 
-    def take(self) -> Request | None:
-        """The process's totals so far, so that a later snapshot makes up for a lost one."""
-        data = self._reader.get_metrics_data()
-        if data is None:
-            return None
-        request = encode_metrics(data)
-        for group in request.resource_metrics:
-            group.resource.CopyFrom(self._identity.resource)
+    def logger_provider(self) -> Any:
+        """Imports the logs SDK, which most jobs never need."""
+        sdk = logs.module("opentelemetry.sdk.{}logs")
+        provider = sdk.LoggerProvider(self._resource, shutdown_on_exit=False)
+        provider.add_log_record_processor(_Collector(self._ended))
+        return provider
+
+    def take(self) -> dict[str, list[Any]]:
+        """The spans and log records of this thread since it last asked: one whole event."""
+        taken, self._ended.by_signal = self._ended.by_signal, {}
+        return taken
+
+    def take_deltas(self) -> Request | None:
+        """What was counted since the last call, and every gauge."""
+        data = self._reader and self._reader.get_metrics_data()
+        return self.encode(METRICS, data) if data else None
+
+    def encode(self, signal: str, recorded: Any) -> Request:
+        """Takes what `take` gave for `signal`."""
+        if signal == LOGS:
+            encoder = logs.module("opentelemetry.exporter.otlp.proto.common.{}log_encoder")
+            request = encoder.encode_logs(recorded)
+        else:
+            request = encode_spans(recorded) if signal == TRACES else encode_metrics(recorded)
+        for group in messages.groups_of(request):
+            group.resource.CopyFrom(self._encoded_resource)
         return request
 
+    @cached_property
+    def _encoded_resource(self) -> Any:
+        # The official encoder has no public way in for a resource alone.
+        context, resource = SpanContext(1, 1, is_remote=False), Resource(self._identity.attributes)
+        carrier = trace.ReadableSpan("", context, resource=resource)
+        return encode_spans([carrier]).resource_spans[0].resource
 
-def _keep_the_last(_: object) -> Callable[..., ExemplarReservoir]:
+
+def _keep_last(_: object) -> Callable[..., metrics.ExemplarReservoir]:
     """A counter's default reservoir draws from `random`, and would shift the program's numbers."""
-    return lambda **_: AlignedHistogramBucketExemplarReservoir(boundaries=())
+    return lambda **_: metrics.AlignedHistogramBucketExemplarReservoir(boundaries=())
 
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.spans: list[ReadableSpan] = []
+        self.by_signal: dict[str, list[Any]] = {}
+
+
+class _Collector(trace.SpanProcessor):
+    """A processor of log records too."""
+
+    def __init__(self, ended: _PerThread) -> None:
+        self._ended = ended
+
+    def on_end(self, span: trace.ReadableSpan) -> None:
+        self._ended.by_signal.setdefault(TRACES, []).append(span)
+
+    def on_emit(self, record: Any) -> None:
+        self._ended.by_signal.setdefault(LOGS, []).append(record)
+
+    emit = on_emit  # Its name in older releases.
+
+    def enabled(self, *_: Any, **__: Any) -> bool:
+        return True
+
+    def force_flush(self, timeout_millis: int = 0) -> bool:
+        return True
 
 
 class _UnseededIds(IdGenerator):

@@ -8,13 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from opentelemetry.proto.resource.v1.resource_pb2 import Resource as EncodedResource
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext
 
-from trt_otel import environment
+from trt_otel import environment, guards, standard_variables
 from trt_otel.nogpu import mode
 from trt_otel.telemetry import limits, schema
 
@@ -34,9 +30,12 @@ DRIVER_FOLDER = Path("/proc/driver/nvidia/gpus")
 
 def configured_attributes(service_name: str | None = None) -> dict[str, Any]:
     """What the SDK detects and the user chose. Forked children share these."""
-    chosen = OTELResourceDetector().detect().attributes
+    with standard_variables.tidied():
+        chosen = detected = OTELResourceDetector().detect().attributes
+        with guards.ignoring(Exception):  # Older releases raise if a detector is not installed.
+            detected = Resource.create().attributes
     name = service_name or str(chosen.get(SERVICE, "")).strip() or DEFAULT_SERVICE
-    return {**Resource.create().attributes, SERVICE: name, INSTANCE: chosen.get(INSTANCE)}
+    return {**detected, SERVICE: name, INSTANCE: chosen.get(INSTANCE)}
 
 
 class Identity:
@@ -47,17 +46,16 @@ class Identity:
         self._configured = configured
 
     @cached_property
-    def resource(self) -> EncodedResource:
+    def attributes(self) -> dict[str, Any]:
         """Read at the first export: workers set their rank, and no-GPU mode, after start-up."""
         # A chosen id is inherited by every child, and writers that share one lose counts.
         instance = "-".join(filter(None, (self._configured.get(INSTANCE), self.id)))
         own = {INSTANCE: instance, "process.pid": os.getpid()}
-        attributes = {
+        return {
             name: limits.text(value) if isinstance(value, str) else value
             for name, value in {**_detect(), **self._configured, **own}.items()
             if value not in (None, "")
         }
-        return _encode(attributes)
 
 
 def _detect() -> dict[str, Any]:
@@ -81,15 +79,8 @@ def _gpu_models() -> str:
     """Asks the driver's files, because asking CUDA would initialise it and break `fork`."""
     try:
         texts = [path.read_text(errors="replace") for path in DRIVER_FOLDER.glob("*/information")]
-    except OSError:
+    except OSError as error:
+        guards.raise_if_from_a_signal_handler(error)
         return ""
     fields = (line.partition(":") for text in texts for line in text.splitlines())
     return ", ".join(sorted({value.strip() for name, _, value in fields if name == "Model"}))
-
-
-def _encode(attributes: Mapping[str, Any]) -> EncodedResource:
-    # The official encoder has no public way in for a resource alone.
-    context = SpanContext(1, 1, is_remote=False)
-    carrier = ReadableSpan("", context, resource=Resource(attributes))
-    encoded: EncodedResource = encode_spans([carrier]).resource_spans[0].resource
-    return encoded

@@ -2,6 +2,7 @@
 
 from trt_otel.export.delivery import endpoints
 from trt_otel.export.delivery.transport import Transport
+from trt_otel.export.otlp.splitting import Splitting
 
 
 def create(endpoint: endpoints.Endpoint) -> Transport:
@@ -9,11 +10,11 @@ def create(endpoint: endpoints.Endpoint) -> Transport:
     if endpoint.protocol == endpoints.GRPC:
         from trt_otel.export.otlp.grpc_transport import GrpcTransport
 
-        return GrpcTransport(endpoint)
+        return Splitting(GrpcTransport(endpoint))
     if endpoint.protocol == endpoints.PUSHGATEWAY:
         from trt_otel.export.prometheus.pushgateway import PushgatewayTransport
 
         return PushgatewayTransport(endpoint)
     from trt_otel.export.otlp.http_transport import HttpTransport
 
-    return HttpTransport(endpoint)
+    return Splitting(HttpTransport(endpoint))

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
-from trt_otel import events, guards, instrumentor
+from trt_otel import events, guards, instrumentor, threads
 from trt_otel.environment import SettingError
 from trt_otel.export.configure import Telemetry, configure
 from trt_otel.export.files.full_copy import FullCopy
@@ -29,7 +29,7 @@ def start(folder: str | None) -> None:
         with _logging_bad_settings("nothing is exported"):
             configure()
     if session.sink is None:
-        with suppress(SettingError):  # The one that has just been logged.
+        with guards.ignoring(SettingError):  # The one that has just been logged.
             instrumentor.activate(NoOpTracerProvider(), NoOpMeterProvider())
     if folder:
         events.on_event(_LaunchersCopy(Path(folder)).write)
@@ -56,6 +56,9 @@ class _LaunchersCopy:
         self._copies: dict[int, FullCopy] = {}
 
     def write(self, event: Event) -> None:
+        threads.away_from_signal_handlers("launcher", lambda: self._write(event))
+
+    def _write(self, event: Event) -> None:
         if not os.path.isdir(self._folder):  # This process has outlived the launcher.
             return
         pid, written = os.getpid(), False

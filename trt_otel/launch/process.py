@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trt_otel import environment
+from trt_otel import environment, standard_variables
 from trt_otel.control import ids, policy
 from trt_otel.environment import SettingError
 from trt_otel.launch import shared_folder, signals
@@ -119,4 +119,7 @@ def _check_export_settings() -> dict[str, str]:
     """Returns the variables that keep every child's files together, wherever it works."""
     from trt_otel.export import settings
 
-    return {"TRT_OTEL_DIR": str(settings.load().directory)}
+    chosen = settings.load()
+    warnings = (*chosen.problems, *chosen.unused)
+    standard_variables.warn(warnings)
+    return {"TRT_OTEL_DIR": str(chosen.directory), **standard_variables.as_warned(warnings)}

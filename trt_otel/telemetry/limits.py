@@ -15,6 +15,8 @@ CAUSES = 200
 
 @dataclass(frozen=True)
 class Limits:
+    """The caps that a variable can change."""
+
     span_attributes: int = 128
     span_events: int = 128
     # The defaults keep every instrument under the SDK's own limit of 2,000 series.
@@ -24,16 +26,24 @@ class Limits:
 
     @classmethod
     def from_environment(cls) -> "Limits":
-        attributes = environment.integer("OTEL_ATTRIBUTE_COUNT_LIMIT", cls.span_attributes)
+        """Raises `SettingError` if a `TRT_OTEL_*` variable is malformed."""
+        attributes = _standard("OTEL_ATTRIBUTE_COUNT_LIMIT", cls.span_attributes)
         return cls(
-            span_attributes=environment.integer("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", attributes),
-            span_events=environment.integer("OTEL_SPAN_EVENT_COUNT_LIMIT", cls.span_events),
+            span_attributes=_standard("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", attributes),
+            span_events=_standard("OTEL_SPAN_EVENT_COUNT_LIMIT", cls.span_events),
             models=environment.integer("TRT_OTEL_MAX_MODELS", cls.models, 1),
             operators=environment.integer("TRT_OTEL_MAX_OPERATORS", cls.operators, 1),
             fallback_series=environment.integer(
                 "TRT_OTEL_MAX_FALLBACK_SERIES", cls.fallback_series, 1
             ),
         )
+
+
+def _standard(name: str, default: int) -> int:
+    try:
+        return environment.integer(name, default)
+    except environment.SettingError:  # The recorder warns of it.
+        return default
 
 
 class Quota:

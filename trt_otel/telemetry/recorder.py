@@ -1,60 +1,103 @@
-"""Sends what the hooks saw to a tracer, a meter and the log."""
+"""Sends what the hooks saw to tracers, meters, loggers and Python's log."""
 
-from collections.abc import Callable
+import time
+from functools import partial
+from typing import Any, Protocol
 
 from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 
-from trt_otel import __version__, guards
+from trt_otel import __version__, environment, guards, standard_variables
 from trt_otel.records import Compilation, Event
-from trt_otel.telemetry import schema, summary
+from trt_otel.telemetry import application, logs, schema, summary
 from trt_otel.telemetry.limits import Limits
 from trt_otel.telemetry.metrics import MetricWriter
 from trt_otel.telemetry.spans import SpanWriter
 
 
+class Delivery(Protocol):
+    """What `configure()` adds to a pair of providers."""
+
+    @property
+    def logger_provider(self) -> Any:
+        """None if log records have no route."""
+
+    def deliver(self) -> None:
+        """Runs after each event, before it returns to the user."""
+
+    def flush(self) -> None:
+        """Waits longer, because the process may be about to end."""
+
+
 class Recorder:
-    """The session's sink. `deliver` runs after each event, before it returns to the user."""
+    """The session's sink. With a `delivery`, it writes to the application's providers as well."""
 
     def __init__(
         self,
         tracer_provider: trace.TracerProvider | None = None,
         meter_provider: metrics.MeterProvider | None = None,
-        deliver: Callable[[], object] | None = None,
+        delivery: Delivery | None = None,
     ) -> None:
         self.providers = (tracer_provider, meter_provider)
-        self._deliver = deliver
+        self.delivery = delivery
         self._caps = Limits.from_environment()
+        self._timeout = 0.0 if delivery else environment.delivery_timeout()
         self._spans: list[SpanWriter] = []
         self._metrics: list[MetricWriter] = []
+        self._logs: list[logs.LogWriter] = []
+        standard_variables.warn(standard_variables.fatal_to_the_sdk().values())
         self._add(tracer_provider, meter_provider)
-
-    def add_global_providers(self) -> None:
-        """Also writes to the application's providers, from whenever it sets them."""
-        self._add(None, None)
+        if delivery:
+            self._add(None, None)
+        if logs.are_wanted():
+            self._logs.append(logs.LogWriter(lambda: delivery and delivery.logger_provider))
+            self._logs.append(logs.LogWriter(lambda: application.providers().get(application.LOGS)))
 
     def write(self, event: Event) -> None:
+        """Writes the event's spans, counts and log records, and delivers them."""
         context = Context()
         for spans in self._spans:
             with guards.guard("spans"):
                 written = spans.write(event)
-                # Exemplars point to the application's trace, if it keeps one.
-                if not isinstance(trace.get_current_span(written), trace.NonRecordingSpan):
+                # Exemplars and log records point to the application's trace, if it keeps one.
+                unsampled = isinstance(trace.get_current_span(written), trace.NonRecordingSpan)
+                if not (unsampled and context):
                     context = written
         for counts in self._metrics:
             with guards.guard("metrics"):
                 counts.write(event, context)
+        for records in self._logs:
+            with guards.guard("logs"):
+                records.write(event, context)
         with guards.guard("summary"):
             summary.log(event)
         failure = event.failure if isinstance(event, Compilation) else None
         # After a signal, the process may end with no exit handler run.
-        if self._deliver or (failure and failure.category == "interrupted"):
+        if failure and failure.category == "interrupted":
             self.flush()
+        elif self.delivery:
+            self.delivery.deliver()
 
     def flush(self) -> None:
-        (self._deliver or self._flush_application_providers)()
+        """Returns within the delivery timeout."""
+        if self.delivery:
+            self.delivery.flush()
+            return
+        given = zip((application.TRACES, application.METRICS), self.providers, strict=True)
+        providers = application.providers() | {signal: one for signal, one in given if one}
+        flushers = [
+            application.Flusher(partial(provider.force_flush, int(self._timeout * 1000)))
+            for provider in providers.values()
+            if hasattr(provider, "force_flush")
+        ]
+        deadline = time.monotonic() + self._timeout
+        for flusher in flushers:
+            flusher.request()
+        for flusher in flushers:
+            flusher.wait(deadline)
 
     def error(self, hook: str) -> None:
+        """Counts a fault of ours, or of a callback."""
         for counts in self._metrics:
             counts.write_error(hook)
 
@@ -63,16 +106,12 @@ class Recorder:
         tracer_provider: trace.TracerProvider | None,
         meter_provider: metrics.MeterProvider | None,
     ) -> None:
-        tracer = trace.get_tracer(schema.SCOPE, __version__, tracer_provider)
-        meter = metrics.get_meter(schema.SCOPE, __version__, meter_provider)
+        # The API's placeholders follow whatever provider the application sets later.
+        found = application.global_providers()
+        with standard_variables.tidied():
+            tracers = tracer_provider or found[application.TRACES]
+            meters = meter_provider or found[application.METRICS]
+            tracer = tracers.get_tracer(schema.SCOPE, __version__)
+            meter = meters.get_meter(schema.SCOPE, __version__)
         self._spans.append(SpanWriter(tracer, self._caps))
         self._metrics.append(MetricWriter(meter, self._caps))
-
-    def _flush_application_providers(self) -> None:
-        tracer_provider, meter_provider = self.providers
-        for provider in (
-            tracer_provider or trace.get_tracer_provider(),
-            meter_provider or metrics.get_meter_provider(),
-        ):
-            if flush := getattr(provider, "force_flush", None):
-                flush(2000)

@@ -11,8 +11,9 @@ import urllib3
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status as RpcStatus
 
-from trt_otel import __version__
+from trt_otel import __version__, guards
 from trt_otel.export.delivery import endpoints
+from trt_otel.export.delivery.deadline import DeadlineAdapter
 from trt_otel.export.delivery.transport import Attempt, Status
 
 _RETRYABLE = (429, 502, 503, 504)
@@ -20,9 +21,14 @@ _LONGEST_ANSWER = 1 << 20
 
 
 class HttpClient:
+    """Keeps its connection open from one request to the next."""
+
     def __init__(self, endpoint: endpoints.Endpoint) -> None:
         self._endpoint = endpoint
         self._session = requests.Session()
+        self._adapter = DeadlineAdapter()
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, self._adapter)
         self._session.headers["user-agent"] = f"trt-otel/{__version__}"
         self._session.headers.update(endpoint.headers)
         if "authorization" in endpoint.headers:
@@ -35,20 +41,26 @@ class HttpClient:
         body: bytes | None = None,
         headers: dict[str, str] | None = None,
     ) -> Attempt:
+        """Returns within the endpoint's timeout, however slowly the answer comes."""
         endpoint = self._endpoint
         request = requests.Request(
             method, endpoint.url + path, headers, data=body, params=endpoint.query
         )
         try:
-            with self._session.send(
-                self._session.prepare_request(request),
-                timeout=endpoint.timeout,
-                allow_redirects=False,  # A login page would answer 200.
-                **self._connection_options,
-            ) as response:
+            with (
+                self._adapter.deadline(endpoint.timeout),
+                self._session.send(
+                    self._session.prepare_request(request),
+                    timeout=endpoint.timeout,
+                    allow_redirects=False,  # A login page would answer 200.
+                    **self._connection_options,
+                ) as response,
+            ):
                 answer = response.raw.read(_LONGEST_ANSWER, decode_content=True)
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-            return Attempt(Status.UNAVAILABLE, endpoint.redact(_cause(error)))
+            guards.raise_if_from_a_signal_handler(error)
+            cause = endpoint.redact(_cause(error))
+            return Attempt(Status.UNAVAILABLE, cause, maybe_taken=not _never_connected(error))
         return self._judge(response, answer)
 
     def close(self) -> None:
@@ -73,10 +85,17 @@ class HttpClient:
         if not 200 <= code < 300:
             words = self._endpoint.redact(_explanation(answer, kind) or response.reason or "")
             status = Status.UNAVAILABLE if code in _RETRYABLE else Status.REFUSED
-            return Attempt(status, f"HTTP {code} {words}".strip(), _retry_after(response))
+            detail = f"HTTP {code} {words}".strip()
+            return Attempt(status, detail, _retry_after(response), maybe_taken=code == 504)
         if answer and "text/html" in kind:
             return Attempt(Status.REFUSED, "it answered with a web page; check the port and path")
         return Attempt(Status.DELIVERED, body=answer, content_type=kind)
+
+
+def _never_connected(error: Exception) -> bool:
+    """urllib3 would retry only what it has not sent, and wraps that in a `MaxRetryError`."""
+    cause = next(iter(error.args), None)
+    return isinstance(cause, urllib3.exceptions.MaxRetryError)
 
 
 def _explanation(answer: bytes, kind: str) -> str:
@@ -102,7 +121,7 @@ def _seconds_until(date: str) -> float:
 def _cause(error: BaseException) -> str:
     """The innermost error says what happened. Those around it only add the URL."""
     for _ in range(10):
+        if isinstance(error, TimeoutError):
+            return "no answer in time"
         error = error.__cause__ or error.__context__ or error
-    if isinstance(error, TimeoutError):
-        return "no answer in time"
     return getattr(error, "strerror", None) or str(error) or type(error).__name__

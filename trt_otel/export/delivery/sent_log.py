@@ -17,32 +17,53 @@ class SentLog:
         self._descriptor: int | None = None
         self._keys: set[bytes] = set()
         self.problem = ""
+        usual = folder / NAME
+        # In a folder that users share, the usual one may be somebody else's.
+        theirs = usual.exists() and not os.access(usual, os.W_OK)
+        if theirs:
+            with suppress(OSError):
+                self._load(usual.read_bytes())
         try:
-            self._descriptor = disk.lock(folder / NAME, wait=True)
+            own = folder / f"{NAME}-{disk.user()}" if theirs else usual
+            self._descriptor = disk.lock(own, wait=True)
             # Through the lock's own descriptor, since closing another would release it.
             if self._descriptor is not None:
                 with open(self._descriptor, "rb", closefd=False) as file:
-                    self._keys = set(file.read().split())
+                    self._load(file.read())
         except OSError as error:
             self.problem = error.strerror or str(error)
-            with suppress(OSError):
-                self._keys = set((folder / NAME).read_bytes().split())
 
     def has(self, url: str, request: messages.Request) -> bool:
+        """Whether that request has been sent there."""
         return _key(url, request) in self._keys
 
     def add(self, url: str, request: messages.Request) -> None:
-        key = _key(url, request)
-        self._keys.add(key)
-        try:
-            if self._descriptor is not None:
-                os.write(self._descriptor, b"\n" + key)  # The newline first ends a torn entry.
-        except OSError as error:
-            self.problem = error.strerror or str(error)
+        """Notes a request as sent."""
+        self._write(_key(url, request))
+
+    def withdraw(self, url: str, request: messages.Request) -> None:
+        """For a request that was noted before it went, and surely did not arrive."""
+        self._write(b"-" + _key(url, request))
 
     def close(self) -> None:
+        """Lets the next sender have its turn."""
         if self._descriptor is not None:
             os.close(self._descriptor)
+
+    def _load(self, content: bytes) -> None:
+        for entry in content.split():
+            if entry.startswith(b"-"):
+                self._keys.discard(entry[1:])
+            else:
+                self._keys.add(entry)
+
+    def _write(self, entry: bytes) -> None:
+        self._load(entry)
+        try:
+            if self._descriptor is not None:
+                os.write(self._descriptor, b"\n" + entry)  # The newline first ends a torn entry.
+        except OSError as error:
+            self.problem = error.strerror or str(error)
 
 
 def _key(url: str, request: messages.Request) -> bytes:

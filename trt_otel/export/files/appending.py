@@ -2,21 +2,31 @@
 
 from pathlib import Path
 
-from trt_otel.export import messages
-from trt_otel.export.resource import Identity
+from trt_otel import guards
+from trt_otel.export import disk, messages
 
 
-def append(directory: Path, identity: Identity, request: messages.Request) -> Path:
-    """Adds one whole line or none, and hands it to the system, where it survives a kill."""
-    line = messages.to_line(request)
-    directory.mkdir(parents=True, exist_ok=True)
-    path = directory / f"{messages.signal_of(request)}-{identity.id}.jsonl"
-    with open(path, "ab", buffering=0) as file:
-        start = file.tell()
-        try:
-            while line:
-                line = line[file.write(line) :]
-        except OSError:
-            file.truncate(start)  # Or the next line would be joined to this one's stump.
-            raise
-    return path
+def append(directory: Path, owner: str, request: messages.Request) -> None:
+    """Adds one whole line, or raises `OSError`.
+
+    If spans are lost, an empty `.lost` file says so to whoever reads the folder. It needs no room.
+    """
+    signal = messages.signal_of(request)
+    path = directory / f"{signal}-{owner}.jsonl"
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        disk.append(path, messages.to_line(request))
+    except OSError:
+        if signal == messages.TRACES:
+            _note_loss(path)
+        raise
+
+
+def _note_loss(path: Path) -> None:
+    with guards.ignoring(OSError):
+        path.with_suffix(".lost").touch()
+        return
+    # No file can be made. A line that does not end as JSON does says the same, in the same room.
+    with guards.ignoring(OSError), open(path, "r+b", buffering=0) as file:
+        file.seek(-1, 2)
+        file.write(b"!")

@@ -4,12 +4,9 @@ import sys
 import threading
 from pathlib import Path
 
-from opentelemetry.sdk.trace import SpanLimits
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-
-from trt_otel import __version__, environment
+from trt_otel import __version__, environment, standard_variables
+from trt_otel.export import providers
 from trt_otel.export.files.appending import append
-from trt_otel.export.providers import SpanBuffer
 from trt_otel.export.resource import DEFAULT_SERVICE, SERVICE, Identity
 from trt_otel.records import Event
 from trt_otel.telemetry import schema
@@ -26,15 +23,17 @@ class FullCopy:
         self._identity = Identity(
             {SERVICE: environment.text("OTEL_SERVICE_NAME") or DEFAULT_SERVICE}
         )
-        self._source = SpanBuffer(self._identity, ALWAYS_ON, SpanLimits(*[SpanLimits.UNSET] * 8))
-        self._source.provider._disabled = False  # OTEL_SDK_DISABLED has no public override.
+        self._providers = providers.Providers(self._identity)
+        with standard_variables.tidied():
+            tracers = self._providers.tracer_provider(providers.sampler("always_on"), limited=False)
+            tracer = tracers.get_tracer(schema.SCOPE, __version__)
         self._writer = SpanWriter(
-            self._source.provider.get_tracer(schema.SCOPE, __version__),
-            Limits(span_attributes=sys.maxsize, span_events=sys.maxsize),
+            tracer, Limits(span_attributes=sys.maxsize, span_events=sys.maxsize)
         )
 
     def write(self, event: Event) -> None:
+        """Raises `OSError` if the line cannot be written."""
         self._writer.write(event)
-        if request := self._source.take():
+        for signal, spans in self._providers.take().items():
             with self._appending:
-                append(self._directory, self._identity, request)
+                append(self._directory, self._identity.id, self._providers.encode(signal, spans))

@@ -1,5 +1,6 @@
 """OTLP over gRPC."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status as RpcStatus
 
-from trt_otel import __version__
+from trt_otel import __version__, guards
 from trt_otel.export import messages
 from trt_otel.export.delivery import endpoints
 from trt_otel.export.delivery.transport import Attempt, Status
@@ -19,11 +20,14 @@ from trt_otel.export.otlp.responses import accepted
 _METHODS = {
     messages.TRACES: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
     messages.METRICS: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+    messages.LOGS: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
 }
 _RETRYABLE = (
     *("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED"),
     *("OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS"),
 )
+# gRPC gives a connection that broke in mid-call the same code as a server that turns it down.
+_CUT_OFF = re.compile(r"socket closed|reset|stream removed|end of tcp|recvmsg|cancelling all", re.I)
 _COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
 _OPTIONS = (
     ("grpc.primary_user_agent", f"trt-otel/{__version__}"),
@@ -33,6 +37,8 @@ _OPTIONS = (
 
 
 class GrpcTransport:
+    """Connects afresh after a failure, so that only our own backoff applies."""
+
     def __init__(self, endpoint: endpoints.Endpoint) -> None:
         self._endpoint = endpoint
         self._channel: Any = None
@@ -47,6 +53,7 @@ class GrpcTransport:
                 metadata=tuple(self._endpoint.headers.items()),
             )
         except (OSError, ValueError) as error:
+            guards.raise_if_from_a_signal_handler(error)
             self.close()
             return Attempt(Status.UNAVAILABLE, self._endpoint.redact(str(error)))
         except grpc.RpcError as error:
@@ -78,7 +85,10 @@ class GrpcTransport:
         code, delay = error.code().name, _retry_delay(error)
         retryable = code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and delay is not None)
         detail = f"gRPC {code} {self._endpoint.redact(error.details() or '')}".strip()
-        return Attempt(Status.UNAVAILABLE if retryable else Status.REFUSED, detail, delay or 0.0)
+        unanswered = code in ("CANCELLED", "DEADLINE_EXCEEDED") or _CUT_OFF.search(detail)
+        maybe_taken = bool(unanswered) and "failed to connect" not in detail.lower()
+        status = Status.UNAVAILABLE if retryable else Status.REFUSED
+        return Attempt(status, detail, delay or 0.0, maybe_taken=maybe_taken)
 
 
 def _retry_delay(error: Any) -> float | None:

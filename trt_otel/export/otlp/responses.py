@@ -9,10 +9,12 @@ from trt_otel.export.delivery.transport import Attempt, Status
 def accepted(response: Any, endpoint: endpoints.Endpoint) -> Attempt:
     """Reads an OTLP response. A message with nothing rejected is only advice."""
     partial = response.partial_success
-    spans = getattr(partial, "rejected_spans", 0)
-    points = getattr(partial, "rejected_data_points", 0)
-    if not spans and not points:
+    rejected = [
+        (field, n) for field, n in partial.ListFields() if field.name.startswith("rejected")
+    ]
+    if not rejected:
         return Attempt(Status.DELIVERED)
-    what = f"{spans} spans" if spans else f"{points} data points"
+    ((field, number),) = rejected
+    what = f"{number} {field.name.removeprefix('rejected_').replace('_', ' ')}"
     why = endpoint.redact(partial.error_message) or "no reason given"
     return Attempt(Status.PARTLY_DELIVERED, f"{what} rejected: {why}")

@@ -25,11 +25,10 @@ def target(request: Any) -> dict[str, str]:
 
 
 def snapshots_in(request: Any) -> Iterator[Any]:
-    """One for each process that has our metrics. A Collector's files mix processes."""
-    for group in request.resource_metrics:
-        snapshot = type(request)(resource_metrics=[group])
+    """One for each process that has our metrics as totals."""
+    for snapshot in messages.by_resource(request):
         ours = any(metric.name in schema.METRICS for metric in messages.metrics_of(snapshot))
-        if ours and all(target(snapshot).values()):
+        if ours and not messages.has_deltas(snapshot) and all(target(snapshot).values()):
             yield snapshot
 
 

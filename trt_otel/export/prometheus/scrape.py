@@ -1,10 +1,10 @@
 """One scrape port for all of a user's processes on a host.
 
-Each process keeps its newest snapshot in a private folder. Whichever holds the port serves them
+Each process keeps its totals in a file in a private folder. Whichever holds the port serves them
 all, and the others stand by to take over when it exits.
 """
 
-import getpass
+import base64
 import os
 import socket
 import socketserver
@@ -20,29 +20,34 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from trt_otel import guards
+from trt_otel import guards, threads
 from trt_otel.export import disk, messages
 from trt_otel.export.prometheus import exposition
+from trt_otel.export.totals import Totals, may_append
 
 # Seconds for which a finished process's snapshot is kept. A second Prometheus needs its turn too.
 KEPT_AFTER_SCRAPE = 300
 KEPT_UNSCRAPED = 86400
 _TAKEOVER_INTERVAL = 0.5
+_TOTALS = ".totals"  # Requests in base64, one a line. A later point replaces an earlier one.
+_SNAPSHOT = ".snapshot"  # One request, as trt_otel 0.1 writes it.
 
 
 def private_folder(port: int) -> Path:
     """Raises `OSError` if somebody else could put series in it, or read them."""
-    user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
-    folder = Path(tempfile.gettempdir(), f"trt-otel-{user}-{port}")
-    folder.mkdir(mode=0o700, exist_ok=True)
+    folder = Path(tempfile.gettempdir(), f"trt-otel-{disk.user()}-{port}")
+    with guards.ignoring(FileExistsError):
+        folder.mkdir(mode=0o700)
     status = folder.lstat()
-    shared = hasattr(os, "getuid") and (status.st_uid != user or status.st_mode & 0o077)
+    shared = hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o077)
     if shared or not stat.S_ISDIR(status.st_mode):
         raise PermissionError(f"{folder} is not a folder private to this user")
     return folder
 
 
 class ScrapeEndpoint:
+    """Keeps this process's totals for whoever serves the port, and serves it when it can."""
+
     def __init__(
         self, address: tuple[str, int], owner: str, warn: Callable[[str, str], None]
     ) -> None:
@@ -52,31 +57,43 @@ class ScrapeEndpoint:
         self._alive: int | None = None
         self._port_lock: int | None = None
         self._server: _Server | None = None
-        self._thread: threading.Thread | None = None
+        self._started = False
+        self._totals = Totals()
+        self._written = 0  # Points in this process's file.
         self._closed = threading.Event()
         self._reading = threading.Lock()
 
     def start(self) -> None:
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="trt_otel", daemon=True)
+        """Takes the port, or stands by for it. With no thread, another process will serve."""
+        if not self._started:
+            self._started = True
             self._take_port(quietly=False)
-            with suppress(RuntimeError):  # No thread can be had. Another process will serve.
-                self._thread.start()
+            threads.start(self._run)
 
     def submit(self, request: messages.Request) -> None:
+        """Takes cumulative points of any of the series."""
         self.start()
+        changed, points = len(self._totals.add(request)), self._totals.points
+        written, self._written = self._written, 0
         try:
-            path = private_folder(self._address[1]) / f"{self._owner}.snapshot"
+            path = private_folder(self._address[1]) / f"{self._owner}{_TOTALS}"
             if self._alive is None or not path.with_suffix(".lock").exists():
                 self._alive = disk.lock(path.with_suffix(".lock"), wait=True)
-            disk.replace(path, request.SerializeToString())
+            if may_append(written, changed, len(points)) and path.exists():
+                disk.append(path, _line(request))
+                self._written = written + max(changed, 1)
+            else:
+                disk.replace(path, _line(self._totals.request(points)))
+                self._written = len(points)
         except OSError as error:
+            guards.raise_if_from_a_signal_handler(error)
             self._warn("scrape", f"cannot keep metrics for the scrape endpoint ({error}).")
 
     def close(self) -> None:
+        """Leaves the port, and the serving of this process's totals, to another process."""
         self._closed.set()
         if self._server:
-            with suppress(OSError):
+            with guards.ignoring(OSError):
                 self._server.socket.shutdown(socket.SHUT_RDWR)  # Frees the port at once.
         self._release()
 
@@ -86,6 +103,7 @@ class ScrapeEndpoint:
             self._server.socket.close()
 
     def page(self) -> bytes:
+        """The series of every process, in Prometheus's text format."""
         with self._reading:
             return exposition.render(self._snapshots())
 
@@ -106,6 +124,7 @@ class ScrapeEndpoint:
                 self._drop_expired()
                 self._server = _Server(self._address, self)
         except OSError as error:
+            guards.raise_if_from_a_signal_handler(error)
             if self._port_lock is not None:
                 os.close(self._port_lock)
                 self._port_lock = None
@@ -124,12 +143,11 @@ class ScrapeEndpoint:
 
     def _snapshots(self) -> Iterator[messages.Request]:
         self._drop_expired()
-        for path in sorted(private_folder(self._address[1]).glob("*.snapshot")):
+        for path in self._files():
             finished = self._has_finished(path)  # Asked first, so that what we read is final.
             try:
-                snapshot = messages.empty(messages.METRICS)
-                snapshot.ParseFromString(path.read_bytes())
-            except (OSError, DecodeError):
+                snapshot = _read(path)
+            except (OSError, ValueError, DecodeError):
                 continue
             if finished:
                 snapshot = exposition.with_clock_stopped(snapshot)
@@ -139,21 +157,40 @@ class ScrapeEndpoint:
                 yield snapshot
 
     def _drop_expired(self) -> None:
-        for path in private_folder(self._address[1]).glob("*.snapshot"):
+        for path in self._files():
             scraped = _age(path.with_suffix(".scraped"))
             expired = scraped > KEPT_AFTER_SCRAPE or _age(path) > KEPT_UNSCRAPED
             if expired and self._has_finished(path):
-                for suffix in (".snapshot", ".scraped", ".lock", ".tmp"):
+                for suffix in (path.suffix, ".scraped", ".lock", ".tmp"):
                     disk.remove(path.with_suffix(suffix))
+
+    def _files(self) -> list[Path]:
+        paths = private_folder(self._address[1]).iterdir()
+        return sorted(path for path in paths if path.suffix in (_TOTALS, _SNAPSHOT))
 
     def _has_finished(self, path: Path) -> bool:
         return path.stem != self._owner and not disk.is_locked(path.with_suffix(".lock"))
 
 
+def _line(request: messages.Request) -> bytes:
+    return base64.b64encode(request.SerializeToString()) + b"\n"
+
+
+def _read(path: Path) -> messages.Request:
+    request, content = messages.empty(messages.METRICS), path.read_bytes()
+    if path.suffix == _SNAPSHOT:
+        return request.FromString(content)
+    totals = Totals()
+    for line in content.split(b"\n")[:-1]:  # What follows the last newline is still being written.
+        totals.add(request.FromString(base64.b64decode(line)))
+    return totals.request(totals.points) if totals.points else request
+
+
 def _age(path: Path) -> float:
     try:
         return time.time() - path.stat().st_mtime
-    except OSError:
+    except OSError as error:
+        guards.raise_if_from_a_signal_handler(error)
         return 0.0
 
 

@@ -1,0 +1,93 @@
+"""The standard `OTEL_*` variables, which never stop a job.
+
+A platform may have set them for other programs. As the specification asks, one that we cannot use
+is a warning, and counts as unset.
+"""
+
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from trt_otel import environment, guards
+from trt_otel.environment import SettingError
+from trt_otel.session import session
+
+Value = TypeVar("Value")
+
+# The launcher's warnings, so that the command's processes do not repeat them.
+_WARNED = "_TRT_OTEL_WARNED"
+_PROVIDERS = {
+    f"OTEL_PYTHON_{kind.upper()}_PROVIDER": f"opentelemetry_{kind}_provider"
+    for kind in ("tracer", "meter", "logger")
+}
+
+
+class Problems(list[str]):
+    """What is wrong with the variables that have been read, in whole sentences."""
+
+    def tolerate(self, read: Callable[[], Value], default: Value) -> Value:
+        """Returns `default` in place of a `SettingError`."""
+        try:
+            return read()
+        except SettingError as error:
+            self.append(f"{error}. It is ignored.")
+            return default
+
+
+def warn(problems: Iterable[str]) -> None:
+    """Logs each problem once."""
+    for problem in problems:
+        inherited = _checksum(problem) in os.environ.get(_WARNED, "")
+        if session.is_first("variable", problem) and not inherited:
+            guards.logger.warning("trt_otel: %s", problem)
+
+
+def as_warned(problems: Iterable[str]) -> dict[str, str]:
+    """The variable that tells child processes that these have been logged."""
+    return {_WARNED: ",".join(map(_checksum, problems))}
+
+
+def entry_point(group: str, name: str) -> Any:
+    """What an installed package offers under that name, not yet loaded, or None."""
+    from importlib.metadata import entry_points
+
+    return next(iter(entry_points(group=group, name=name)), None)
+
+
+def fatal_to_the_sdk() -> dict[str, str]:
+    """The variables at which the SDK raises, some as it is imported, and what is wrong."""
+    fatal = {}
+    for name in [name for name in os.environ if name.startswith("OTEL_")]:
+        value = environment.text(name)
+        try:
+            if name.endswith(("_COUNT_LIMIT", "_LENGTH_LIMIT")):
+                environment.integer(name, 0)
+            elif value and name in _PROVIDERS and not entry_point(_PROVIDERS[name], value):
+                raise SettingError(f"{name}={value!r} names no provider that is installed")
+        except SettingError as error:
+            fatal[name] = f"{error}. It is ignored."
+    return fatal
+
+
+@contextmanager
+def tidied() -> Iterator[None]:
+    """For the SDK, which reads them itself: without quotes, and without those that are fatal."""
+    fatal = fatal_to_the_sdk()
+    typed = {name: value for name, value in os.environ.items() if name.startswith("OTEL_")}
+    wanted = {name: None if name in fatal else environment.text(name) for name in typed}
+    changed = {name: value for name, value in wanted.items() if value != typed[name]}
+    try:
+        for name, value in changed.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+        yield
+    finally:
+        os.environ.update({name: typed[name] for name in changed})
+
+
+def _checksum(problem: str) -> str:
+    return f"{zlib.crc32(problem.encode(errors='replace')):08x}"
