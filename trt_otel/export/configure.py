@@ -116,7 +116,7 @@ def _start_afresh() -> None:
         return
     session.inherited.append(parents)
     parents.abandon()
-    if _pipeline_in_use() is parents:
+    if _pipeline_in_use():
         session.sink = None  # If the rest fails, better no counts than the parent's again.
         with guards.guard("fork"):
             own = Pipeline(parents.settings, parents.attributes)

@@ -59,7 +59,7 @@ class Pipeline:
     @property
     def logger_provider(self) -> Any:
         """None while log records have no route."""
-        return self._logger_provider if self._logger_provider and self._router.has(LOGS) else None
+        return self._logger_provider if self._router.active(LOGS) else None
 
     def start(self, wanted: Callable[[], bool], *, serving: bool) -> None:
         """Exports periodically, and closes once `wanted` says no.
@@ -119,13 +119,9 @@ class Pipeline:
         else:
             sampler = plugins.sampler(name) or providers.sampler(settings.Settings.sampler)
         make = self._providers
-        self.tracer_provider = make.tracer_provider(sampler)
+        self.tracer_provider = make.tracer_provider(sampler, processors[TRACES])
         self.meter_provider = make.meter_provider(chosen.exemplar_filter, processors[METRICS])
-        self._logger_provider: Any = make.logger_provider() if LOGS in signals else None
-        for processor in processors[TRACES]:
-            self.tracer_provider.add_span_processor(processor)
-        for processor in processors[LOGS]:
-            self._logger_provider.add_log_record_processor(processor)
+        self._logger_provider = make.logger_provider(processors[LOGS]) if LOGS in signals else None
 
     def _export_then(self, wait: Callable[[list[Any]], None]) -> None:
         self._recorded.append(self._providers.take())

@@ -4,8 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from trt_otel import environment, guards, standard_variables
-from trt_otel.export.messages import METRICS, TRACES
+from trt_otel.export.messages import LOGS, METRICS, TRACES
+from trt_otel.standard_variables import Value
 from trt_otel.telemetry import application, logs
+
+_PROCESSORS = {
+    TRACES: ("opentelemetry.sdk.trace.export", "BatchSpanProcessor"),
+    METRICS: ("opentelemetry.sdk.metrics.export", "PeriodicExportingMetricReader"),
+    LOGS: ("opentelemetry.sdk.{}logs.export", "BatchLogRecordProcessor"),
+}
 
 
 def apply_config_file(path: str) -> bool:
@@ -42,12 +49,8 @@ class Exporter:
         self.signal = signal
         kind = standard_variables.entry_point(f"opentelemetry_{signal}_exporter", name).load()
         self._exporter = kind()
-        if signal == TRACES:
-            from opentelemetry.sdk.trace.export import BatchSpanProcessor as wrap
-        elif signal == METRICS:
-            from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader as wrap
-        else:
-            wrap = logs.module("opentelemetry.sdk.{}logs.export").BatchLogRecordProcessor
+        module, attribute = _PROCESSORS[signal]
+        wrap = getattr(logs.module(module), attribute)
         is_reader = hasattr(self._exporter, "collect")
         self.processor: Any = self._exporter if is_reader else wrap(self._exporter)
 
@@ -61,7 +64,7 @@ class Exporter:
         self._exporter.export = lambda *_, **__: None
 
 
-def _or_warn(setting: str, make: Callable[[], Any]) -> Any:
+def _or_warn(setting: str, make: Callable[[], Value]) -> Value | None:
     try:
         with standard_variables.tidied():
             return make()

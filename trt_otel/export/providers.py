@@ -45,6 +45,7 @@ class Providers:
     """Makes one process's providers, and encodes what they have recorded.
 
     Only other packages' exporters read the providers' own resource. Ours is read later.
+    The `others` of each method are those exporters, behind their processors or readers.
     """
 
     def __init__(self, identity: Identity, *, with_resource: bool = False) -> None:
@@ -54,7 +55,7 @@ class Providers:
         self._reader: readers.InMemoryMetricReader | None = None
 
     def tracer_provider(
-        self, sampler: sampling.Sampler, *, limited: bool = True
+        self, sampler: sampling.Sampler, others: Sequence[Any] = (), *, limited: bool = True
     ) -> trace.TracerProvider:
         """Unless it is `limited`, no `OTEL_*` variable can thin its spans out."""
         unlimited = None if limited else trace.SpanLimits(*[trace.SpanLimits.UNSET] * 8)
@@ -66,11 +67,12 @@ class Providers:
             span_limits=unlimited,
         )
         provider._disabled &= limited  # OTEL_SDK_DISABLED has no public override.
-        provider.add_span_processor(_Collector(self._ended))
+        for processor in (_Collector(self._ended), *others):
+            provider.add_span_processor(processor)
         return provider
 
     def meter_provider(self, exemplar_filter: str, others: Sequence[Any]) -> metrics.MeterProvider:
-        """`others` are further metric readers."""
+        """Ours reads deltas, so that a collection takes only the series that changed."""
         summed = (metrics.Counter, metrics.Histogram)
         deltas = dict.fromkeys(summed, readers.AggregationTemporality.DELTA)
         options: dict[str, Any] = {"preferred_temporality": deltas}
@@ -89,11 +91,12 @@ class Providers:
             shutdown_on_exit=False,
         )
 
-    def logger_provider(self) -> Any:
+    def logger_provider(self, others: Sequence[Any]) -> Any:
         """Imports the logs SDK, which most jobs never need."""
         sdk = logs.module("opentelemetry.sdk.{}logs")
         provider = sdk.LoggerProvider(self._resource, shutdown_on_exit=False)
-        provider.add_log_record_processor(_Collector(self._ended))
+        for processor in (_Collector(self._ended), *others):
+            provider.add_log_record_processor(processor)
         return provider
 
     def take(self) -> dict[str, list[Any]]:

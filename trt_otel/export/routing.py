@@ -45,10 +45,6 @@ class Router:
         """The routes that no provider of the application's has taken over."""
         return [route for route, _ in self._active(signal)]
 
-    def has(self, signal: str) -> bool:
-        """Whether any route of the signal is active."""
-        return bool(self._active(signal))
-
     def write(self, request: Request) -> None:
         """Takes spans, log records or cumulative metrics."""
         self._write(request, lambda route: not route.deltas)

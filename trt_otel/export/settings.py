@@ -97,7 +97,7 @@ def load(keywords: Keywords | None = None, *, resending: bool = False) -> Settin
     """
     keywords, problems = keywords or Keywords(), Problems()
     folder = directory(keywords.directory)
-    if problems.tolerate(lambda: environment.flag("OTEL_SDK_DISABLED"), False):
+    if problems.tolerate(lambda: bool(environment.flag("OTEL_SDK_DISABLED")), False):
         return Settings(directory=folder, disabled=True)
     problems += [*standard_variables.fatal_to_the_sdk().values(), *_malformed_attributes()]
     routes = [r for signal in SIGNALS for r in _routes(signal, keywords, problems, resending)]

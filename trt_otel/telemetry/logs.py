@@ -4,7 +4,6 @@ import importlib
 import inspect
 from collections.abc import Callable, Iterator
 from functools import cache
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from opentelemetry import trace
@@ -35,7 +34,13 @@ def are_wanted() -> bool:
 @cache
 def module(name: str) -> Any:
     """Imports `name`, whose `{}` was an underscore until logs became stable in 1.46."""
-    return importlib.import_module(name.format("" if find_spec(name.format("")) else "_"))
+    stable = name.format("")
+    try:
+        return importlib.import_module(stable)
+    except ModuleNotFoundError as error:
+        if not stable.startswith(error.name or stable):
+            raise
+        return importlib.import_module(name.format("_"))
 
 
 class LogWriter:

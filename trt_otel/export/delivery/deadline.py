@@ -44,7 +44,7 @@ class DeadlineAdapter(HTTPAdapter):
 
     def cert_verify(self, conn: Any, *args: Any, **kwargs: Any) -> None:
         """The one method that every release of requests calls with the pool of connections."""
-        super().cert_verify(conn, *args, **kwargs)  # type: ignore[no-untyped-call]
+        super().cert_verify(conn, *args, **kwargs)
         if "ConnectionCls" in vars(conn):
             return
         adapter = self

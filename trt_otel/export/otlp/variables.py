@@ -39,13 +39,13 @@ def endpoint(
     name, value = ("", url) if url else variable(signal, "ENDPOINT")
     likely = GRPC if parts and parts.port == 4317 else HTTP
     protocol = _protocol("protocol", protocol) if protocol else read("PROTOCOL", _protocol, likely)
-    chosen = read("HEADERS", partial(_parse_headers, protocol), {})
+    chosen: dict[str, str] = read("HEADERS", partial(_parse_headers, protocol), {})
     chosen |= _checked(protocol, "headers", headers or {})
     if value and not parts:
         return None
     parts = parts or urlsplit(f"http://localhost:{4317 if protocol == GRPC else 4318}")
     if protocol == GRPC:
-        insecure = read("INSECURE", lambda name, _: environment.flag(name), False)
+        insecure = read("INSECURE", lambda name, _: bool(environment.flag(name)), False)
         parts = parts._replace(scheme=parts.scheme or ("http" if insecure else "https"))
     path = "" if protocol == GRPC else _path(signal, parts, is_base=signal.upper() not in name)
     return replace(
