@@ -63,7 +63,7 @@ def _whole_work(timeline: Timeline, eager: Timeline | None, on_gpu: bool) -> flo
     if not any(timeline.runs(ENGINE)):
         return outside
     if eager is None or any(eager.runs(ENGINE)):
-        return None
+        return None if outside else 1.0  # With none outside them, any total gives the same share.
     whole = summary.multiply_adds(eager)
     return whole if whole >= outside else None
 
@@ -86,8 +86,8 @@ def _notes(
             )
     elif not on_gpu:
         yield (
-            "The call has no matrix product, convolution, attention or recurrent layer whose "
-            "multiply-adds could be counted, so there is no share of them to give."
+            "The calling thread ran no matrix product, convolution, attention or recurrent layer "
+            "whose multiply-adds could be counted, so there is no share of them to give."
         )
     elif profile.gpu_share is not None:
         yield (

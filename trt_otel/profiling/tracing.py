@@ -34,14 +34,19 @@ def _other_profiler() -> str:
     # The first is this thread's state, and the second any thread's.
     if torch.autograd._profiler_enabled() or torch.autograd.profiler._is_profiler_enabled:
         return "A PyTorch profiler"
-    # One that is warming up shows in neither, and starting ours would cancel it.
-    kind = torch.autograd.profiler.profile
-    if any(type(p) is kind and p.entered and not p.kineto_results for p in gc.get_referrers(kind)):
-        return "A PyTorch profiler"
+    if _one_is_warming_up():
+        return "A PyTorch profiler, which is in its warm-up,"
     monitoring = getattr(sys, "monitoring", None)  # cProfile uses it from Python 3.12.
     if sys.getprofile() is not None or (monitoring and monitoring.get_tool(monitoring.PROFILER_ID)):
         return "A Python profiler, such as cProfile,"
     return ""
+
+
+def _one_is_warming_up() -> bool:
+    """torch has no flag for that, and starting ours would cancel it."""
+    kind = torch.autograd.profiler.profile
+    states = [vars(each) for each in gc.get_referrers(kind) if type(each) is kind]
+    return any(state.get("entered") and state.get("kineto_results") is None for state in states)
 
 
 def trace(call: timing.Call, calls: int, gpus: Sequence[int]) -> timeline.Timeline:

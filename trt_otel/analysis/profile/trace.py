@@ -224,7 +224,7 @@ def _decode(raw: msgspec.Raw) -> _Event | None:
     try:
         try:
             event = _EVENT.decode(raw)
-        except UnicodeError:
+        except (msgspec.DecodeError, UnicodeError):  # A name may not be UTF-8.
             event = _EVENT.decode(bytes(raw).decode(errors="replace"))
     except msgspec.DecodeError:
         return None
