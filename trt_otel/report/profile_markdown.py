@@ -24,7 +24,7 @@ def blocks(profile: Profile) -> Iterator[str]:
     if causes := profile.causes:
         timed = profile.gpu_ms is not None
         figures = ["Estimated gain", "GPU", "Host, profiled"] if timed else ["Multiply-adds"]
-        yield f"Left in PyTorch, {wording.ranking(profile)}:"
+        yield f"{wording.heading(profile)}, {wording.ranking(profile)}:"
         yield table(
             ["What", "Reason", *figures, "Where", "What to do"],
             (_row(cause, timed) for cause in causes[:_CAUSES_SHOWN]),

@@ -36,7 +36,8 @@ def show(printer: Printer, profile: Profile, *, indent: int = 0, limit: int | No
     causes, limit = profile.causes, _CAUSES_SHOWN if limit is None else limit
     if causes[:limit]:
         printer.line()
-        printer.line((f"Left in PyTorch, {wording.ranking(profile)}:", "dim"), indent=indent)
+        heading = f"{wording.heading(profile)}, {wording.ranking(profile)}:"
+        printer.line((heading, "dim"), indent=indent)
     for rank, cause in enumerate(causes[:limit], 1):
         first = cause.rows[0]
         count = "" if first.function or first.count is None else f" x{wording.times(first.count)}"

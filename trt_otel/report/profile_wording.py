@@ -54,6 +54,11 @@ def findings(profile: Profile) -> list[str]:
     return [sentence for sentence in sentences if sentence]
 
 
+def heading(profile: Profile) -> str:
+    """What the causes are."""
+    return "Outside the CUDA graph" if profile.cuda_graph else "Left in PyTorch"
+
+
 def ranking(profile: Profile) -> str:
     """How the causes are ordered."""
     if profile.gpu_ms is not None:
@@ -74,7 +79,7 @@ def of_cause(cause: CauseTime, profile: Profile) -> dict[str, str]:
     if cause.gpu_ms is not None:
         share = units.percent(min(1.0, cause.gpu_ms / profile.gpu_ms)) if profile.gpu_ms else "-"
         facts = {
-            "gain": f"{gain(cause)} a call (estimate)",
+            "gain": f"{gain(cause)}{_of_a_call(profile)} (estimate)",
             "GPU": f"{ms(cause.gpu_ms)}, {share} of its busy time",
             "host": f"{ms(cause.host_ms)} under the profiler, with its hand-overs",
         }
@@ -131,6 +136,12 @@ def slices(profile: Profile) -> list[Slice]:
     return [Slice(label, kind, amount / whole, figure(amount)) for label, kind, amount in amounts]
 
 
+def _of_a_call(profile: Profile) -> str:
+    if profile.latency_ms:
+        return f" of a call's {ms(profile.latency_ms)}"
+    return f" of a profiled call's {ms(profile.traced_ms)}" if profile.traced_ms else ""
+
+
 def _largest(amounts: list[tuple[str, float]]) -> list[tuple[str, str, float]]:
     amounts = sorted(amounts, key=lambda pair: -pair[1])
     rest = ("Other operators", sum(amount for _, amount in amounts[_SLICES_SHOWN:]))
@@ -140,11 +151,7 @@ def _largest(amounts: list[tuple[str, float]]) -> list[tuple[str, str, float]]:
 def _bound(profile: Profile) -> str:
     if not profile.bound_by:
         return ""
-    busy = f"the GPU is busy for {ms(profile.gpu_ms)}"
-    if profile.latency_ms:
-        busy += f" of a call's {ms(profile.latency_ms)}"
-    elif profile.traced_ms:
-        busy += f" of the {ms(profile.traced_ms)} that a call takes under the profiler"
+    busy = f"the GPU is busy for {ms(profile.gpu_ms)}{_of_a_call(profile)}"
     if profile.bound_by == "gpu":
         return f"The model is bound by the GPU: {busy}."
     if profile.cuda_graph:
@@ -156,6 +163,7 @@ def _bound(profile: Profile) -> str:
         f"The model is bound by the host: {busy}. Try CUDA graphs first, with "
         "`torch_tensorrt.runtime.enable_cudagraphs(compiled)`. They remove most host time, and "
         f"the GPU's {ms(profile.gpu_ms)} is the floor."
+        + ("" if profile.latency_ms else " Without the profiler a call may be nearer to it.")
     )
 
 
