@@ -5,6 +5,7 @@ from pytest import approx
 
 from tests.profile.sketch import Sketch, fallback, model, row
 from trt_otel.records import UntracedSite
+from trt_otel.records.model import ModelRun
 
 SORT = "no_converter.torch.ops.aten.sort.default"
 
@@ -182,6 +183,13 @@ def test_the_records_of_another_model_are_called_into_question(sketch):
     profile = sketch.profile(model(fallback("median.dim")))
     assert row(profile, "sort").reason == ""
     assert "another model" in profile.notes[0]
+
+
+def test_an_earlier_attempt_at_the_same_model_raises_no_doubt(sketch):
+    with sketch.step():
+        sketch.engine()
+    attempts = model(fallback("median.dim")).events + model(engines=1).events
+    assert sketch.profile(ModelRun.of(attempts)).notes == ()
 
 
 def test_an_operator_with_two_reasons_is_said_to_have_them(sketch):

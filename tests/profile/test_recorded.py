@@ -35,7 +35,7 @@ def test_the_median_ranks_above_three_cheap_cuts(variant):
     )
     assert (lgamma.count, lgamma.location) == (3, "models.py:64")
     assert lgamma.host_ms > median.host_ms
-    assert median.remedy
+    assert "topk" in median.remedy
 
 
 @pytest.mark.parametrize(

@@ -40,11 +40,13 @@ def measure(call: Call, eager: Call | None) -> Profile:
         timeline, model, latency_ms=latency.median_ms if latency else None, whole_work=whole_work
     )
     name, version = naming.chosen_model()
+    if name in (None, profile.model_name):
+        name, version = profile.model_name, version or profile.model_version
     notes += _notes(profile, timeline, eager_timeline, on_gpu=bool(gpus))
     return replace(
         profile,
-        model_name=name or profile.model_name or UNNAMED,
-        model_version=version or profile.model_version,
+        model_name=name or UNNAMED,
+        model_version=version,
         latency_spread_ms=latency.spread_ms if latency else None,
         eager_ms=eager_latency.median_ms if eager_latency else None,
         max_output_difference=difference,

@@ -9,6 +9,7 @@ from trt_otel.analysis.profile.frames import Frame, Stack
 from trt_otel.analysis.profile.timeline import Run, Timeline
 from trt_otel.records import Fallback, OperatorTime, UntracedSite, reasons
 from trt_otel.records.model import ModelRun
+from trt_otel.records.remedies.catalogue import REMEDIES
 
 _OUTSIDE_REMEDY = (
     "This code ran outside every compiled graph. Move it into the compiled model, or remove what "
@@ -135,9 +136,17 @@ def _of_fallback(fallback: Fallback, cause: str) -> OperatorTime:
         file=fallback.file,
         line=fallback.line,
         approximate=fallback.approximate,
-        remedy=fallback.remedy or reasons.describe(fallback.reason).remedy,
+        remedy=fallback.remedy or _remedy(fallback),
         charged_to=cause,
     )
+
+
+def _remedy(fallback: Fallback) -> str:
+    """For a record with none of its own, as an older release made them."""
+    packet = traced_name(fallback.operator).replace("::", ".")
+    known = (remedy.advice for remedy in REMEDIES if packet in remedy.operators)
+    general = reasons.describe(fallback.reason).remedy
+    return next(known, general) if fallback.reason == "no_converter" else general
 
 
 def _at_site(name: str, site: UntracedSite, function: str) -> OperatorTime:

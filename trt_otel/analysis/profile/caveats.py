@@ -131,7 +131,8 @@ def _of_the_records(profile: Profile, timeline: Timeline, model: ModelRun | None
             )
         return
     ((found, same_engines),) = fit(timeline, [model])
-    if found < 0 or (unexplained and not found and not same_engines and timeline.has_steps):
+    other_engines = timeline.has_steps and not same_engines
+    if found <= 0 and (found < 0) + bool(unexplained) + other_engines >= 2:
         yield (
             f"The records of `{model.model_name}` may be of another model or another compile: "
             "their engines and fallbacks differ from those in the trace."

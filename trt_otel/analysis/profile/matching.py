@@ -22,13 +22,19 @@ def fit(timeline: Timeline, models: Iterable[ModelRun]) -> list[Fit]:
     operators = {run.name for run in timeline.runs(PYTORCH)}
     functions = user_frames(timeline)
     engine_calls = sum(1 for _ in timeline.runs(ENGINE)) / timeline.calls
-    fits = []
-    for model in models:
+
+    def of(model: ModelRun, sites: int) -> Fit:
         causes = {traced_name(f.operator) for f in model.fallbacks if not causes_of(f)}
         expected = {traced_name(f.operator) for f in model.fallbacks if _always_traced(f)}
-        sites = set(sites_by_frame(model.untraced, functions).values())
-        found = len(causes & operators) - len(expected - operators) + len(sites)
-        fits.append(Fit(found, model.engine_count == engine_calls))
+        found = len(causes & operators) - len(expected - operators) + sites
+        return Fit(found, model.engine_count == engine_calls)
+
+    fits = []
+    for model in models:
+        sites = len(set(sites_by_frame(model.untraced, functions).values()))
+        # A call may run all of a model's graphs, or only one of several attempts at it.
+        alone = (ModelRun(compilations=(graph,)) for graph in model.runnable if graph.node_count)
+        fits.append(max(of(each, sites) for each in (model, *alone)))
     return fits
 
 
@@ -54,5 +60,6 @@ def joined(main: ModelRun, others: Sequence[ModelRun]) -> ModelRun:
 
 
 def _always_traced(fallback: Fallback) -> bool:
-    """A node that unpacks a tuple or adds up sizes runs no operator."""
-    return fallback.operator.startswith("torch.ops.") and fallback.kind != reasons.COLLATERAL
+    """A node that unpacks a tuple, adds up sizes or picks a branch runs no operator."""
+    runs = fallback.operator.startswith("torch.ops.") and "higher_order" not in fallback.operator
+    return runs and fallback.kind != reasons.COLLATERAL
