@@ -13,7 +13,7 @@ from pytest import approx
 from torch import nn
 
 import trt_otel
-from tests.compiler import torch_tensorrt
+from tests.compiler import RELEASE, torch_tensorrt
 from tests.compiler.conftest import no_build  # noqa: F401
 from tests.compiler.whole_model import CASES
 from tests.profile.sketch import row, trace_of
@@ -60,6 +60,8 @@ def test_work_share_counts_what_dynamo_left_out(name, telemetry):
         profile = trt_otel.profile(lambda: compiled(x))
     torch._dynamo.reset()
     assert len(telemetry.compilations) == compilations
+    if name == "recurrent" and RELEASE >= (2, 15):  # Dynamo now resumes after an RNN.
+        case = dataclasses.replace(case, reason="graph_break", work=0.4)
     assert profile.work_share == approx(case.work)
     assert profile.model_name == type(case.model).__name__
     expected = {(case.reason, case.line)} if case.reason else set()
@@ -140,7 +142,7 @@ def test_what_cannot_be_counted_is_named():
 def test_a_running_profiler_is_left_alone(warmup):
     schedule = torch.profiler.schedule(wait=0, warmup=warmup, active=1, repeat=1)
     with torch.profiler.profile(schedule=schedule) as theirs:
-        with pytest.raises(RuntimeError, match="PyTorch profiler.* is already running"):
+        with pytest.raises(RuntimeError, match=r"PyTorch profiler.* is already running"):
             trt_otel.profile(pytest.fail)
         for _ in range(1 + warmup):
             UNIT.cos()

@@ -5,8 +5,9 @@ import os
 import sys
 import tempfile
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 
@@ -54,9 +55,11 @@ def trace(call: timing.Call, calls: int, gpus: Sequence[int]) -> timeline.Timeli
     kinds = torch.profiler.ProfilerActivity
     activities = [kinds.CPU, kinds.CUDA] if gpus else [kinds.CPU]
     # A schedule would advance the step count that all of the process's profilers share.
-    with torch.profiler.profile(
-        activities=activities, record_shapes=True, with_stack=True
-    ) as profiler:
+    profiler = torch.profiler.profile(activities=activities, record_shapes=True, with_stack=True)
+    with ExitStack() as running:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Profiler clears events")  # It is about schedules.
+            running.enter_context(profiler)
         if gpus:
             call()  # The first launches under CUPTI are slow. Outside a step, they do not count.
             timing.wait_for(gpus)

@@ -1,6 +1,6 @@
 """A profile as GitHub's Markdown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from trt_otel.records import Profile
@@ -18,13 +18,14 @@ def write(profile: Profile, file: TextIO) -> None:
     file.write("\n\n".join([title, *blocks(profile)]) + "\n")
 
 
-def blocks(profile: Profile) -> Iterator[str]:
-    """Paragraphs and a table, with no heading."""
+def blocks(profile: Profile, causes: Sequence[CauseTime] | None = None) -> Iterator[str]:
+    """Paragraphs and a table of these causes or of all, with no heading."""
     yield from map(prose, wording.findings(profile))
-    if causes := profile.causes:
+    causes = profile.causes if causes is None else causes
+    if causes:
         timed = profile.gpu_ms is not None
         figures = ["Estimated gain", "GPU", "Host, profiled"] if timed else ["Multiply-adds"]
-        yield f"{wording.heading(profile)}, {wording.ranking(profile)}:"
+        yield f"{wording.heading(profile, causes)}, {wording.ranking(profile)}:"
         yield table(
             ["What", "Reason", *figures, "Where", "What to do"],
             (_row(cause, timed) for cause in causes[:_CAUSES_SHOWN]),

@@ -3,9 +3,9 @@
 from typing import TextIO
 
 from trt_otel.records import Profile
-from trt_otel.report import profile_wording, templating
+from trt_otel.report import templating
 
 
 def write(profile: Profile, file: TextIO) -> None:
     """The whole report of one profile."""
-    templating.render("profile_page.html", file, measured=profile, profile_wording=profile_wording)
+    templating.render("profile_page.html", file, measured=profile)

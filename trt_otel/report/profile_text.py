@@ -1,10 +1,11 @@
 """A profile, and the change between two, as text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TextIO
 
 from trt_otel.compare.profiles import CauseChange, ProfileChange
 from trt_otel.records import Profile
+from trt_otel.records.profile import CauseTime
 from trt_otel.report import profile_wording as wording
 from trt_otel.report import units
 from trt_otel.report.console import Printer
@@ -29,14 +30,22 @@ def write(profile: Profile, file: TextIO) -> None:
     show(printer, profile, indent=2)
 
 
-def show(printer: Printer, profile: Profile, *, indent: int = 0, limit: int | None = None) -> None:
-    """The findings, then the first `limit` things to fix, then the notes."""
+def show(
+    printer: Printer,
+    profile: Profile,
+    *,
+    indent: int = 0,
+    limit: int | None = None,
+    causes: Sequence[CauseTime] | None = None,
+) -> None:
+    """The findings, then the first `limit` of these causes or of all, then the notes."""
     for sentence in wording.findings(profile):
         printer.line(sentence, indent=indent)
-    causes, limit = profile.causes, _CAUSES_SHOWN if limit is None else limit
+    causes = profile.causes if causes is None else causes
+    limit = _CAUSES_SHOWN if limit is None else limit
     if causes[:limit]:
         printer.line()
-        heading = f"{wording.heading(profile)}, {wording.ranking(profile)}:"
+        heading = f"{wording.heading(profile, causes)}, {wording.ranking(profile)}:"
         printer.line((heading, "dim"), indent=indent)
     for rank, cause in enumerate(causes[:limit], 1):
         first = cause.rows[0]

@@ -1,5 +1,6 @@
 """What a profile says, in the sentences and figures that every format shares."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from trt_otel.records import OperatorTime, Profile
@@ -54,9 +55,11 @@ def findings(profile: Profile) -> list[str]:
     return [sentence for sentence in sentences if sentence]
 
 
-def heading(profile: Profile) -> str:
-    """What the causes are."""
-    return "Outside the CUDA graph" if profile.cuda_graph else "Left in PyTorch"
+def heading(profile: Profile, causes: Sequence[CauseTime]) -> str:
+    """What the causes are. A model's report lists only those that it has not named already."""
+    if profile.cuda_graph:
+        return "Outside the CUDA graph"
+    return "Left in PyTorch" if len(causes) == len(profile.causes) else "Also left in PyTorch"
 
 
 def ranking(profile: Profile) -> str:
