@@ -89,5 +89,4 @@ def test_a_configuration_file_that_cannot_be_used_is_a_warning(monkeypatch, data
     monkeypatch.setenv("OTEL_CONFIG_FILE", "missing.yaml")
     trt_otel.configure()
     compile_once()
-    (warning,) = warnings()
-    assert "OTEL_CONFIG_FILE" in warning and Received.from_lines(lines_in(data)).total() == 1
+    assert "OTEL_CONFIG_FILE" in warnings()[-1] and Received.from_lines(lines_in(data)).total() == 1

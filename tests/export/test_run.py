@@ -108,7 +108,7 @@ compile_once()
 compile_once('regressed')"""
     variables = {"PYTHONPATH": os.pathsep.join([no_compiler, str(ROOT)])}
     returncode, recording = record(program(code), environment=variables, export=False, quiet=True)
-    assert returncode == 0 and recording.skipped
+    assert returncode == 0 and recording.losses
 
 
 def test_a_platforms_variables_are_one_warning_each_and_the_command_runs(no_compiler, data):

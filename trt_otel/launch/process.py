@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from trt_otel import environment, standard_variables
 from trt_otel.control import ids, policy
@@ -15,7 +14,6 @@ from trt_otel.environment import SettingError
 from trt_otel.launch import shared_folder, signals
 from trt_otel.launch.import_hook import RECORDING_VARIABLE
 from trt_otel.nogpu import mode
-from trt_otel.records import Compilation
 from trt_otel.storage import reading
 from trt_otel.storage.lines import Skipped
 from trt_otel.storage.reading import Recording
@@ -29,7 +27,7 @@ class Run:
     """How a command ended, what it compiled, and where its telemetry went."""
 
     exit: signals.Exit
-    recording: Recording  # If any of it was lost, `skipped` says so.
+    recording: Recording  # If any of it was lost, `losses` says so.
     destinations: list[str]
 
 
@@ -47,11 +45,6 @@ def record(
     if run.exit.told_to_end:
         raise SystemExit(128 + run.exit.told_to_end)
     return run.exit.code, run.recording
-
-
-def run_recorded(command: Sequence[str], **options: Any) -> tuple[int, list[Compilation]]:
-    code, recording = record(command, **options)
-    return code, recording.compilations
 
 
 def launch(
@@ -90,7 +83,7 @@ def _read(folder: Path) -> Recording:
         recording = reading.read(folder)
     except reading.InputError as error:
         recording = Recording(skipped=[Skipped(str(folder), 1, str(error))])
-    if not recording.skipped and not shared_folder.is_complete(folder):
+    if not recording.losses and not shared_folder.is_complete(folder):
         cause = "records were lost: the disk of TMPDIR is full, or the command removed this folder"
         recording.skipped.append(Skipped(str(folder), 1, cause))
     return recording
