@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from docs import generate_remedies
 from trt_otel.records import reasons
 from trt_otel.telemetry import limits, schema
 
@@ -99,7 +100,7 @@ def pages() -> dict[Path, str]:
         "reasons.md": ("trt_otel/records/reasons.py", reasons_page()),
         "telemetry.md": ("trt_otel/telemetry/schema.py", telemetry_page()),
     }
-    return {
+    return generate_remedies.pages() | {
         HERE / name: "\n\n".join([NOTICE.format(source), *parts]) + "\n"
         for name, (source, parts) in sources.items()
     }

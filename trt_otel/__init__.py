@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from trt_otel.instrumentor import TorchTensorRTInstrumentor, instrument, uninstrument
     from trt_otel.naming import model
     from trt_otel.nogpu.mode import enable_no_gpu
+    from trt_otel.profiling.api import profile
     from trt_otel.records import (
         Compilation,
         Dynamo,
@@ -61,6 +62,7 @@ __all__ = [
     "model",
     "on_compilation",
     "on_untraced",
+    "profile",
     "set_fallback_allowed",
     "uninstrument",
 ]
@@ -75,6 +77,7 @@ __getattr__, __dir__ = lazy_names(
         "instrumentor": ["TorchTensorRTInstrumentor", "instrument", "uninstrument"],
         "naming": ["model"],
         "nogpu.mode": ["enable_no_gpu"],
+        "profiling.api": ["profile"],
         "records.errors": ["FallbackError"],
     },
 )

@@ -58,6 +58,7 @@ class Session:
         self.findings_by_line: dict[object, Any] = {}
         # For the nodes that were exported last, the frames that export left out of their stacks.
         self.whole_stacks: OrderedDict[int, Any] = OrderedDict()
+        self.no_gpu_guesses: dict[str, None] = {}  # Made during the latest compilation.
         self._history: OrderedDict[str, list[Compilation | UntracedSite]] = OrderedDict()
         self._forget_the_parent()
 

@@ -153,7 +153,7 @@ def test_assuming_dynamic_shape_support_is_suggested_only_where_it_helps(name, t
 def test_avoiding_the_validators_condition_removes_the_fallback(name, condition, telemetry):
     case = CASES[name]()
     compile_case(case)
-    remedy = telemetry.only.fallbacks[0].remedy
+    remedy = telemetry.only.fallbacks[0].condition
     file, line = re.search(r"\((torch_tensorrt/.*):(\d+)\)", remedy).groups()
     source = (Path(torch_tensorrt.__file__).parent.parent / file).read_text().splitlines()
     assert condition in remedy

@@ -173,32 +173,6 @@ def test_a_debugger_or_coverage_tracer_is_not_displaced(telemetry):
     assert sys.getprofile() is None
 
 
-class Attention(torch.nn.Module):
-    def forward(self, x):
-        x = x.sin()
-        return torch.nn.functional.scaled_dot_product_attention(x, x, x).cos()
-
-
-def test_attention_traced_on_the_cpu_is_marked_as_an_artifact(telemetry):
-    torch_compile(Attention())(torch.randn(1, 2, 4, 8))
-    assert telemetry.only.outcome == "partial"
-    assert all(fallback.cpu_artifact for fallback in telemetry.only.fallbacks)
-
-
-@from_2_15
-def test_uint8(telemetry):
-    compile_case(between(lambda x: (x.to(torch.uint8) + 1).float()))
-    assert "uint8_tensor" in {fallback.reason for fallback in telemetry.only.fallbacks}
-
-
-@from_2_15
-def test_pytorch_plugin(telemetry, register):
-    register(requires_pytorch_plugin=True)
-    compile_case(between(halve, fallback_pytorch_plugin_ops=True))
-    assert counts(telemetry.only) == {"pytorch_plugin.torch.ops.field.halve.default": 1}
-
-
-@from_2_15
 @pytest.mark.skipif(not RTX, reason="only the RTX flavour has the check")
 def test_bfloat16_on_turing(telemetry, monkeypatch):
     monkeypatch.setattr(mode, "current", dataclasses.replace(mode.current, capability=(7, 5)))

@@ -14,6 +14,7 @@ import torch_tensorrt
 from torch_tensorrt.dynamo import partitioning
 
 import trt_otel
+from tests.compiler import RELEASE
 from tests.compiler.cases import CASES, Only
 from tests.compiler.models import (
     Gamma,
@@ -23,19 +24,12 @@ from tests.compiler.models import (
     structure,
     torch_compile,
 )
+from tests.compiler.tour import tour
 from tests.support import Telemetry
 from trt_otel import patching
-from trt_otel.hooks import attachment
+from trt_otel.hooks import attachment, lines
 
-
-def compile_in_several_ways():
-    x = example()
-    torch._dynamo.reset()
-    torch.testing.assert_close(torch_compile(Gamma())(x), Gamma()(x))
-    return [
-        structure(compile_model(Gamma(), use_fast_partitioner=False)),
-        structure(compile_case(CASES["dynamic_shape_converter"]())),
-    ]
+UNREACHABLE = ()
 
 
 def breaking(observe, when, broken):
@@ -51,22 +45,32 @@ def breaking(observe, when, broken):
     return faulty
 
 
+@pytest.fixture(scope="module")
+def without_us():
+    trt_otel.uninstrument()
+    return tour()
+
+
 @pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("share", range(3))
-def test_a_fault_in_any_hook_leaves_the_compile_intact(when, share, faults, monkeypatch, caplog):
-    expected = compile_in_several_ways()
-    broken = {hook.name: [] for hook in attachment.HOOKS[share::3]}
-    for hook in attachment.HOOKS[share::3]:
-        monkeypatch.setattr(hook, "observe", breaking(hook.observe, when, broken[hook.name]))
+def test_a_fault_in_any_hook_leaves_the_compile_intact(when, without_us, faults, caplog):
+    """A broken hook hides those inside it, so each round mends the ones that it reached."""
     telemetry = Telemetry()
-    assert compile_in_several_ways() == expected
+    attached = [h for h in attachment.HOOKS if attachment.states[h.name] == attachment.ATTACHED]
+    broken = {hook.name: [] for hook in attached}
+    waiting = [hook for hook in attached if hook.name not in UNREACHABLE]
+    while waiting:
+        with pytest.MonkeyPatch.context() as patch:
+            for hook in waiting:
+                patch.setattr(hook, "observe", breaking(hook.observe, when, broken[hook.name]))
+            assert tour() == without_us
+        assert any(broken[hook.name] for hook in waiting), [hook.name for hook in waiting]
+        waiting = [hook for hook in waiting if not broken[hook.name]]
     errors = telemetry.counts("torchtrt.instrumentation.errors", "torchtrt.hook")
-    logged = [record.args[0] for record in caplog.records if record.name == "trt_otel"]
-    assert any(broken.values())
+    logged = [record.args[0] for record in caplog.records if "hook failed" in record.getMessage()]
     for name, times in broken.items():
         assert errors.get(name, 0) == len(times)
         assert logged.count(name) == bool(times)
-    assert "full" not in {compilation.outcome for compilation in telemetry.compilations}
+    assert "full" not in {c.outcome for c in telemetry.compilations if c.model_name == "Gamma"}
 
 
 @pytest.mark.parametrize(
@@ -76,6 +80,7 @@ def test_a_fault_in_any_hook_leaves_the_compile_intact(when, share, faults, monk
         "hooks.stack:caller",
         "hooks.result:compilation",
         "hooks.circumstances:versions",
+        "analysis.source:place_of",
         "hooks.timeline:Timeline.open",
         "hooks.timeline:Timeline.close",
         "hooks.torch_tensorrt.exit_watch:ExitWatch._on_event",
@@ -91,6 +96,33 @@ def test_a_fault_deeper_in_our_code(target, faults, no_build, monkeypatch):
     assert sum(telemetry.counts("torchtrt.instrumentation.errors").values()) == len(faults) > 0
     assert {compilation.outcome for compilation in telemetry.compilations} <= {"partial", "unknown"}
     assert sys.getprofile() is None
+
+
+def test_a_fault_in_a_tap(faults, no_build, monkeypatch):
+    for tap in lines.TAPS:
+        monkeypatch.setattr(tap, "note", lambda *_: 1 / 0)
+    monkeypatch.setattr(lines._Origins, "note", lambda *_, **__: 1 / 0)
+    telemetry = Telemetry()
+    x = example()
+    torch.testing.assert_close(compile_model(Gamma())(x), torch_compile(Gamma())(x))
+    assert set(faults) == {"whole_stacks", *(["origins"] if RELEASE < (2, 15) else [])}
+    assert [compilation.outcome for compilation in telemetry.compilations] == ["partial"] * 2
+
+
+def test_the_engine_is_not_serialized_again_for_its_size(telemetry, monkeypatch):
+    from torch_tensorrt.dynamo.runtime import TorchTensorRTModule
+
+    readers = []
+
+    def note_the_reader(module, name):
+        if name == "serialized_engine":
+            readers.append(sys._getframe(1).f_code.co_filename)
+        return object.__getattribute__(module, name)
+
+    monkeypatch.setattr(TorchTensorRTModule, "__getattribute__", note_the_reader)
+    compile_model(Gamma())
+    assert all(engine.size_bytes > 0 for engine in telemetry.only.engines)
+    assert readers and not any("/trt_otel/hooks/" in file for file in readers)
 
 
 def test_a_fault_in_a_callback(telemetry, faults, no_build, caplog):

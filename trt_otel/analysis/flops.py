@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -34,6 +35,9 @@ _OWN_FORMULAS: dict[str, Any] = {
 }
 
 
+_COPIES = {"_to_copy", "cat", "constant_pad_nd", "copy", "full", "scalar_tensor", "sym_size"}
+
+
 class FlopCounter:
     def __init__(self, optimum: dict[Any, int]) -> None:
         self._optimum = optimum
@@ -63,6 +67,19 @@ class FlopCounter:
         if type(value) in (tuple, list) and value:
             value = value[0]
         return concrete_shape(value, self._optimum) if hasattr(value, "shape") else None
+
+
+def uncounted(ops: Iterable[Op]) -> tuple[str, ...]:
+    """The operators for which one operation an output element is no estimate at all."""
+    names = (op.operator for op in ops if _formula_for(op.target) is None and not _is_simple(op))
+    return tuple(dict.fromkeys(names))
+
+
+def _is_simple(op: Op) -> bool:
+    """Whether it works on each element once, or only copies elements or computes a size."""
+    if not hasattr(op.target, "tags"):
+        return getattr(op.target, "__module__", "") in ("_operator", "math")
+    return torch.Tag.pointwise in op.target.tags or op.target.overloadpacket.__name__ in _COPIES
 
 
 def _formula_for(target: Any) -> Any:

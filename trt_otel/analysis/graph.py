@@ -72,6 +72,7 @@ class GraphFacts:
 
     location: tuple[str, int]  # The compile call or the frame, for a node with no line.
     settings: Any = None
+    no_gpu: bool = False
     in_compile_module: bool = False
     traced_ops: list[Op] = field(default_factory=list)  # Dynamo's graph, before decomposition.
     ops: list[Op] | None = None

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from trt_otel.analysis import cost, source
+from trt_otel.analysis import cost, roots, source
 from trt_otel.analysis.advice import advise
-from trt_otel.analysis.flops import FlopCounter
+from trt_otel.analysis.flops import FlopCounter, uncounted
 from trt_otel.analysis.graph import (
     Block,
     GraphFacts,
@@ -16,6 +16,7 @@ from trt_otel.analysis.graph import (
     Op,
     Refusal,
     dtypes_of,
+    op_of,
     qualified_name,
     shapes_of,
 )
@@ -23,7 +24,8 @@ from trt_otel.records import Engine, Fallback, Section, reasons
 
 _CPU_ONLY_OPERATOR = "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default"
 _CPU_ARTIFACT_REMEDY = (
-    "Nothing to fix: tracing on CPU tensors chose this operator, and tracing on a GPU does not."
+    "The program was decomposed on the CPU, which chose this operator. A GPU would choose another, "
+    "which may fall back too: check the program as it is before `run_decompositions`."
 )
 _MOST_OPERATORS = 16
 
@@ -53,12 +55,21 @@ def lay_out(graph: GraphFacts, blocks: Sequence[Block], too_small: str) -> Layou
         _fallback(graph, group, refusals, [keys[causes[op.node]] for op in group], costs)
         for group in groups.values()
     ]
+    own_right = [group for (reason, _), group in groups.items() if not _is_collateral(reason)]
+    root_nodes = roots.find(graph, ops, own_right)
+    fallbacks = [
+        replace(fallback, root=".".join(keys[root_nodes[group[0].node]]))
+        if group[0].node in root_nodes
+        else fallback
+        for fallback, group in zip(fallbacks, groups.values(), strict=True)
+    ]
     return Layout(
         node_count=len(ops),
         fallbacks=tuple(sorted(fallbacks, key=lambda fallback: fallback.rank)),
         engines={block.name: _engine(graph, block, ops) for block in blocks if block.name},
         sections=tuple(_section(block, keys, causes) for block in stretches),
         flops_coverage=_flops_coverage(ops, keys, graph.optimum),
+        uncounted_operators=uncounted(group[0] for group in groups.values()),
     )
 
 
@@ -129,8 +140,9 @@ def _fallback(
     place = next((each for each in places if not each.approximate), None)
     place = place or source.place_of(graph, first.node)
     locations = source.locations_of(graph, nodes) or [(place.file, place.line)]
-    artifact = all(operator == _CPU_ONLY_OPERATOR for _, operator in causes)
-    advice = advise(first, refusals[first.node], place.file)
+    artifact = graph.no_gpu and all(operator == _CPU_ONLY_OPERATOR for _, operator in causes)
+    written = op_of(graph.origins[first.node]) if first.node in graph.origins else first
+    advice = advise(first, refusals[first.node], place.file, written)
     remedy = advice.remedy or _size_remedy(graph, reason, group)
     return Fallback(
         operator=first.operator,

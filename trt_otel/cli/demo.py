@@ -1,6 +1,7 @@
 """`trt-otel demo`"""
 
 import argparse
+import os
 import sys
 
 import trt_otel
@@ -15,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     compiler.require()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # The profiler would talk over the report.
     from trt_otel.report import progress, terminal
 
     print("Compiling a keyword spotter with Torch-TensorRT...", file=sys.stderr)
@@ -25,14 +27,18 @@ def main(arguments: argparse.Namespace) -> int:
     telemetry = trt_otel.configure()
     progress.show()
     from trt_otel.cli import demo_model
+    from trt_otel.hooks import releases
 
     device = "cpu" if mode.current else "cuda"
     model = demo_model.KeywordSpotter().eval().requires_grad_(False).to(device)
+    audio = demo_model.example_audio().to(device)
+    if releases.installed() < releases.ADAPTS_COMPLEX_NUMBERS:  # It would fail on the spectrum.
+        audio = model.split_off_spectrogram()(audio)
     compilations: list[trt_otel.Compilation] = []
     with trt_otel.on_compilation(compilations.append):
-        torch_tensorrt.compile(model, inputs=[demo_model.example_audio().to(device)])
+        compiled = torch_tensorrt.compile(model, inputs=[audio])
     terminal.print_short(compilations, sys.stdout)
-    print()
+    print(f"\n{trt_otel.profile(lambda: compiled(audio), eager=lambda: model(audio))}\n")
     sizes = [engine.size_bytes or 0 for each in compilations for engine in each.engines]
     if any(sizes):
         print(f"TensorRT built {len(sizes)} engines, {sum(sizes) / 1e6:.1f} MB in all.")

@@ -44,6 +44,11 @@ class KeywordSpotter(nn.Module):
         features = nn.functional.avg_pool1d(features, 4, ceil_mode=True)
         return self.head(features.amax(dim=-1)).softmax(dim=-1)
 
+    def split_off_spectrogram(self) -> nn.Module:
+        """Returns the front end, whose output the model takes from now on."""
+        spectrogram, self.spectrogram = self.spectrogram, nn.Identity()
+        return spectrogram
+
 
 def example_audio() -> torch.Tensor:
     return torch.randn(2, SAMPLE_RATE)

@@ -14,14 +14,15 @@ from trt_otel.cli.errors import BAD_INPUT, UsageError
 from trt_otel.environment import SettingError
 
 COMMANDS = {
-    "demo": "Compile a built-in model and show what fell back",
+    "demo": "Compile a built-in model, and show what fell back and what that costs",
     "run": "Run a command with its Python processes instrumented",
     "report": "Show recorded compilations: fallbacks by cost, time by phase",
+    "profile": "Show what each fallback costs, from a torch.profiler trace",
     "diff": "Compare two recordings",
     "check": "Fail if there is more fallback than a baseline allows",
     "bisect": "Find the engines that make a command fail",
     "send": "Deliver recorded or undelivered telemetry",
-    "explain": "Describe a fallback reason and its remedy",
+    "explain": "Show the remedy for an operator, a reason or a failure",
     "doctor": "Check the versions, the hooks and the exporters",
 }
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from trt_otel import events, guards
 from trt_otel.hooks import result, termination
 from trt_otel.hooks.draft import Draft, current
+from trt_otel.nogpu import mode
 from trt_otel.session import session
 
 
@@ -18,6 +19,8 @@ def started(draft: Draft) -> Iterator[None]:
     """Makes it the current one. `finish` publishes it; without that, it is dropped."""
     draft.blind = session.blind
     draft.graph.whole_stacks = session.whole_stacks
+    draft.graph.no_gpu = mode.current is not None
+    draft.graph.caveats = session.no_gpu_guesses = {}
     with _terminator.watching():
         token = current.set(draft)
         session.in_progress[draft] = None

@@ -12,6 +12,7 @@ SUPPORT_COUNT = (
     ".dynamo.partitioning.common:get_graph_converter_support",
 )
 
+ADAPTS_COMPLEX_NUMBERS = (2, 12)
 KEEPS_LINES_UNDER_TORCH_COMPILE = (2, 15)
 RECORDS_REFUSALS = (2, 15)  # From here on, a support check notes why it refused a node.
 # Its general text covers three causes, which the look-up tells apart.

@@ -72,6 +72,7 @@ def _stand_in_for_the_device() -> None:
 
 
 def _stand_in_for_engines() -> None:
-    from trt_otel.nogpu import engines
+    from trt_otel.nogpu import attention, engines
 
     engines.install()
+    attention.install()

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from operator import getitem
 from typing import Any
 
-from trt_otel.analysis import exclusions, layout
-from trt_otel.analysis.graph import Block, Layout, snapshot
+from trt_otel.analysis import adapters, exclusions, layout
+from trt_otel.analysis.graph import Block, Layout, op_of, snapshot
 from trt_otel.control import forcing
 from trt_otel.hooks import releases
 from trt_otel.hooks.draft import Draft, active, current
@@ -174,6 +174,16 @@ def _in_running_order(fused: Any, blocks: list[Block], nodes: Iterable[Any]) -> 
     return list({id(block): block for block in found if block}.values())
 
 
+def _complex_adapters(call: Call) -> Steps:
+    draft, module = active(), call["partitioned_module"]
+    before = set(module.graph.nodes)
+    yield
+    new = [op_of(node) for node in module.graph.nodes if node not in before]
+    if new and call.error is None and draft.graph.layout:
+        adapters.add(draft.graph, draft.graph.layout, new)
+        call.raise_instead = draft.objection()
+
+
 _PACKAGE = ".dynamo.partitioning"
 _GLOBAL = f"{_PACKAGE}._global_partitioner:TRTPartitioner"
 _FAST = f"{_PACKAGE}._adjacency_partitioner:TRTPartitioner"
@@ -216,6 +226,14 @@ HOOKS = [
             current,
         )
         for name, owner in (("fast", _FAST), ("hierarchical", _HIERARCHICAL))
+    ),
+    Hook(
+        "complex_adapters",
+        (".dynamo._compiler:_insert_complex_io_adapters",),
+        _complex_adapters,
+        ("partitioned_module",),
+        current,
+        since=releases.ADAPTS_COMPLEX_NUMBERS,
     ),
     Hook(
         "global_sizes",

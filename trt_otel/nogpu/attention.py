@@ -1,0 +1,109 @@
+"""Has tracing lower attention to the GPU's kernels, and lets those run on the CPU.
+
+torch chooses a kernel by the tensors' device. The CPU's own has no converter, and hides the cases
+in which a GPU has no fused kernel either.
+"""
+
+import functools
+import math
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+from torch.fx.experimental.symbolic_shapes import guard_or_false
+from torch.nn.attention import SDPBackend
+from torch.utils import _pytree
+
+from trt_otel.nogpu import attention_choice, device
+from trt_otel.nogpu.attention_choice import Attention
+from trt_otel.session import session
+
+_aten = torch.ops.aten
+_ALIGNMENT = 8
+_LOWEST_HALF = -65504.0  # What cuDNN is given in place of minus infinity.
+
+_library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
+
+
+def install() -> None:
+    # Only tracing goes through the Python dispatcher, so eager calls are as they were.
+    public = _aten.scaled_dot_product_attention.default
+    public.py_impl(DispatchKey.CompositeImplicitAutograd)(_lower)
+    for name in ("efficient", "flash", "cudnn"):
+        kernel = getattr(_aten, f"_scaled_dot_product_{name}_attention").default
+        _library.impl(kernel, functools.partial(_run_on_the_cpu, kernel), "CPU")
+
+
+def _lower(*args: Any, **kwargs: Any) -> Any:
+    call = Attention(*args, **kwargs)
+    kernel, doubt = attention_choice.choose(call, device.capability())
+    if doubt:
+        session.no_gpu_guesses[doubt] = None
+    if kernel == SDPBackend.MATH:
+        return _unfused(args, kwargs)
+    query, key, value = tensors = call[:3]
+    flags = (call.dropout_p, call.is_causal)
+    if kernel == SDPBackend.FLASH_ATTENTION:
+        width = query.shape[-1]
+        scale = 1 / math.sqrt(width) if call.scale is None else call.scale
+        padded = map(_padded, tensors) if width % _ALIGNMENT else tensors
+        output = _aten._scaled_dot_product_flash_attention(*padded, *flags, scale=scale)[0]
+        return output[..., :width] if width % _ALIGNMENT else output
+    for_backward = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+    if kernel == SDPBackend.CUDNN_ATTENTION:
+        operator, bias = _aten._scaled_dot_product_cudnn_attention, _bias(call, _LOWEST_HALF)
+    else:
+        operator, bias = _aten._scaled_dot_product_efficient_attention, _bias(call, -math.inf)
+        if bias is not None:
+            bias = _aligned(bias).expand(*query.shape[:3], key.shape[2])
+    return operator(query, key, value, bias, for_backward, *flags, scale=call.scale)[0]
+
+
+def _unfused(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """torch's own lowering, which is the same on every device once the CPU's kernel is off."""
+    was_enabled = torch.backends.cuda.flash_sdp_enabled()
+    torch.backends.cuda.enable_flash_sdp(False)
+    try:
+        public = _aten.scaled_dot_product_attention.default
+        return public._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+    finally:
+        torch.backends.cuda.enable_flash_sdp(was_enabled)
+
+
+def _bias(call: Attention, hidden: float) -> Any:
+    mask = call.attn_mask
+    if mask is None or mask.dtype != torch.bool:
+        return mask
+    return torch.where(mask, 0.0, torch.scalar_tensor(hidden, dtype=call.query.dtype))
+
+
+def _padded(tensor: Any) -> Any:
+    return torch.nn.functional.pad(tensor, (0, _ALIGNMENT - tensor.shape[-1] % _ALIGNMENT))
+
+
+def _aligned(bias: Any) -> Any:
+    *strides, last = bias.stride()
+    aligned = all(isinstance(stride, int) and stride % _ALIGNMENT == 0 for stride in strides)
+    if aligned and guard_or_false(last == 1):
+        return bias
+    return _aten.slice(_padded(bias), -1, 0, bias.shape[-1])
+
+
+def _run_on_the_cpu(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+    """The attention, laid out as the GPU's would be. What only a backward pass reads is zero."""
+    given = dict(zip((a.name for a in kernel._schema.arguments), args, strict=False)) | kwargs
+    attention, _ = _aten._scaled_dot_product_attention_math(
+        *args[:3],
+        given.get("attn_bias"),
+        given.get("dropout_p", 0.0),
+        given.get("is_causal", False),
+        scale=given.get("scale"),
+        enable_gqa=True,
+    )
+    shapes = kernel(*_pytree.tree_map_only(torch.Tensor, _like("meta"), args), **kwargs)
+    output, *rest = _pytree.tree_map_only(torch.Tensor, _like("cpu"), shapes)
+    return (output.copy_(attention), *rest)
+
+
+def _like(where: str) -> Any:
+    return lambda tensor: torch.zeros_like(tensor, device=where)
