@@ -50,7 +50,7 @@ test-gpu: $(READY)
 bench: $(READY)
 	bash tests/stack/provision.sh
 	for name in overhead "overhead alternatives" instructions scaling startup delivery report \
-		fleet_queries; do \
+		profile_trace fleet_queries; do \
 		$(BIN)/python -m benchmarks.$$name || exit; \
 	done
 

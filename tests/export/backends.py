@@ -68,7 +68,7 @@ class Received:
         """The sum of the last value of each series; for a histogram, of the count."""
         latest = {}
         for group in self._groups("resource_metrics"):
-            process = values(group.resource.attributes)["service.instance.id"]
+            process = values(group.resource.attributes).get("service.instance.id")
             for metric in (metric for scope in group.scope_metrics for metric in scope.metrics):
                 for point in messages.points_of(metric) if metric.name == name else ():
                     series = frozenset(values(point.attributes).items())

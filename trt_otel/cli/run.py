@@ -10,6 +10,7 @@ from trt_otel.cli.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describes the command line."""
     parser.usage = "%(prog)s [-h] [--no-gpu] [--target-gpu CC] -- COMMAND..."
     parser.add_argument(
         "--no-gpu", action="store_true", help="compile with no driver; the results run in PyTorch"
@@ -23,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Exits with the command's code."""
+    from trt_otel import guards
     from trt_otel.launch.process import launch
     from trt_otel.report import terminal
 
@@ -30,7 +33,8 @@ def main(arguments: argparse.Namespace) -> int:
     if not command:
         raise UsageError("give a command, as in `trt-otel run -- python build.py`")
     run = launch(command, _overrides(arguments), quiet=False, export=True)
-    with suppress(OSError):  # The terminal may be gone, and the exit code is still the child's.
+    # The terminal may be gone, and the exit code is still the child's.
+    with guards.guard("launcher"), suppress(OSError):
         terminal.print_short(run.recording, sys.stderr)
         if run.exit.code and not run.recording.events and _may_need_no_gpu_mode(arguments):
             print("If it failed for want of a GPU, use `trt-otel run --no-gpu`.", file=sys.stderr)

@@ -1,7 +1,6 @@
 """Files that several processes share: atomic writes, and locks that end with their holder."""
 
 import errno
-import getpass
 import os
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from trt_otel import guards
 
 def user() -> str:
     """Tells this user's files from another's, in a name."""
-    return str(os.getuid()) if hasattr(os, "getuid") else getpass.getuser()
+    return str(os.getuid()) if hasattr(os, "getuid") else os.environ.get("USERNAME", "user")
 
 
 def replace(path: Path, content: bytes) -> None:

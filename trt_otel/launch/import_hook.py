@@ -18,12 +18,17 @@ def install() -> None:
 
 
 def _start(folder: str | None) -> None:
+    from pathlib import Path
+
     from trt_otel import guards
+    from trt_otel.launch import shared_folder
 
     with guards.guard("start"):
         try:
             from trt_otel.launch import instrumenting
         except ImportError as error:
             guards.logger.error("trt_otel is off, because it is not fully installed: %s", error)
+            if folder:
+                shared_folder.note_loss(Path(folder))
         else:
             instrumenting.start(folder)

@@ -26,12 +26,14 @@ def start(folder: str | None) -> None:
     with _logging_bad_settings("no-GPU mode is off"):
         mode.enable_if_asked()
     if not _program_chose_providers():
-        with _logging_bad_settings("nothing is exported"):
+        with guards.guard("start"), _logging_bad_settings("nothing is exported"):
             configure()
     if session.sink is None:
         with guards.ignoring(SettingError):  # The one that has just been logged.
             instrumentor.activate(NoOpTracerProvider(), NoOpMeterProvider())
-    if folder:
+    if folder and session.sink is None:  # What this process compiles will not be seen.
+        shared_folder.note_loss(Path(folder))
+    elif folder:
         events.on_event(_LaunchersCopy(Path(folder)).write)
     progress.show()
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from trt_otel import environment, standard_variables
+from trt_otel import environment, guards, standard_variables
 from trt_otel.control import ids, policy
 from trt_otel.environment import SettingError
 from trt_otel.launch import shared_folder, signals
@@ -81,10 +81,12 @@ def launch(
 def _read(folder: Path) -> Recording:
     try:
         recording = reading.read(folder)
-    except reading.InputError as error:
+    except Exception as error:  # Not even a fault of ours may cost the command its exit code.
+        if not isinstance(error, reading.InputError):
+            guards.report_fault("launcher", error)
         recording = Recording(skipped=[Skipped(str(folder), 1, str(error))])
     if not recording.losses and not shared_folder.is_complete(folder):
-        cause = "records were lost: the disk of TMPDIR is full, or the command removed this folder"
+        cause = "records were lost: TMPDIR is full or was cleared, or trt_otel logged that it is off"
         recording.skipped.append(Skipped(str(folder), 1, cause))
     return recording
 
