@@ -169,6 +169,16 @@ def test_each_part_of_a_broken_function_goes_to_the_site_that_ends_it(sketch):
     }
 
 
+def test_a_break_in_a_helper_costs_a_hand_over_though_it_runs_no_operator(sketch):
+    with sketch.step(), sketch.span("Torch-Compiled Region: 0/0"), sketch.frame("net.py(9): f"):
+        sketch.engine()
+        with sketch.span("Torch-Compiled Region: 1/0"), sketch.frame("net.py(1): helper"):
+            sketch.engine()
+        sketch.now += 1
+    (cause,) = sketch.profile(model(sites=[site("graph_break", 3, "helper")])).causes
+    assert (cause.name, cause.rows[0].line, cause.host_ms) == ("helper()", 3, 0.1)
+
+
 def test_without_stacks_a_lone_site_is_a_marked_guess(sketch):
     with sketch.span("Torch-Compiled Region: 0/0"):
         between_engines(sketch, "conv2d")

@@ -4,6 +4,7 @@ import cProfile
 import dataclasses
 import gzip
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -105,6 +106,10 @@ def test_it_works_with_nothing_instrumented():
     assert (profile.model_name, profile.work_share) == ("served", 0.25)
     assert row(profile, "median").operator == "aten::median"
     assert "instrument" in profile.notes[0]
+
+    with ThreadPoolExecutor(1) as pool:
+        elsewhere = trt_otel.profile(lambda: (UNIT @ UNIT, pool.submit(call).result()))
+    assert elsewhere.work_share is None and "another thread" in elsewhere.notes[0]
 
 
 UNIT = torch.ones(1, 1)

@@ -57,6 +57,8 @@ def measure(call: Call, eager: Call | None) -> Profile:
 
 def _whole_work(timeline: Timeline, eager: Timeline | None, on_gpu: bool) -> float | None:
     """An engine's stand-in shows its operators. A real one does not, but the eager model does."""
+    if timeline.unfollowed_engines:
+        return None
     if not on_gpu:
         return summary.multiply_adds(timeline)
     if not timeline.gpu_events() or caveats.unowned_share(timeline) > caveats.NEGLIGIBLE:
@@ -80,6 +82,8 @@ def _notes(
         )
     if profile.engine_calls == 0:
         yield "No TensorRT engine ran in this call."
+    if timeline.unfollowed_engines:
+        return  # The analysis has said so.
     if profile.work_share is not None:
         if uncounted := timeline.uncounted | (eager.uncounted if eager else set()):
             yield (

@@ -98,6 +98,11 @@ def _of_the_trace(timeline: Timeline) -> Iterator[str]:
             f"Steps with no GPU events were left out ({timeline.steps_without_gpu_events:,}). "
             "The model did not run in them, or the profiler's buffer was full."
         )
+    if timeline.unfollowed_engines:
+        yield (
+            "Engines ran on another thread, whose operators the profiler did not record. Start "
+            "the profiler on the thread that calls the model."
+        )
     if timeline.malformed:
         yield f"Malformed events were left out ({timeline.malformed:,}), so times may be too low."
     if len({event.stream[0] for event in timeline.gpu_events()}) > 1:
@@ -127,7 +132,8 @@ def _of_the_records(profile: Profile, timeline: Timeline, model: ModelRun | None
         if unexplained:
             yield (
                 "Reasons, lines and remedies need the records of the compile. Pass `--recording` "
-                "to `trt-otel profile`, or instrument the process that compiles and profiles."
+                "to `trt-otel profile`. For `trt_otel.profile()`, instrument the process before "
+                "the compile, and name a copied or loaded module with `trt_otel.model(...)`."
             )
         return
     ((found, same_engines),) = fit(timeline, [model])

@@ -89,7 +89,8 @@ def _graph_break(before: Run | None, after: Run | None) -> list[Run]:
     left, entered = (_regions(run.stack) for run in (before, after))
     if not left or not entered or left == entered:
         return []
-    stack = tuple(frame for frame in before.stack if frame.kind != frames.GRAPH)
+    # The site is in the function that stopped, or else in one that it went on to call.
+    stack = tuple(f for f in (*after.stack, *before.stack) if f.kind != frames.GRAPH)
     return [Run(PYTORCH, GRAPH_BREAK, before.end, before.end, stack)]
 
 

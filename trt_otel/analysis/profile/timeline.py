@@ -59,6 +59,7 @@ class Timeline:
     has_steps: bool = False
     has_stacks: bool = False
     has_operators: bool = False
+    unfollowed_engines: bool = False  # They ran on a thread whose operators were not recorded.
     inferred_engines: bool = False  # They were told by their kernels, and not by a name.
     steps_without_gpu_events: int = 0
     unlaunched: list[GpuEvent] = field(default_factory=list)  # Their launch is not in the trace.
@@ -85,6 +86,8 @@ def of(trace: Trace) -> Timeline:
         timeline.has_operators |= thread.has_operators
         if thread.has_operators:
             timeline.inferred_engines |= _infer_engines(thread.runs)
+        else:
+            timeline.unfollowed_engines |= any(run.kind == ENGINE for run in thread.runs)
         threads.append(thread.runs)
     _split_by_step(threads, sorted(trace.steps), timeline)
     if not timeline.has_steps:
