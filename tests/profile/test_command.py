@@ -132,7 +132,7 @@ def test_a_missing_or_oversized_trace_is_refused(run, tmp_path, monkeypatch):
 
 
 def test_a_malformed_event_is_counted(run, saved):
-    path = saved(MIXED.replace(b'"dur": 10.263', b'"dur": {}'))
+    path = saved(MIXED.replace(b'"dur": 10.263', b'"dur": nan'))
     assert "Malformed events were left out (1)" in run(path)
 
 

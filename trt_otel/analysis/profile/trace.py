@@ -93,8 +93,8 @@ class _WithInputs(msgspec.Struct, gc=False):
 
 
 class _Device(msgspec.Struct):
-    id: int = 0
-    name: str = ""
+    id: int | None = None
+    name: str | None = None
 
 
 class _Document(msgspec.Struct, rename="camel"):
@@ -103,7 +103,7 @@ class _Document(msgspec.Struct, rename="camel"):
 
 
 # Events are decoded one at a time, so that those of no use never take up memory.
-_DOCUMENT = msgspec.json.Decoder(_Document | list[msgspec.Raw])
+_DOCUMENT = msgspec.json.Decoder(_Document | list[msgspec.Raw], strict=False)
 _EVENT = msgspec.json.Decoder(_Event, strict=False)
 _INPUTS = msgspec.json.Decoder(_WithInputs)
 
@@ -111,7 +111,7 @@ _INPUTS = msgspec.json.Decoder(_WithInputs)
 def read(path: str | os.PathLike[str], *, inputs: bool = False) -> Trace:
     """Reads a file, gzipped or not. With `inputs`, operators keep their arguments' shapes."""
     document = _parse(_unpack(path))
-    trace = Trace(gpu_names={device.id: device.name for device in document.device_properties})
+    trace = Trace(gpu_names={gpu.id: gpu.name or "" for gpu in document.device_properties})
     _collect(document.trace_events, trace, inputs)
     return trace
 
@@ -173,7 +173,8 @@ def _repaired(content: bytearray) -> bytearray:
 
 
 def _same_length(match: re.Match[bytes]) -> bytes:
-    return b"0".ljust(len(match[0])) if len(match[0]) > 1 else b" "
+    """An object is harmless among the arguments, and makes an event malformed as its time."""
+    return b"{}".ljust(len(match[0])) if len(match[0]) > 1 else b" "
 
 
 def _cut_short() -> TraceError:
