@@ -5,27 +5,34 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import requests
 
 from tests.stack import grafana, webhook
 from tests.stack.servers import DEPLOY, Stack, eventually
 
 POOL = "torch.ops.aten.avg_pool2d.default"
 REASON = "converter_rejected"
+VISION = "team=vision,deployment.environment.name=production,service.namespace=ml"
+SPEECH = "team=speech,service.name=speech-server,torchtrt.treat_as_production=true"
+LAPTOP = "team=vision,service.name=laptop,torchtrt.treat_as_production=false"
 
 
-def fill(stack, *flags):
+def run(stack, attributes, module, *arguments):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OTEL_", "TRT_OTEL_"))}
     settings = {
         "OTEL_EXPORTER_OTLP_ENDPOINT": stack.collector.url,
+        "OTEL_RESOURCE_ATTRIBUTES": attributes,
         "TRT_OTEL_DIR": str(stack.folder / "spool"),
         "TRT_OTEL_DELIVERY_TIMEOUT": "30",
     }
     done = subprocess.run(
-        [sys.executable, "-m", "deploy.fill", *flags],
+        [sys.executable, "-m", module, *arguments],
         cwd=DEPLOY.parent,
         env=inherited | settings,
         capture_output=True,
@@ -37,19 +44,46 @@ def fill(stack, *flags):
 
 @pytest.fixture(scope="module")
 def incident(tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("stack")) as stack, webhook.listening() as (url, received):
-        stack.alertmanager.notify(url)
+    """Two teams' models regress. A laptop had one of the regressions first."""
+    with Stack(tmp_path_factory.mktemp("stack")) as stack, ExitStack() as hooks:
+        urls, received = {}, {}
+        for name in ("on-call", "vision", "speech"):
+            urls[name], received[name] = hooks.enter_context(webhook.listening())
+        stack.alertmanager.route_by_team(urls)
         stack.start()
-        start = int(time.time()) - 3600
-        fill(stack)
-        stack.prometheus.wait_for("count(last_over_time(torchtrt:reason:first_seen[1h]))", 1)
+        run(stack, VISION, "deploy.fill")
+        run(stack, SPEECH, "tests.stack.speech_job")
+        stack.prometheus.wait_for("count(last_over_time(torchtrt:model:upgraded[1h]))", 4)
         stack.pushgateway.end_learning()
-        fill(stack, "--new-reason")
-        eventually(lambda: received)
+
+        run(stack, LAPTOP, "deploy.fill", "--new-reason")
+        trials = 'sum(sum_over_time(torchtrt:compilations:added{torchtrt_silent="no_gpu"}[1h]))'
+        stack.prometheus.wait_for(trials, 1)
+        time.sleep(4)  # Two more evaluations of every rule.
+        after_the_laptop = stack.prometheus.query('last_over_time(ALERTS{alertstate="firing"}[1h])')
+
+        run(stack, VISION, "deploy.fill", "--new-reason")
+        eventually(lambda: received["vision"])
+        run(stack, SPEECH, "tests.stack.speech_job", "changed")
+        eventually(lambda: len(alerts(received["speech"])) >= 3)
         time.sleep(6)  # Three more evaluations, and as many chances to notify again.
-        # Two minutes ahead, since a graph ends at its last whole step.
-        span = (start, int(time.time()) + 120)
-        yield SimpleNamespace(stack=stack, notifications=received, span=span)
+        now = int(time.time())
+        yield SimpleNamespace(
+            stack=stack,
+            notifications=received,
+            after_the_laptop=after_the_laptop,
+            span=(now - 7 * 86400, now),  # As in an alert's link.
+        )
+
+
+def alerts(notifications):
+    """Each alert once, however many updates of its group it was in."""
+    sent = {each["fingerprint"]: each for group in notifications for each in group["alerts"]}
+    return sorted(sent.values(), key=lambda alert: alert["annotations"]["summary"])
+
+
+def summaries(notifications):
+    return [alert["annotations"]["summary"] for alert in alerts(notifications)]
 
 
 def rows(incident, dashboard, title, target=0, **variables):
@@ -60,13 +94,19 @@ def rows(incident, dashboard, title, target=0, **variables):
 
 def search(incident, dashboard, title, heading, row):
     """Clicks a cell. Jaeger's page hands the link's parameters on to its API."""
-    path, params = grafana.click(grafana.panel(dashboard, title), heading, row, *incident.span)
+    url = grafana.click(grafana.panel(dashboard, title), heading, row, *incident.span)
+    path, params = grafana.split(url)
     assert path == "/search"
     return incident.stack.jaeger.get("/api/traces", **params)["data"]
 
 
 def as_dict(pairs):
     return {pair["key"]: pair["value"] for pair in pairs}
+
+
+def source_line(attributes):
+    lines = Path(attributes["code.file.path"]).read_text().splitlines()
+    return lines[attributes["code.line.number"] - 1]
 
 
 def root(trace):
@@ -79,36 +119,98 @@ def models(traces):
     return sorted((each["torchtrt.model.name"], each["torchtrt.model.version"]) for each in tags)
 
 
-def test_the_new_reason_is_one_notification_that_names_the_model_and_operator(incident):
-    (notification,) = incident.notifications
-    notes = {each["labels"]["alertname"]: each["annotations"] for each in notification["alerts"]}
-    assert len(notification["alerts"]) == 2, json.dumps(notification, indent=1)
-    assert notes["TorchTRTNewFallbackReason"]["summary"].endswith(REASON)
-    assert f"{POOL} in detector" in notes["TorchTRTNewFallbackReason"]["description"]
-    assert notes["TorchTRTNewFallback"]["summary"] == f"{POOL} now falls back in detector: {REASON}"
+def test_a_no_gpu_job_raises_no_alert(incident):
+    assert incident.after_the_laptop == []
+    assert "laptop" not in json.dumps(incident.notifications)
+
+
+def test_each_team_gets_its_own_alerts_and_on_call_those_of_the_fleet(incident):
+    (vision,) = incident.notifications["vision"]
+    assert summaries([vision]) == [f"{POOL} now falls back in detector: {REASON}"]
+    owner = {"team": "vision", "deployment_environment_name": "production", "job": "ml/trt-otel"}
+    assert owner.items() <= vision["commonLabels"].items()
+    slower, failed, site = summaries(incident.notifications["speech"])
+    assert slower == "Compiled, Recogniser runs at 0.50 times the speed of the eager model"
+    assert failed.startswith("Compiling vocoder failed with ")
+    assert site.startswith("torch.compile now leaves code of Recogniser untraced: graph_break (")
+    node, site = (alert["annotations"] for alert in alerts(incident.notifications["on-call"]))
+    assert node["summary"].endswith(REASON)
+    assert f"{POOL} in detector" in node["description"]
+    assert site["summary"].endswith("graph_break")
+    assert " in Recogniser" in site["description"]
+
+
+def test_every_link_of_each_alert_finds_that_jobs_trace(incident):
+    service_of = {"ml/trt-otel": "trt-otel", "speech-server": "speech-server"}
+    for alert in alerts(chain(*incident.notifications.values())):
+        dashboard, variables = grafana.open_link(alert["annotations"]["dashboard_url"])
+        clicks = [
+            (panel["title"], heading, row)
+            for panel in grafana.DASHBOARDS[dashboard]["panels"]
+            if panel["type"] == "table"
+            for heading, url in grafana.links(panel).items()
+            if url.startswith("${jaeger")
+            for row, _ in rows(incident, dashboard, panel["title"], **variables)
+        ]
+        assert clicks, alert
+        for title, heading, row in clicks:
+            assert row["job"] == alert["labels"].get("job", row["job"])
+            traces = search(incident, dashboard, title, heading, row)
+            services = {each["serviceName"] for t in traces for each in t["processes"].values()}
+            assert services == {service_of[row["job"]]}, (title, heading, row)
+
+
+def test_the_graphs_behind_an_alert_hold_what_raised_it(incident):
+    (alert,) = alerts(incident.notifications["vision"])
+    dashboard, variables = grafana.open_link(alert["annotations"]["dashboard_url"])
+    outcomes = rows(incident, dashboard, "Outcomes", **variables)
+    assert ({"torchtrt_outcome": "partial"}, [1]) in outcomes
+
+
+def test_a_new_graph_breaks_alert_leads_to_its_line(incident):
+    sent = alerts(incident.notifications["speech"])
+    (alert,) = (each for each in sent if each["labels"]["alertname"] == "TorchTRTNewFallback")
+    dashboard, variables = grafana.open_link(alert["annotations"]["dashboard_url"])
+    ((row, _),) = rows(incident, dashboard, "Newly seen untraced code", **variables)
+    (trace,) = search(incident, dashboard, "Newly seen untraced code", "Cause", row)
+    (span,) = (each for each in trace["spans"] if each["operationName"] == "torchtrt.untraced")
+    assert 'print("encoded")' in source_line(as_dict(span["tags"]))
 
 
 def test_the_alerts_link_leads_through_the_dashboard_to_the_line_of_code(incident):
-    alerts = incident.notifications[0]["alerts"]
-    (alert,) = (each for each in alerts if each["labels"]["severity"] == "warning")
-    path, params = grafana.split(alert["annotations"]["dashboard_url"])
-    assert path == f"/d/{grafana.DASHBOARDS['fleet']['uid']}"
+    alert, _ = alerts(incident.notifications["on-call"])
+    dashboard, variables = grafana.open_link(alert["annotations"]["dashboard_url"])
+    assert dashboard == "fleet"
 
-    ((row, _),) = rows(incident, "fleet", "Newly seen", reason=params["var-reason"])
+    ((row, _),) = rows(incident, "fleet", "Newly seen", **variables)
     assert (row["torchtrt_model_name"], row["torchtrt_operator_name"]) == ("detector", POOL)
 
     (trace,) = search(incident, "fleet", "Newly seen", "Operator", row)
     (event,) = (as_dict(log["fields"]) for log in root(trace)["logs"])
-    source = Path(event["code.file.path"]).read_text().splitlines()
-    assert "avg_pool2d(" in source[event["code.line.number"] - 1]
+    assert "avg_pool2d(" in source_line(event)
+
+
+@pytest.mark.parametrize("api", ["/api/traces", "/api/v3/traces"])
+def test_the_trace_of_an_alert_becomes_a_report(incident, api, tmp_path):
+    jaeger = incident.stack.jaeger
+    (trace,) = jaeger.traces(tags={f"torchtrt.fallback.has.{REASON}": "true"})
+    path = tmp_path / "trace.json"
+    path.write_bytes(requests.get(f"{jaeger.url}{api}/{trace['traceID']}", timeout=30).content)
+    command = [sys.executable, "-m", "trt_otel", "report", path, "--format=json"]
+    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    (compilation,) = report["compilations"]
+    assert compilation["trace_id"] == trace["traceID"].zfill(32)
+    (fallback,) = compilation["fallbacks"]
+    assert (fallback["operator"], fallback["reason"]) == (POOL, REASON)
+    assert "avg_pool2d(" in Path(fallback["file"]).read_text().splitlines()[fallback["line"] - 1]
 
 
 def test_the_model_dashboard_ties_the_fallback_to_the_new_version(incident):
     ((row, _),) = rows(incident, "fleet", "Newly seen")
-    path, params = grafana.click(grafana.panel("fleet", "Newly seen"), "Model", row, 0, 0)
-    assert path == f"/d/{grafana.DASHBOARDS['model']['uid']}"
+    url = grafana.click(grafana.panel("fleet", "Newly seen"), "Model", row, 0, 0)
+    dashboard, variables = grafana.open_link(url)
     title = "Fallbacks that differ between versions"
-    ((row, _),) = rows(incident, "model", title, model=params["var-model"])
+    ((row, _),) = rows(incident, dashboard, title, **variables)
     assert (row["torchtrt_operator_name"], row["torchtrt_model_version"]) == (POOL, "2")
 
 
@@ -124,7 +226,11 @@ def test_jaeger_finds_the_trace_by_model_by_reason_and_by_duration(incident):
 
 
 def test_the_percentile_graphs_exemplars_lead_to_the_traces(incident):
-    exemplars = rows(incident, "compile-time", "Percentiles", target=2, model="detector")
+    panel = grafana.panel("compile-time", "Percentiles")
+    # Grafana rounds the end down for exemplars too, and no query can move it, so this is later.
+    later = (moment + 3600 for moment in incident.span)
+    chosen = {"model": "detector", "service": "ml/trt-otel"}
+    exemplars = grafana.run(incident.stack.prometheus, panel, panel["targets"][2], *later, **chosen)
     traces = {}
     for labels, (seconds,) in exemplars:
         trace = traces[labels["trace_id"]] = incident.stack.jaeger.trace(labels["trace_id"])
@@ -133,7 +239,7 @@ def test_the_percentile_graphs_exemplars_lead_to_the_traces(incident):
 
 
 def test_each_of_the_slowest_compilations_links_to_its_traces(incident):
-    table = rows(incident, "compile-time", "Slowest compilations")
+    table = rows(incident, "compile-time", "Slowest compilations", team="vision")
     found = [
         search(incident, "compile-time", "Slowest compilations", "Process", r) for r, _ in table
     ]
@@ -146,6 +252,7 @@ def test_each_of_the_slowest_compilations_links_to_its_traces(incident):
 
 
 def test_the_dashboards_count_the_real_compilations(incident):
-    assert rows(incident, "fleet", "Compilations") == [({}, [5])]
+    assert rows(incident, "fleet", "Compilations", team="vision") == [({}, [5])]
+    assert rows(incident, "fleet", "Compilations", team="vision", trials=".*") == [({}, [6])]
     assert rows(incident, "fleet", "Nodes in PyTorch") == [({}, [2])]
     assert rows(incident, "fleet", "Instrumentation errors") == []
