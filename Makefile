@@ -50,7 +50,7 @@ test-gpu: $(READY)
 bench: $(READY)
 	bash tests/stack/provision.sh
 	for name in overhead "overhead alternatives" instructions scaling startup delivery report \
-		profile_trace fleet_queries; do \
+		model_names "model_names real" profile_trace fleet_queries; do \
 		$(BIN)/python -m benchmarks.$$name || exit; \
 	done
 

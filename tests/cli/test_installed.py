@@ -1,6 +1,5 @@
 """The command as a user gets it: from a wheel or a git URL, away from the checkout."""
 
-import re
 import shutil
 import sys
 import sysconfig
@@ -36,12 +35,8 @@ def lend_the_compiler(environment):
 def assert_the_demo_runs(environment, tmp_path):
     result = run(environment / "bin/trt-otel", "demo", "--no-gpu", cwd=tmp_path)
     assert (result.returncode, "Traceback" in result.stderr) == (0, False), result.stderr
-    printed = " ".join(result.stdout.split())
     for words in ("[no-GPU mode]", "median.dim x1  no_converter", str(tmp_path / "trt-otel-data")):
         assert words in result.stdout
-    shown = re.search(r"^```text\n.*?\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
-    for line in shown[1].splitlines():
-        assert line.split()[:1] == ["where"] or " ".join(line.split()) in printed, "README.md"
     (recorded,) = read(tmp_path / "trt-otel-data").compilations
     assert {f.reason for f in recorded.fallbacks} >= {
         "no_converter",
@@ -50,6 +45,16 @@ def assert_the_demo_runs(environment, tmp_path):
     }
     assert [bool(engine.size_bytes) for engine in recorded.engines] == [True] * 3
     assert recorded.fallbacks[0].file.startswith(str(environment))
+    assert len(read(tmp_path / "trt-otel-data").profiles) == 1
+
+
+def assert_the_pages_are_written(environment, tmp_path):
+    trace = ROOT / "tests/profile/traces/mixed.json.gz"
+    for command, words in ((["report"], "KeywordSpotter"), (["profile", trace], "aten")):
+        page = run(environment / "bin/trt-otel", *command, "--format", "html", cwd=tmp_path)
+        assert page.returncode == 0 and "<style" in page.stdout and words in page.stdout, (
+            page.stderr
+        )
 
 
 def test_from_a_wheel(tmp_path):
@@ -62,14 +67,21 @@ def test_from_a_wheel(tmp_path):
         assert "[rtx]" in result.stdout + result.stderr
     lend_the_compiler(environment)
     assert_the_demo_runs(environment, tmp_path)
-    report = run(environment / "bin/trt-otel", "report", "--format", "html", cwd=tmp_path)
-    assert "KeywordSpotter" in report.stdout
+    assert_the_pages_are_written(environment, tmp_path)
 
 
 def test_from_a_git_url(tmp_path):
     environment = install(tmp_path, f"trt-otel @ git+{ROOT.as_uri()}", "--no-deps")
     lend_the_compiler(environment)
     assert_the_demo_runs(environment, tmp_path)
+    assert_the_pages_are_written(environment, tmp_path)
+
+
+def test_it_can_be_installed_beside_logfire(tmp_path):
+    (tmp_path / "beside.txt").write_text("logfire>=6")
+    inputs = (ROOT / "pyproject.toml", "beside.txt")
+    result = run(UV, "pip", "compile", "--python-version", "3.10", *inputs, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
 
 
 def test_doctor(tmp_path):

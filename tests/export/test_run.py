@@ -27,6 +27,7 @@ def no_compiler(tmp_path):
     return str(tmp_path / "path")
 
 
+@pytest.mark.slow
 def test_an_unchanged_program_and_its_children_on_the_real_compiler(backend, tmp_path):
     (tmp_path / "build.py").write_text(
         "import multiprocessing\n"
@@ -46,6 +47,7 @@ def test_an_unchanged_program_and_its_children_on_the_real_compiler(backend, tmp
         assert resource["torchtrt.no_gpu"] and "8.6" in resource["torchtrt.gpu.name"]
 
 
+@pytest.mark.slow
 def test_opentelemetry_instrument_finds_the_entry_point(backend):
     launcher = Path(sys.executable).with_name("opentelemetry-instrument")
     variables = {

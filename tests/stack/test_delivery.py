@@ -187,3 +187,45 @@ def test_send_says_what_prometheus_turned_down_as_too_old(real, prometheus, tmp_
     result = send(**endpoint)
     assert result.returncode == 1 and "1 request, turned down as too old" in result.stderr
     assert_totals(prometheus, real, 2)
+
+
+@pytest.mark.parametrize("protocol", ["http/protobuf", "http/json", "grpc"])
+def test_log_records_reach_the_collector_in_their_trace_after_an_outage_too(stack, protocol):
+    stack.start(stack.collector, stack.jaeger)
+    collector = stack.collector
+    variables = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": collector.grpc_url if protocol == "grpc" else collector.url,
+        "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
+        "TRT_OTEL_DELIVERY_TIMEOUT": "60",
+    }
+    code = "from tests.export.test_logs import one_of_each; trt_otel.configure(); one_of_each()"
+    assert job(code, OTEL_LOGS_EXPORTER="otlp", **variables).stderr == ""
+    eventually(lambda: len(collector.log_records()) == 3)
+    collector.stop()
+    assert "cannot deliver" in job(code, OTEL_LOGS_EXPORTER="otlp", **variables).stderr
+    collector.start()
+    assert [send(**variables).returncode for _ in range(2)] == [0, 0]
+
+    eventually(lambda: len(collector.log_records()) == 6)
+    names = sorted(record["eventName"] for record in collector.log_records())
+    assert names == sorted(["torchtrt.fallback", "torchtrt.untraced", "torchtrt.failure"] * 2)
+    traces = {record["traceId"] for record in collector.log_records()}
+    eventually(lambda: {trace["traceID"].zfill(32) for trace in stack.jaeger.traces()} == traces)
+
+
+def test_many_names_give_the_true_totals_when_exports_hold_only_what_changed(stack, tmp_path):
+    with Stack(tmp_path / "second") as pushed:
+        stack.start(stack.collector, stack.prometheus)
+        pushed.start(pushed.pushgateway, pushed.prometheus)
+        variables = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": stack.collector.url,
+            "OTEL_TRACES_EXPORTER": "none",
+            "TRT_OTEL_PUSHGATEWAY": pushed.pushgateway.url,
+            "TRT_OTEL_DELIVERY_TIMEOUT": "60",
+        }
+        code = "trt_otel.configure()\nfor n in range(60): compile_once(f'net{n % 40}')\nos._exit(0)"
+        assert job(code, **variables).stderr == ""
+        assert send(**variables).returncode == 0  # The Pushgateway's last changes were spooled.
+        for prometheus in (stack.prometheus, pushed.prometheus):
+            for name in ("torchtrt_compilations_total", "torchtrt_compile_duration_seconds_count"):
+                eventually(lambda server=prometheus, name=name: server.total(name) == 60)

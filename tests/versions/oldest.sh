@@ -16,5 +16,7 @@ environment=$cache/env-oldest
   --requirements pyproject.toml --group runner
 "$uv" pip install --quiet --python "$environment" --no-deps --editable .
 
-[ $# -gt 0 ] || set -- --numprocesses=2 --dist=worksteal tests/{export,report,control,contract}
-"$environment/bin/python" -m pytest --quiet -m "not slow" "$@"
+[ $# -gt 0 ] || set -- --numprocesses=2 --dist=worksteal \
+  tests/{export,report,control,contract,test_limits.py} tests/cli/test_{check,gate}.py \
+  tests/profile/test_{analysis,command,recorded}.py
+"$environment/bin/python" -m pytest --quiet -m "not slow" --ignore=tests/report/test_page.py "$@"

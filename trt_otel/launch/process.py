@@ -86,7 +86,9 @@ def _read(folder: Path) -> Recording:
             guards.report_fault("launcher", error)
         recording = Recording(skipped=[Skipped(str(folder), 1, str(error))])
     if not recording.losses and not shared_folder.is_complete(folder):
-        cause = "records were lost: TMPDIR is full or was cleared, or trt_otel logged that it is off"
+        cause = (
+            "records were lost: TMPDIR is full or was cleared, or trt_otel logged that it is off"
+        )
         recording.skipped.append(Skipped(str(folder), 1, cause))
     return recording
 
