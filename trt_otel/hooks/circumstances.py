@@ -3,13 +3,40 @@
 import dataclasses
 import enum
 import sys
+from types import FrameType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 import torch_tensorrt
 
 from trt_otel.analysis.graph import qualified_name
 from trt_otel.nogpu import mode
+
+# For each module from `torch_tensorrt.compile(ir="torch_compile")`, the arguments of that call
+# that are not passed on to the backend.
+withheld: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
+
+
+def backend_options() -> dict[str, Any]:
+    """What the running `torch.compile` backend was given, before it dropped any of it.
+
+    They are read from its frame, because Dynamo's registry holds the function and not its name.
+    """
+    options: dict[str, Any] = {}
+    any_withheld = bool(withheld)
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        name = frame.f_code.co_name
+        if name == "aot_torch_tensorrt_aten_backend":
+            given = frame.f_locals["kwargs"]
+            options = dict(given["options"] if given.keys() == {"options"} else given)
+        elif any_withheld and name == "__call__":
+            owner = frame.f_locals.get("self")
+            if isinstance(owner, torch._dynamo.OptimizedModule):
+                return withheld.get(owner, {}) | options
+        frame = frame.f_back
+    return options
 
 
 def versions() -> dict[str, str]:

@@ -1,11 +1,12 @@
 """Everything that the hooks learn during one compilation. It dies with the compilation."""
 
+import sys
 from collections import Counter
 from contextvars import ContextVar
 from typing import Any
 
 from trt_otel import naming
-from trt_otel.analysis.failures import ErrorSite, causes
+from trt_otel.analysis.failures.wreck import ErrorSite, Stack, causes
 from trt_otel.analysis.graph import GraphFacts
 from trt_otel.control import forbidding
 from trt_otel.hooks import releases
@@ -30,9 +31,14 @@ class Draft:
         self.builds_engines = True
         self.compile_module_returned = False
         self.dynamo: Dynamo | None = None
+        self.keywords: dict[str, Any] = {}  # The settings, as the caller wrote them.
+        self.program: Any = None  # The exported program, once there is one.
+        self.earlier_error = sys.exc_info()[1]  # One that the caller is handling.
+        self.guard_stacks: list[tuple[Any, Stack]] = []
         self.swallowed_error: BaseException | None = None
         self.error_site: ErrorSite | None = None
         self.tensorrt_errors: list[str] = []
+        self.module_stacks: dict[str, Any] = {}
         self.converter_ns: Counter[Any] = Counter()
         self.build_monitor: Any = None  # TensorRT keeps no reference to it.
         self.blind = False
@@ -64,10 +70,19 @@ class Draft:
             return None
         return forbidding.of_graph(self.model_name, self.graph, blind=self.blind)
 
+    def keep_module_stacks(self, module: Any) -> None:
+        """Each time that upstream names a node, it takes the innermost module off the node."""
+        self.module_stacks = {
+            node.name: {**(node.meta["nn_module_stack"] or {})}
+            for node in module.graph.nodes
+            if "nn_module_stack" in node.meta
+        }
+
     def release(self) -> None:
         """Lets go of the graph. An exception's traceback may keep the draft itself."""
         self.graph = GraphFacts(self.location)
-        self.swallowed_error = self.error_site = None
+        self.swallowed_error = self.error_site = self.earlier_error = self.program = None
+        self.keywords, self.guard_stacks, self.module_stacks = {}, [], {}
 
     def close(self, phase: OpenPhase, error: BaseException | None) -> None:
         if error is not None:

@@ -1,10 +1,14 @@
 """Makes the frozen record of a compilation that has ended."""
 
+import dataclasses
 from typing import Any
 
 from trt_otel import guards
-from trt_otel.analysis import failures, layout, source
+from trt_otel.analysis import layout, settings, source
+from trt_otel.analysis.failures import diagnosis
+from trt_otel.analysis.failures.wreck import ErrorSite, Wreck, causes
 from trt_otel.analysis.graph import Block, Layout
+from trt_otel.control.reduce import capture
 from trt_otel.hooks import circumstances
 from trt_otel.hooks.draft import Draft
 from trt_otel.nogpu import mode
@@ -32,8 +36,13 @@ def compilation(draft: Draft, error: BaseException | None) -> Compilation:
     found, failure, around = None, None, {}
     with guards.guard("result"):
         found = _layout(draft, failed=error is not None)
+    if draft.frontend == "torch_compile":
+        with guards.guard("context"):
+            draft.keywords = circumstances.backend_options()
     if error is not None:
         failure = failure_of(draft, error, found, swallowed=swallowed)
+        with guards.guard("reduce"):
+            capture.if_asked(failure, draft.frontend, draft.graph, draft.program, draft.keywords)
     if failure and swallowed:
         found = whole_graph_failed(draft, failure)
     elif draft.blind and not failure:
@@ -58,6 +67,8 @@ def compilation(draft: Draft, error: BaseException | None) -> Compilation:
         failure=failure,
         dynamo=draft.dynamo,
         unmatched_exclusions=draft.graph.unmatched_exclusions,
+        uncounted_operators=found.uncounted_operators if found else (),
+        caveats=tuple(draft.graph.caveats),
         dry_run=draft.dry_run,
         no_gpu=mode.current is not None,
         file=draft.location[0],
@@ -75,9 +86,12 @@ def whole_graph_failed(draft: Draft, failure: Failure) -> Layout:
         reason="compile_failed",
         count=count,
         detail=", ".join((failure.error_type, *failure.operators)),
-        file=draft.location[0],
-        line=draft.location[1],
-        locations=source.as_text([draft.location]),
+        file=failure.file,
+        line=failure.line,
+        approximate=failure.approximate,
+        module_path=failure.module_path,
+        locations=source.as_text([(failure.file, failure.line)]),
+        explanation=failure.cause,
         remedy=failure.remedy,
     )
     section = Section(placement="pytorch", node_count=count, operator="graph")
@@ -96,9 +110,23 @@ def _layout(draft: Draft, *, failed: bool) -> Layout | None:
 def failure_of(
     draft: Draft, error: BaseException, found: Layout | None, *, swallowed: bool
 ) -> Failure:
-    site = draft.site_of(error) or failures.ErrorSite(error, draft.timeline.position()[0])
-    fallbacks = found.fallbacks if found else ()
-    return failures.describe(error, site, fallbacks, draft.tensorrt_errors, swallowed=swallowed)
+    """A fault in the search for the line and the remedy must not cost the failure its record."""
+    site = draft.site_of(error) or ErrorSite(error, draft.timeline.position()[0])
+    errors = list(causes(error, draft.earlier_error))
+    wreck = Wreck(
+        errors=errors if any(each is site.error for each in errors) else [*errors, site.error],
+        site=site,
+        graph=draft.graph,
+        fallbacks=found.fallbacks if found else (),
+        tensorrt_errors=draft.tensorrt_errors,
+        module_stacks=draft.module_stacks,
+        guard_stacks=draft.guard_stacks,
+    )
+    failure = diagnosis.outline(wreck, swallowed=swallowed, no_gpu=mode.current is not None)
+    with guards.guard("diagnosis"):
+        finding, place = diagnosis.examine(wreck, failure, called=draft.frontend != "torch_compile")
+        return dataclasses.replace(failure, **finding._asdict(), **place._asdict())
+    return failure
 
 
 def _outcome(found: Layout | None) -> str:
@@ -112,7 +140,10 @@ def _outcome(found: Layout | None) -> str:
 
 
 def _circumstances(draft: Draft) -> dict[str, Any]:
+    ignored = settings.ignored(draft.frontend, draft.keywords, draft.graph.settings)
     return {
+        "ignored_settings": tuple(ignored),
+        "ignored_settings_remedies": tuple(ignored.values()),
         "versions": circumstances.versions(),
         "gpu": circumstances.gpu_name(draft.graph.settings),
         "settings": circumstances.changed_settings(draft.graph.settings),

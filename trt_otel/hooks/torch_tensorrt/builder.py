@@ -8,8 +8,10 @@ import threading
 from typing import Any
 
 from trt_otel import guards
+from trt_otel.analysis.failures.diagnosis import without_driver_noise
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.timeline import OpenPhase
+from trt_otel.nogpu import mode
 
 # Not a child of the `torch_tensorrt` logger.
 TENSORRT_LOGGER = "torch_tensorrt [TensorRT Conversion Context]"
@@ -78,6 +80,8 @@ def keep_errors(record: logging.LogRecord) -> bool:
     """A log filter that passes everything. Before 2.15 a failed build says why only here."""
     if record.levelno >= logging.ERROR and (draft := current.get()):
         with guards.guard("tensorrt_errors"):
-            if len(draft.tensorrt_errors) < _MOST_ERRORS:
-                draft.tensorrt_errors.append(record.getMessage())
+            message = record.getMessage()
+            message = without_driver_noise(message) if mode.current else message
+            if message and len(draft.tensorrt_errors) < _MOST_ERRORS:
+                draft.tensorrt_errors.append(message)
     return True

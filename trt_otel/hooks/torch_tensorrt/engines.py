@@ -67,6 +67,7 @@ def _in_a_compile(call: Call, steps: Steps) -> Steps:
 def _take_as_whole_graph(draft: Draft, module: Any, name: str) -> None:
     """The serialized-engine API has no partitioner, nor has a full compilation from 2.15."""
     ops = draft.graph.ops = snapshot(module)
+    draft.keep_module_stacks(module)
     block = Block([op.node for op in ops], name, session.take_engine_ids(1)[0])
     draft.graph.layout = layout.lay_out(draft.graph, [block], "")
 

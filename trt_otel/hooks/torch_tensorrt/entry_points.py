@@ -1,34 +1,98 @@
 """The ahead-of-time ways into the compiler. However they nest, each call gives one root."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
+from trt_otel import events
+from trt_otel.analysis import settings, source
 from trt_otel.analysis.graph import optimum_of
 from trt_otel.control import forcing
-from trt_otel.hooks import result
-from trt_otel.hooks.draft import active
+from trt_otel.hooks import circumstances, lifecycle, result, stack
+from trt_otel.hooks.draft import Draft, active
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import as_root, joined_or_root, joins_current
+from trt_otel.records import SavedModule
 from trt_otel.session import session
 
 
 def _entry_point(frontend: str, model_of: Callable[[Call], Any]) -> Callable[[Call], Steps]:
     def observe(call: Call) -> Steps:
-        if not joins_current():
-            yield from as_root(call, frontend, model_of(call))
+        model = model_of(call)
+        if frontend != "refit":
+            yield from joined_or_root(call, frontend, model, _arguments(call, model))
+        elif not joins_current():
+            yield from as_root(call, frontend, model)
 
     return observe
 
 
+def _arguments(call: Call, model: Any) -> Steps:
+    """Each entry point on the way in may drop a keyword, so those of all are kept."""
+    draft = active()
+    draft.keywords |= {k: v for k, v in call.kwargs.items() if k not in settings.ARGUMENTS}
+    if isinstance(model, torch.export.ExportedProgram):
+        draft.program = model
+    yield from ()
+
+
 def _top_level(call: Call) -> Steps:
     ir, module = call["ir"], call["module"]
-    if ir == "torch_compile" or joins_current():  # The former compiles nothing until it is called.
+    if ir == "torch_compile":
+        yield from _for_torch_compile(call)
+        return
+    if joins_current():
         return
     scripted = ir in ("ts", "torchscript") or type(module).__module__.startswith(
         ("torch.jit", "torch._C")
     )
     frontend = "torchscript" if scripted else "fx" if ir == "fx" else "export"
-    yield from as_root(call, frontend, module)
+    inner = _arguments(call, module) if frontend == "export" else None
+    yield from as_root(call, frontend, module, inner)
+
+
+def _for_torch_compile(call: Call) -> Steps:
+    """Nothing is compiled until the result is called, and the backend never sees these."""
+    yield
+    withheld = {"enabled_precisions": call.kwargs.get("enabled_precisions")}
+    inputs = call["inputs"] if isinstance(call["inputs"], list | tuple) else ()
+    if any(isinstance(getattr(each, "shape", None), dict) for each in inputs):  # A range of shapes.
+        withheld["inputs"] = True
+    if isinstance(call.result, torch.nn.Module) and any(withheld.values()):
+        circumstances.withheld[call.result] = withheld
+
+
+def _save(call: Call) -> Steps:
+    """Only a save that fails is recorded as a compilation."""
+    draft = Draft("save", stack.caller(), _name_of_saved(call["module"]))
+    with lifecycle.started(draft):
+        phase = draft.timeline.open("save")
+        yield
+        draft.close(phase, call.error)
+        if call.error is not None:
+            lifecycle.finish(draft, call.error)
+            return
+    path = call["file_path"]
+    written = isinstance(path, str | os.PathLike) and os.path.isfile(path)
+    events.publish(
+        SavedModule(
+            model_name=draft.model_name,
+            model_version=draft.model_version,
+            start_ns=phase.start_ns,
+            end_ns=draft.timeline.now(),
+            size_bytes=os.path.getsize(path) if written else None,
+            file=draft.location[0],
+            line=draft.location[1],
+        )
+    )
+
+
+def _name_of_saved(module: Any) -> str:
+    parts = module.modules() if isinstance(module, torch.nn.Module) else ()
+    names = (session.engine_models[part] for part in parts if part in session.engine_models)
+    return next(names, "") or source.class_name(module)
 
 
 def _compile_module(call: Call) -> Steps:
@@ -37,10 +101,11 @@ def _compile_module(call: Call) -> Steps:
 
 def _one_graph(call: Call) -> Steps:
     draft = active()
-    settings = draft.graph.settings = call["settings"]
+    draft.graph.settings = call["settings"]
     draft.graph.optimum = optimum_of(call["gm"], call["sample_arg_inputs"] or ())
+    draft.keep_module_stacks(call["gm"])
     draft.graph.in_compile_module = session.reached_compile_module = True
-    required = settings.require_full_compilation
+    required = draft.graph.settings.require_full_compilation
     yield
     draft.graph.in_compile_module = False
     forcing.restore(draft.graph, call.result, required)
@@ -69,7 +134,8 @@ _PROGRAM = _argument(0, "exported_program")
 _NEW_WEIGHTS = _argument(1, "new_weight_module")
 
 HOOKS = [
-    Hook("compile", ("._compile:compile",), _top_level, ("module", "ir")),
+    Hook("compile", ("._compile:compile",), _top_level, ("module", "ir", "inputs")),
+    Hook("save_module", ("._compile:save",), _save, ("module", "file_path")),
     Hook(
         "compile_module",
         (f"{_COMPILER}:compile_module",),

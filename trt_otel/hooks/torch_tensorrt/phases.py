@@ -1,12 +1,18 @@
 """Times the phases before and between the engines."""
 
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
+
+import torch
 
 from trt_otel import guards
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import joins_current
+
+_EXPORT_GLOBALS = vars(torch.export)
 
 
 def _phase(name: str) -> Callable[[Call], Steps]:
@@ -15,6 +21,27 @@ def _phase(name: str) -> Callable[[Call], Steps]:
             yield from timed(call, name)
 
     return observe
+
+
+def _export(call: Call) -> Steps:
+    if joins_current():
+        draft = active()
+        yield from timed(call, "export")
+        if call.error is None:
+            draft.guard_stacks.clear()
+
+
+def _shape_guard(call: Call) -> Steps:
+    """Export notes where it assumes something about a size, but often as a line inside torch."""
+    draft = active()
+    if draft.timeline.stack and draft.timeline.stack[0].name == "export":
+        frames: list[tuple[FrameType, int]] = []
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and frame.f_globals is not _EXPORT_GLOBALS:
+            frames += ((frame, frame.f_lineno),)
+            frame = frame.f_back
+        draft.guard_stacks.append((call["self"], frames[::-1]))
+    yield from ()
 
 
 def _lower(call: Call) -> Steps:
@@ -70,11 +97,20 @@ _PROGRAM = "torch.export:ExportedProgram"
 _MUTABLE = ".dynamo.runtime._MutableTorchTensorRTModule:MutableTorchTensorRTModule"
 
 HOOKS = [
+    Hook("export", (".dynamo._tracer:trace",), _export, only_in=current),
+    Hook("mutable_export", (f"{_MUTABLE}.get_exported_program",), _export, only_in=current),
+    # Not the function that makes the note: it would take our wrapper for the user's frame.
+    Hook("shape_guard", ("torch._guards:SLoc.__init__",), _shape_guard, only_in=current),
+    Hook(
+        "lift_buffers",
+        (".dynamo.lowering._buffer_lifting:lift_mutated_buffers",),
+        _phase("lift_buffers"),
+        only_in=current,
+        since=(2, 14),
+    ),
     *(
         Hook(name, (target,), _phase(phase), only_in=current)
         for name, target, phase in (
-            ("export", ".dynamo._tracer:trace", "export"),
-            ("mutable_export", f"{_MUTABLE}.get_exported_program", "export"),
             ("decompose", f"{_PROGRAM}.run_decompositions", "decompose"),
             ("unlift", f"{_PROGRAM}.module", "unlift"),
             ("prepare", ".dynamo.partitioning.common:construct_submodule_inputs", "prepare"),

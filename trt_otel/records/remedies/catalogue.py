@@ -17,6 +17,8 @@ from trt_otel.records.remedies import (
     untraced,
 )
 from trt_otel.records.remedies.entry import Remedy
+from trt_otel.records.remedies.known_failures import catalogue as failures
+from trt_otel.records.remedies.known_failures import ignored_settings
 
 SECTIONS: dict[str, tuple[Remedy, ...]] = {
     "Sorting, searching and counting": ordering.REMEDIES,
@@ -34,6 +36,8 @@ SECTIONS: dict[str, tuple[Remedy, ...]] = {
     "Turing GPUs, branches and in-place changes": targets.REMEDIES,
     "Settings": settings.REMEDIES,
     "Code that torch.compile keeps from the compiler": untraced.REMEDIES,
+    "Compiles that fail": failures.REMEDIES,
+    "Settings that have no effect": ignored_settings.REMEDIES,
 }
 
 REMEDIES = tuple(remedy for section in SECTIONS.values() for remedy in section)

@@ -1,0 +1,1 @@
+"""Shrinks a failing graph to a small script. Only `capture` imports torch."""

@@ -1,0 +1,1 @@
+"""The catalogue of failures that have been seen before, each with its cause and its remedy."""
