@@ -55,7 +55,7 @@ class Session:
         # Backends of the user's own that have been seen to call Torch-TensorRT's.
         self.tensorrt_backends: WeakSet[Any] = WeakSet()
         # What came of each graph break, for the next model that calls the same compiled helper.
-        self.findings_by_line: dict[object, Any] = {}
+        self.causes_by_line: dict[object, Any] = {}
         # For the nodes that were exported last, the frames that export left out of their stacks.
         self.whole_stacks: OrderedDict[int, Any] = OrderedDict()
         self.no_gpu_guesses: dict[str, None] = {}  # Made during the latest compilation.

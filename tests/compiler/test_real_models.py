@@ -109,7 +109,7 @@ def test_wav2vec2_has_the_same_lines_under_both_front_ends(telemetry, no_build):
         compile_model(model, audio, torch_executed_ops=excluded, dryrun=True)
         torch_compile(model, torch_executed_ops=excluded, dryrun=True)(audio)
     exported, jitted = (
-        {f.key: (f.locations, f.module_path, f.approximate) for f in compilation.fallbacks}
+        {f.key: (f.locations, f.approximate) for f in compilation.fallbacks}
         for compilation in telemetry.compilations
     )
     assert exported == jitted

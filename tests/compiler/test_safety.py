@@ -29,7 +29,7 @@ from tests.support import Telemetry
 from trt_otel import patching
 from trt_otel.hooks import attachment, lines
 
-UNREACHABLE = ()
+UNREACHABLE = ("save",)  # It needs a cross-compile for Windows that has finished.
 
 
 def breaking(observe, when, broken):

@@ -33,7 +33,7 @@ _HINT = re.compile(r"^  Hint: (.*?)(?=\n  Hint: |\n\n|\Z)", re.DOTALL | re.MULTI
 _RESUMED = re.compile(r"^(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$")
 
 
-class Finding(NamedTuple):
+class SiteCause(NamedTuple):
     """The part of a site that does not depend on the model or the call."""
 
     reason: str
@@ -74,38 +74,38 @@ def read(error: BaseException, *, in_a_block: bool = False) -> Break:
     return Break(name, root_name, message, stack, in_a_block)
 
 
-def findings(found: Break, *, resumed: bool) -> list[Finding]:
+def causes(found: Break, *, resumed: bool) -> list[SiteCause]:
     """One, or two where a disabled call also cost the rest of its function."""
     detail = _explanation(found.message)
     common = _common_cause(found)
     remedy = _in_words(common) if common else _hints(found.message)
     remedy = remedy or reasons.describe(GRAPH_BREAK if resumed else FRAME_SKIPPED).remedy
-    disabled = [Finding(COMPILER_DISABLED, reasons.slug(_DISABLED), detail, remedy)]
+    disabled = [SiteCause(COMPILER_DISABLED, reasons.slug(_DISABLED), detail, remedy)]
     if resumed:
-        ordinary = Finding(GRAPH_BREAK, reasons.slug(found.name), detail, remedy)
+        ordinary = SiteCause(GRAPH_BREAK, reasons.slug(found.name), detail, remedy)
         return disabled if common is untraced.DISABLED else [ordinary]
     if "loop" in found.name.lower():
         remedy = f"{remedy} {_in_words(untraced.IN_A_LOOP)}"
     elif found.in_a_block:
         remedy = f"{remedy} {_in_words(untraced.IN_A_BLOCK)}"
-    skipped = Finding(FRAME_SKIPPED, reasons.slug(found.name), detail, remedy.strip())
+    skipped = SiteCause(FRAME_SKIPPED, reasons.slug(found.name), detail, remedy.strip())
     return [*disabled, skipped] if common is untraced.DISABLED else [skipped]
 
 
-def at_the_limit(failed_guard: str) -> Finding:
-    """The finding for a function that Dynamo will not compile again."""
+def at_the_limit(failed_guard: str) -> SiteCause:
+    """The cause for a function that Dynamo will not compile again."""
     if re.search(r"(size|stride) mismatch", failed_guard):
         remedy = _in_words(untraced.CHANGING_SHAPES)
     else:
         remedy = reasons.describe(RECOMPILE_LIMIT).remedy
-    return Finding(RECOMPILE_LIMIT, "dynamo_recompile_limit_exceeded", failed_guard, remedy)
+    return SiteCause(RECOMPILE_LIMIT, "dynamo_recompile_limit_exceeded", failed_guard, remedy)
 
 
-def switched_off(setting: str) -> Finding:
-    """The finding for a model that runs in PyTorch whole, because of this setting."""
+def switched_off(setting: str) -> SiteCause:
+    """The cause for a model that runs in PyTorch whole, because of this setting."""
     detail = f"`torch.compile` compiles nothing, because {setting} is set."
     remedy = f"Unset {setting} to compile the model."
-    return Finding(COMPILER_DISABLED, "dynamo_tracing_is_disabled", detail, remedy)
+    return SiteCause(COMPILER_DISABLED, "dynamo_tracing_is_disabled", detail, remedy)
 
 
 def function_name(code_name: str) -> str:

@@ -43,8 +43,10 @@ def _note_the_whole_stack(result: None, node: Any, stack_trace: str) -> None:
     while frame is not None and (name := frame.f_code.co_name) != "dispatch_trace":
         if name in ("run_node", "compile_inner"):  # Another tracer has said where it is from.
             return
-        if not _is_framework[frame.f_code.co_filename]:
-            frames = ((frame.f_code.co_filename, frame.f_lineno), *frames)
+        file = frame.f_code.co_filename
+        # The tracer calls the model through a lambda that it makes from a string.
+        if not _is_framework[file] and (file, name) != ("<string>", "<lambda>"):
+            frames = ((file, frame.f_lineno), *frames)
         frame = frame.f_back
     if frame is not None and frames:
         stacks = session.whole_stacks

@@ -14,7 +14,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.nn.attention import SDPBackend
 from torch.utils import _pytree
 
-from trt_otel.nogpu import attention_choice, device
+from trt_otel.nogpu import attention_choice
 from trt_otel.nogpu.attention_choice import Attention
 from trt_otel.session import session
 
@@ -36,7 +36,7 @@ def install() -> None:
 
 def _lower(*args: Any, **kwargs: Any) -> Any:
     call = Attention(*args, **kwargs)
-    kernel, doubt = attention_choice.choose(call, device.capability())
+    kernel, doubt = attention_choice.choose(call, torch.cuda.get_device_capability())
     if doubt:
         session.no_gpu_guesses[doubt] = None
     if kernel == SDPBackend.MATH:

@@ -13,7 +13,6 @@ import torch_tensorrt
 from torch_tensorrt.dynamo import _compiler, _refit, runtime
 from torch_tensorrt.dynamo.conversion import _conversion, _TRTInterpreter
 
-from trt_otel.nogpu import device, mode
 from trt_otel.patching import Patches
 
 _SOURCE = "_no_gpu_source"
@@ -22,6 +21,7 @@ _refitted_source: ContextVar[Any] = ContextVar("trt_otel_refitted_source", defau
 
 # The standard builder cannot even be created without a driver.
 builder_needs_a_gpu = not torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx
+_wants_builds: Callable[[], bool]
 
 
 class _Engine:
@@ -75,7 +75,9 @@ class _Refitter:
         return True
 
 
-def install() -> None:
+def install(wants_builds: Callable[[], bool]) -> None:
+    global _wants_builds
+    _wants_builds = wants_builds
     patches = Patches()
     tensorrt = sys.modules["tensorrt"]
     patches.replace(tensorrt, "Runtime", _Runtime)
@@ -140,7 +142,7 @@ def _convert_module(original: Callable[..., Any], module: Any, *args: Any, **kwa
 
 
 def _builds() -> bool:
-    return mode.current is not None and mode.current.build and not builder_needs_a_gpu
+    return _wants_builds() and not builder_needs_a_gpu
 
 
 def _only_if_built(original: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
@@ -165,7 +167,7 @@ def _builder_config(original: Callable[..., Any], self: Any, *args: Any, **kwarg
     untargeted = not getattr(settings, "target_compute_capabilities", True)
     if untargeted and torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx:
         self.compilation_settings = copy.copy(settings)
-        self.compilation_settings.target_compute_capabilities = [device.capability()]
+        self.compilation_settings.target_compute_capabilities = [torch.cuda.get_device_capability()]
     try:
         config = original(self, *args, **kwargs)
     finally:

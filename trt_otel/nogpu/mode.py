@@ -61,6 +61,12 @@ def parse_capability(value: str, setting: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def _chosen() -> Mode:
+    """Asked each time, since `enable_no_gpu` may be called again with another target."""
+    assert current is not None
+    return current
+
+
 def _stand_in_for_the_device() -> None:
     from trt_otel.nogpu import device
 
@@ -68,11 +74,11 @@ def _stand_in_for_the_device() -> None:
         "trt_otel: no-GPU mode. No engine is loaded, and compiled modules run in PyTorch.",
         file=sys.stderr,
     )
-    device.install()
+    device.install(lambda: _chosen().capability)
 
 
 def _stand_in_for_engines() -> None:
     from trt_otel.nogpu import attention, engines
 
-    engines.install()
+    engines.install(lambda: _chosen().build)
     attention.install()

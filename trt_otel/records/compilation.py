@@ -121,7 +121,7 @@ class Phase:
     step: str = ""  # The lowering pass or builder phase, for a child of "lower" or "build".
     start_ns: int
     end_ns: int
-    children: tuple["Phase", ...] = ()
+    children: "tuple[Phase, ...]" = ()
     error_type: str = ""
     engine: Engine | None = None
     partition: Partition | None = None

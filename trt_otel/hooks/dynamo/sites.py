@@ -14,7 +14,7 @@ from typing import NamedTuple
 from trt_otel import events, guards, naming
 from trt_otel.analysis import untraced
 from trt_otel.analysis.source import Location
-from trt_otel.analysis.untraced import Finding
+from trt_otel.analysis.untraced import SiteCause
 from trt_otel.control import forbidding
 from trt_otel.hooks import stack
 from trt_otel.hooks.dynamo import calls
@@ -43,15 +43,15 @@ def at_a_break(frame: Frame, found: untraced.Break, *, resumed: bool) -> None:
     else:
         holder = found.stack[depth]
         place, function = (holder.filename, holder.lineno or 0), holder.name
-    findings = untraced.findings(found, resumed=resumed)
+    causes = untraced.causes(found, resumed=resumed)
     in_a_helper = depth is not None and depth > frame.inlined_depth
     if not in_a_helper:
-        session.findings_by_line[place, found.root_name] = findings
+        session.causes_by_line[place, found.root_name] = causes
         _take(lambda each: (each.site.file, each.site.line) == place and _is_provisional(each))
-    elif resumed and (known := session.findings_by_line.get((place, found.root_name))):
-        findings, in_a_helper = known, False  # Dynamo will not compile the helper again.
-    for finding in findings:
-        site = _site(frame, finding, place, function, approximate=depth is None)
+    elif resumed and (known := session.causes_by_line.get((place, found.root_name))):
+        causes, in_a_helper = known, False  # Dynamo will not compile the helper again.
+    for why in causes:
+        site = _site(frame, why, place, function, approximate=depth is None)
         waiting = _Waiting(site, found.root_name, frame.backend, in_a_helper)
         if _is_provisional(waiting) or not calls.is_ours(frame.backend):
             session.waiting_sites[:] = [*session.waiting_sites[-_MOST_WAITING:], waiting]
@@ -59,16 +59,16 @@ def at_a_break(frame: Frame, found: untraced.Break, *, resumed: bool) -> None:
             _publish(waiting)
 
 
-def of_the_frame(frame: Frame, finding: Finding) -> None:
+def of_the_frame(frame: Frame, why: SiteCause) -> None:
     """The whole function runs in PyTorch."""
     function = "" if frame.is_wrapper else frame.own_code.co_name
-    site = _site(frame, finding, frame.location, function, approximate=frame.is_wrapper)
-    _publish(_Waiting(site, finding.cause, frame.backend), always=True)
+    site = _site(frame, why, frame.location, function, approximate=frame.is_wrapper)
+    _publish(_Waiting(site, why.cause, frame.backend), always=True)
 
 
-def of_the_model(class_name: str, finding: Finding) -> None:
+def of_the_model(class_name: str, why: SiteCause) -> None:
     """Dynamo will see nothing of the model that the caller has just given to `torch.compile`."""
-    _publish(_Waiting(_bare_site(class_name, finding, stack.caller()), "", None), always=True)
+    _publish(_Waiting(_bare_site(class_name, why, stack.caller()), "", None), always=True)
 
 
 def before_a_frame(code: CodeType) -> None:
@@ -106,10 +106,10 @@ def _take(wanted: Callable[[_Waiting], bool]) -> list[_Waiting]:
 
 
 def _site(
-    frame: Frame, finding: Finding, place: Location, function: str, *, approximate: bool
+    frame: Frame, why: SiteCause, place: Location, function: str, *, approximate: bool
 ) -> UntracedSite:
     return replace(
-        _bare_site(frame.class_name, finding, place),
+        _bare_site(frame.class_name, why, place),
         approximate=approximate,
         function=untraced.function_name(function),
         call_id=frame.call.id,
@@ -117,17 +117,17 @@ def _site(
     )
 
 
-def _bare_site(class_name: str, finding: Finding, place: Location) -> UntracedSite:
+def _bare_site(class_name: str, why: SiteCause, place: Location) -> UntracedSite:
     name, version = naming.chosen_model()
     return UntracedSite(
         model_name=name or class_name or "unknown",
         model_version=version,
-        reason=finding.reason,
-        cause=finding.cause,
+        reason=why.reason,
+        cause=why.cause,
         file=place[0],
         line=place[1],
-        detail=finding.detail,
-        remedy=finding.remedy,
+        detail=why.detail,
+        remedy=why.remedy,
         time_ns=time.time_ns(),
         no_gpu=mode.current is not None,
     )

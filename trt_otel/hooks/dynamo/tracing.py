@@ -121,8 +121,8 @@ def _switched_off(call: Call) -> Steps:
     wrapper: Any = next(named, None)
     if calls.is_ours(calls.backend_of(wrapper)):
         by_variable = os.environ.get("TORCHDYNAMO_DISABLE") == "1"
-        finding = untraced.switched_off("TORCHDYNAMO_DISABLE" if by_variable else "`disable=True`")
-        sites.of_the_model(calls.name_of(call["fn"]), finding)
+        why = untraced.switched_off("TORCHDYNAMO_DISABLE" if by_variable else "`disable=True`")
+        sites.of_the_model(calls.name_of(call["fn"]), why)
 
 
 _DYNAMO = "torch._dynamo.convert_frame"

@@ -138,7 +138,7 @@ def _registry_refusal(probe: Probe, settings: Any) -> Refusal:
     ):
         return Refusal("pytorch_plugin")
     if probe.dynamic:
-        return Refusal("dynamic_shape", remedy=_DYNAMIC_SHAPE_REMEDY)
+        return Refusal("dynamic_shape")
     if probe.node.target is operator.getitem and probe.node.args[0].op in CALLS:
         return Refusal("parent_fallback")
     refusing = list(filter(validators.has_validator, candidates))
@@ -149,12 +149,6 @@ def _registry_refusal(probe: Probe, settings: Any) -> Refusal:
         return Refusal("converter_rejected", f"{names}: {inside}", f"Fix {inside} in the branch.")
     remedy = validators.remedy(refusing[0], probe.exit)
     return Refusal("converter_rejected", names, remedy, validators.condition(probe.exit))
-
-
-_DYNAMIC_SHAPE_REMEDY = (
-    "Only its dynamic shapes stand in the way. Make them static, or set "
-    "`assume_dynamic_shape_support=True` and check the outputs: the converter makes no promise."
-)
 
 
 def _candidates(target: Any) -> list[Any]:

@@ -163,7 +163,10 @@ CHANGING_SHAPES = Remedy(
             torch._dynamo.mark_dynamic(batches[0], 0, min=2, max=16)
             """,
             program="""
-            model, options = nn.Linear(8, 8).eval(), {"min_block_size": 1}
+            def model(x):
+                return x.sin().tanh()
+
+            options = {"min_block_size": 1}
             batches = [torch.randn(rows, 8) for rows in (2, 3, 4)]
             CHANGE
             with torch.no_grad(), torch._dynamo.config.patch(recompile_limit=2):
