@@ -51,7 +51,7 @@ class Mixed(nn.Module):
         return x.max(dim=2), self.pool(x), torch.cumprod(x, 1), x.int() & 3
 
 
-@pytest.mark.parametrize("frontend", ["export"])
+@pytest.mark.parametrize("frontend", ["export", "torch_compile"])
 def test_a_fallback_names_the_call_and_this_nodes_values(frontend, telemetry):
     x = torch.randn(1, 2, 6, 6)
     compile_model(Mixed(), x) if frontend == "export" else torch_compile(Mixed())(x)
@@ -72,7 +72,7 @@ def test_a_fallback_names_the_call_and_this_nodes_values(frontend, telemetry):
 def test_a_lowered_operator_is_traced_back_to_its_call(telemetry):
     class Spectrum(nn.Module):
         def forward(self, x):
-            return torch.view_as_real(torch.stft(x, 8, window=x[0, :8], return_complex=True)).sin()
+            return torch.stft(x, 8, window=x[0, :8], return_complex=False)
 
     compile_model(Spectrum(), torch.randn(2, 32))
     fallback = by_operator(telemetry)["_fft_r2c"]

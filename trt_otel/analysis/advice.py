@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTERS
 
@@ -11,6 +11,7 @@ from trt_otel.analysis.calls import WrittenCall, written_call
 from trt_otel.analysis.conditions import dtypes, layers, shapes
 from trt_otel.analysis.conditions.arguments import Arguments, dtype, is_static, shape
 from trt_otel.analysis.graph import Op, Refusal
+from trt_otel.guards import guard
 from trt_otel.records.remedies import attention, catalogue
 from trt_otel.records.remedies.entry import Remedy
 
@@ -22,10 +23,10 @@ CONDITIONS = {
 
 _GENERAL = {r.name: r for r in catalogue.REMEDIES if r not in attention.IN_TRANSFORMERS}
 _FRAME = re.compile(r'File "(.+)", line \d+, in ')
-_TRANSFORMERS = re.compile(r"[/\\]transformers[/\\]")
+_TRANSFORMERS = re.compile(r"[/\\]transformers[/\\](models|integrations|generation|\w+_utils\.py)")
 _NO_OPTION = (
-    "The line is inside transformers, and no option is known that avoids it, so a rewrite means "
-    "replacing that module's `forward`."
+    "The line is inside transformers, which has no known option that avoids it, so any rewrite "
+    "means replacing that module's `forward`."
 )
 
 
@@ -37,35 +38,38 @@ class Advice(NamedTuple):
     remedy: str = ""
 
 
-def advise(op: Op, refusal: Refusal, file: str, written: Op | None = None) -> Advice:
+def advise(op: Op, refusal: Refusal, file: str, origin: Any = None) -> Advice:
     """`op` is the first node of its operator and reason, and `file` holds its line.
 
-    `written` is the node of Dynamo's graph that it came from, where `op` has lost its origin.
+    `origin` is the node of Dynamo's graph that it came from, where `op` has lost its own history.
     """
-    written = written or op
-    call = written_call(written)
+    with guard("advice"):  # A fault in the wording must not cost the record its fallbacks.
+        return _advise(op, refusal, file, origin or op.node)
+    return Advice(remedy=refusal.remedy)
+
+
+def _advise(op: Op, refusal: Refusal, file: str, origin: Any) -> Advice:
+    call = written_call(origin)
     found = None
     if refusal.reason == "converter_rejected":
         found = _rejection(op, refusal)
     elif refusal.reason in ("no_converter", "complex_dtype"):
         found = _unsupported(op, refusal, call)
     elif refusal.reason == "dynamic_shape":
-        return Advice(call.text, _dynamic_shapes(op), refusal.remedy)
+        found = _GENERAL["assume_dynamic_shape_support"], _dynamic_shapes(op)
     if found is None:
         return Advice(call.text, remedy=refusal.remedy)
     remedy, explanation = found
-    advice = remedy.advice
-    if _TRANSFORMERS.search(_innermost_file(written) or file):
-        if option := _option_of_transformers(op, refusal, call):
-            remedy, advice = option, option.advice
-        else:
-            advice += f" {_NO_OPTION}"
-    if remedy.name == "cond" and (inside := refusal.detail.rpartition(": ")[2]).startswith(
-        "torch."
-    ):
-        advice = f"Fix {inside} in the branch, or take the branch out of `torch.cond`. {advice}"
-    example = f" `trt-otel explain {remedy.name}` shows an example." if remedy.pairs else ""
-    return Advice(call.text, explanation, advice + example)
+    sentences = [remedy.advice]
+    if refusal.reason == "converter_rejected" and ": " in refusal.detail:
+        sentences.insert(0, refusal.remedy)  # It names the operator that is refused in a branch.
+    if _TRANSFORMERS.search(_innermost_file(origin) or file):
+        option = _option_of_transformers(op, refusal, call)
+        sentences = [option.advice] if option else [*sentences, _NO_OPTION]
+        remedy = option or remedy
+    if remedy.pairs:
+        sentences.append(f"`trt-otel explain {remedy.name}` shows an example.")
+    return Advice(call.text, explanation, " ".join(sentences))
 
 
 def _validators(refusal: Refusal) -> set[str]:
@@ -119,9 +123,9 @@ def _option_of_transformers(op: Op, refusal: Refusal, call: WrittenCall) -> Reme
     return next(rejected, None) or _for_call(attention.IN_TRANSFORMERS, op, call)
 
 
-def _innermost_file(op: Op) -> str:
+def _innermost_file(node: Any) -> str:
     """A fallback's own line is the user's where there is one, even if the call is a library's."""
-    files = _FRAME.findall(op.node.meta.get("stack_trace") or "")
+    files = _FRAME.findall(node.meta.get("stack_trace") or "")
     return next((file for file in reversed(files) if not source.is_framework(file)), "")
 
 

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 import torch
 
-from trt_otel.analysis.graph import Op
-
 _SYNTAX = {
     "getitem": "x[index]",
     "setitem": "x[index] = value",
@@ -27,30 +25,32 @@ class WrittenCall(NamedTuple):
     function: str = ""  # Such as "stft", "max" or "adaptive_max_pool2d".
 
 
-def written_call(op: Op) -> WrittenCall:
-    """`op` is a lowered node that has kept its origin, or a node of Dynamo's own graph."""
-    kind, name = _function(op)
+def written_call(node: Any) -> WrittenCall:
+    """It takes a lowered node that has kept its origin, or a node of Dynamo's own graph."""
+    kind, name = _function(node)
     if not name:
         return WrittenCall()
     name = name.removesuffix("_with_indices")  # torch adds it for `return_indices=True`.
-    return WrittenCall(_layer(op) or _spelling(kind, name, op), name.strip("_"))
+    return WrittenCall(_layer(node) or _spelling(kind, name, node), name.strip("_"))
 
 
-def _function(op: Op) -> tuple[str, str]:
+def _function(node: Any) -> tuple[str, str]:
     """The name of the called object's type, and its own."""
-    if origin := op.node.meta.get("torch_fn"):
+    if origin := node.meta.get("torch_fn"):
         kind, _, name = origin[1].partition(".")
         return kind, name.partition(".")[0]
-    if "example_value" not in op.node.meta:  # Lowered, so its target is not what was written.
+    if isinstance(node.target, torch._ops.HigherOrderOperator):
+        return "function", node.target.__name__
+    if "example_value" not in node.meta:  # Lowered, so its target is not what was written.
         return "", ""
-    if isinstance(op.target, str):
-        return "method_descriptor", op.target
-    return type(op.target).__name__, getattr(op.target, "__name__", "").partition(".")[0]
+    if isinstance(node.target, str):
+        return "method_descriptor", node.target if node.op == "call_method" else ""
+    return type(node.target).__name__, getattr(node.target, "__name__", "").partition(".")[0]
 
 
-def _layer(op: Op) -> str:
+def _layer(node: Any) -> str:
     """The class of a stock layer, whose own `forward` is not the user's."""
-    stack = list((op.node.meta.get("nn_module_stack") or {}).values())
+    stack = list((node.meta.get("nn_module_stack") or {}).values())
     kind: Any = stack[-1][1] if stack else ""
     match = _LAYER.fullmatch(
         kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
@@ -58,14 +58,14 @@ def _layer(op: Op) -> str:
     return f"{match[1]}.{match[2]}" if match else ""
 
 
-def _spelling(kind: str, name: str, op: Op) -> str:
+def _spelling(kind: str, name: str, node: Any) -> str:
     bare = name.strip("_")
     # `__rand__` and `__iand__` are `&` too, but `rand` is not.
     forms = (bare, bare[1:]) if name.startswith(("__r", "__i")) else (bare,)
     if symbol := next(filter(None, map(_SYNTAX.get, forms)), None):
         return symbol
     if kind.startswith("OpOverload"):
-        namespace = getattr(op.target, "namespace", None) or op.operator.split(".")[-2]
+        namespace = getattr(node.target, "namespace", None) or str(node.target).partition(".")[0]
         prefix = "torchvision.ops" if namespace == "torchvision" else f"torch.ops.{namespace}"
         return f"{prefix}.{name}"
     if "descriptor" not in kind:

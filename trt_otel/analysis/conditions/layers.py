@@ -1,8 +1,11 @@
 """Conditions on pooling, convolution, attention and other layers."""
 
+from typing import Any
+
+import torch_tensorrt
 from torch_tensorrt import _utils
 
-from trt_otel.analysis.conditions.arguments import Arguments, dtype, shape
+from trt_otel.analysis.conditions.arguments import Arguments, dtype, is_static, shape
 
 
 def norm_statistics(node: Arguments) -> str | None:
@@ -66,10 +69,11 @@ def antialiased_resize(node: Arguments) -> str | None:
 
 
 def strided_dilated_deconvolution(node: Arguments) -> str | None:
-    if node["transposed"] and max(node["stride"]) > 1 and max(node["dilation"]) > 1:
+    stride, dilation = node["stride"], node["dilation"]
+    if node["transposed"] and is_static(*stride, *dilation) and min(max(stride), max(dilation)) > 1:
         return (
-            f"This transposed convolution has both `stride={node['stride']}` and "
-            f"`dilation={node['dilation']}`, for which TensorRT-RTX has no kernel."
+            f"This transposed convolution has both `stride={stride}` and "
+            f"`dilation={dilation}`, for which TensorRT-RTX has no kernel."
         )
     return None
 
@@ -137,11 +141,10 @@ def attention(node: Arguments) -> str | None:
         )
     if key != value:
         return f"{found}. TensorRT's attention layer needs keys and values of one shape."
-    if query != key:
-        return (
-            f"{found}. In this release, TensorRT's attention layer refuses queries that differ "
-            "from the keys in that way."
-        )
+    if _without_length(node[0]) != _without_length(node[1]):
+        return f"{found}. TensorRT's attention layer does not take that combination of shapes."
+    if query != key and torch_tensorrt.__version__.startswith(("2.11.", "2.12.")):
+        return f"{found}. This release needs queries and keys of one length."
     if node["enable_gqa"]:
         return "It has `enable_gqa=True`, which this release does not take."
     return (
@@ -177,6 +180,10 @@ def write_back(node: Arguments) -> str | None:
 
 def in_place_plugin(node: Arguments) -> str | None:
     return "This custom operator changes its arguments in a way that its TensorRT plugin cannot."
+
+
+def _without_length(tensor: Any) -> str:
+    return shape([*tensor.shape[:-2], tensor.shape[-1]])
 
 
 def _targets_turing(node: Arguments) -> bool:

@@ -1,7 +1,14 @@
 """Attention, and the options of transformers that avoid a fallback inside it."""
 
 from trt_otel.records.remedies.entry import FallsBack, Pair, Remedy
-from trt_otel.records.remedies.forms import UNTIL_2_14, rejected, rewrite, setting
+from trt_otel.records.remedies.forms import (
+    FROM_2_15,
+    UNTIL_2_14,
+    missing,
+    rejected,
+    rewrite,
+    setting,
+)
 
 _VALIDATORS = tuple(
     f"scaled_dot_product_{kernel}attention_validator"
@@ -9,23 +16,33 @@ _VALIDATORS = tuple(
 )
 _HEADS = "torch.randn(1, 2, 4, 8)"
 
-_LANGUAGE_MODEL = """
+_SIZES = """
 sizes = dict(num_hidden_layers=2, hidden_size=16, intermediate_size=16, vocab_size=32)
-sizes |= dict(num_attention_heads=2, num_key_value_heads=2)
-ids = torch.randint(3, 32, (1, 4))
+sizes.update(num_attention_heads=2)
+ids = torch.randint(3, 32, (1, 4))"""
+_COMPILE = """\
+model.forward = torch.compile(model.forward, backend="tensorrt", options=dict(min_block_size=1))"""
+_ENCODER = f"""{_SIZES}
 CHANGE
-model = transformers.AutoModelForCausalLM.from_config(config).eval()
-model.forward = torch.compile(model.forward, backend="tensorrt", options=dict(min_block_size=1))
+model = transformers.BertModel(config).eval()
+{_COMPILE}
 with torch.no_grad():
-    result = model(ids, use_cache=False).logits
+    result = model(ids).last_hidden_state
+"""
+_EXPERTS = f"""{_SIZES}
+sizes.update(num_key_value_heads=2, attn_implementation="eager")
+CHANGE
+model = transformers.MixtralModel(config).eval()
+{_COMPILE}
+with torch.no_grad():
+    result = model(ids, use_cache=False).last_hidden_state
 """
 _MIXTRAL = 'config = transformers.MixtralConfig(**sizes, experts_implementation="{}")'
-_GENERATION = """
-sizes = dict(num_hidden_layers=2, hidden_size=16, intermediate_size=16, vocab_size=32)
-config = transformers.LlamaConfig(**sizes, num_attention_heads=2, attn_implementation="eager")
+_GENERATION = f"""{_SIZES}
+config = transformers.LlamaConfig(**sizes, attn_implementation="eager")
 model = transformers.LlamaForCausalLM(config).eval()
-model.forward = torch.compile(model.forward, backend="tensorrt", options=dict(min_block_size=1))
-ids, options = torch.randint(3, 32, (1, 4)), dict(max_new_tokens=1)
+{_COMPILE}
+options = dict(max_new_tokens=1)
 CHANGE
 """
 
@@ -45,7 +62,6 @@ REMEDIES = (
             "MultiheadAttention",
         ),
         validators=_VALIDATORS,
-        operators=("aten._safe_softmax",),
         pairs=(
             setting(
                 FallsBack(""),
@@ -55,6 +71,28 @@ REMEDIES = (
                 q=_HEADS,
                 k=_HEADS,
                 v="torch.randn(1, 2, 4, 16)",
+                releases=UNTIL_2_14,  # From 2.15, export decomposes it without being asked.
+            ),
+        ),
+    ),
+    Remedy(
+        name="unfused_attention",
+        problem="torch found no fused kernel for this attention, and its plain form has a softmax "
+        "with no converter. That happens with a mask expanded along its last dimension, with "
+        "grouped queries in float32, and with unusual head widths.",
+        advice="Set `decompose_attention=True`, which builds attention from matrix products and an "
+        "ordinary softmax.",
+        aliases=("sdpa", "scaled_dot_product_attention"),
+        operators=("aten._safe_softmax",),
+        pairs=(
+            setting(
+                missing("aten._safe_softmax"),
+                "",
+                "decompose_attention=True",
+                forward="return F.scaled_dot_product_attention(q, k, k, enable_gqa=True)",
+                frontend="torch_compile",
+                q=_HEADS,
+                k="torch.randn(1, 1, 4, 8)",
             ),
         ),
     ),
@@ -64,7 +102,7 @@ REMEDIES = (
         "input, 3-D weights, offsets and no bias.",
         advice="Pick each row's weights by indexing and multiply with `torch.bmm`. That copies the "
         "weights for every row, so it suits few rows.",
-        operators=("aten._grouped_mm",),
+        operators=("aten._grouped_mm", "transformers.grouped_mm_fallback"),
         validators=("grouped_mm_validator",),
         pairs=(
             rewrite(
@@ -78,6 +116,15 @@ REMEDIES = (
                 weights="torch.randn(2, 8, 8, dtype=torch.bfloat16)",
                 ends="torch.tensor([1, 4], dtype=torch.int32)",
                 releases=UNTIL_2_14,
+                tolerance=0.05,
+            ),
+            rewrite(
+                rejected("aten._grouped_mm"),
+                "return F.grouped_mm(x, weights)",
+                "return torch.bmm(x, weights)",
+                x="torch.randn(2, 4, 8, dtype=torch.bfloat16)",
+                weights="torch.randn(2, 8, 8, dtype=torch.bfloat16)",
+                releases=FROM_2_15,
                 tolerance=0.05,
             ),
         ),
@@ -106,17 +153,16 @@ IN_TRANSFORMERS = (
     Remedy(
         name="transformers_attention",
         problem="The `sdpa` attention of transformers takes forms that TensorRT refuses.",
-        advice='Load the model with `attn_implementation="eager"`, or compile it with '
-        "`decompose_attention=True`.",
+        advice='Load the model with `attn_implementation="eager"`.',
         aliases=("transformers", "attn_implementation"),
         validators=_VALIDATORS,
         operators=("aten._safe_softmax",),
         pairs=(
             Pair(
-                symptom=FallsBack(""),
-                before='config = transformers.LlamaConfig(**sizes, attn_implementation="sdpa")',
-                after='config = transformers.LlamaConfig(**sizes, attn_implementation="eager")',
-                program=_LANGUAGE_MODEL.replace("num_key_value_heads=2", "num_key_value_heads=1"),
+                symptom=missing("aten._safe_softmax"),
+                before='config = transformers.BertConfig(**sizes, attn_implementation="sdpa")',
+                after='config = transformers.BertConfig(**sizes, attn_implementation="eager")',
+                program=_ENCODER,
             ),
         ),
     ),
@@ -135,9 +181,7 @@ IN_TRANSFORMERS = (
                 symptom=FallsBack("", "grouped_mm"),
                 before=_MIXTRAL.format("grouped_mm"),
                 after=_MIXTRAL.format("batched_mm"),
-                program=_LANGUAGE_MODEL.replace(
-                    "heads=2)", 'heads=2, attn_implementation="eager")'
-                ),
+                program=_EXPERTS,
             ),
         ),
     ),

@@ -68,13 +68,20 @@ def setting(
     after: str,
     *,
     forward: str,
+    frontend: str = "export",
     layers: str = "",
     specs: str = "",
     releases: Releases = EVERY_RELEASE,
     **inputs: str,
 ) -> Pair:
     """Two sets of keywords for the compiler, with one body of `forward`."""
-    program = in_forward(inputs or {"x": MATRIX}, layers=layers, settings="**settings", specs=specs)
+    program = in_forward(
+        inputs or {"x": MATRIX},
+        layers=layers,
+        settings="**settings",
+        frontend=frontend,
+        specs=specs,
+    )
     program = program.replace("CHANGE", tidy(forward).replace("\n", "\n" + " " * 8))
     if "min_block_size" in after:
         program = program.replace("min_block_size=1, ", "")

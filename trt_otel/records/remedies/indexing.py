@@ -86,8 +86,8 @@ REMEDIES = (
         pairs=(
             rewrite(
                 rejected("aten.index_put"),
-                "y = x.sin()\ny[x > 0] = 1.0\nreturn y",
-                "y = x.sin()\nreturn torch.where(x > 0, 1.0, y)",
+                "y, mask = x.sin(), x[:, 0] > 0\ny[mask] = x[0]\nreturn y",
+                "y, mask = x.sin(), x[:, 0] > 0\nreturn torch.where(mask[:, None], x[0], y)",
                 releases=RTX,
             ),
         ),

@@ -1,8 +1,11 @@
 """Pooling."""
 
 from trt_otel.records.remedies.entry import Remedy
-from trt_otel.records.remedies.forms import IMAGE, UNTIL_2_14, missing, rejected, rewrite
+from trt_otel.records.remedies.forms import FROM_2_15, IMAGE, UNTIL_2_14, missing, rejected, rewrite
 
+_ANY_WIDTH = (
+    "torch_tensorrt.Input(min_shape=(1, 2, 8, 4), opt_shape=(1, 2, 8, 8), max_shape=(1, 2, 8, 16))"
+)
 _AVERAGE = ("avg_pool1d", "avg_pool2d", "avg_pool3d")
 _MAXIMUM = ("max_pool1d", "max_pool2d", "max_pool3d")
 
@@ -123,6 +126,14 @@ REMEDIES = (
                 "return x.amax((2, 3), keepdim=True), F.max_pool2d(x, x.shape[-1] // 2)",
                 x=IMAGE,
                 releases=UNTIL_2_14,
+            ),
+            rewrite(
+                rejected("aten.adaptive_max_pool2d"),
+                "return F.adaptive_max_pool2d(x, 1)",
+                "return x.amax((2, 3), keepdim=True)",
+                x=IMAGE,
+                specs=_ANY_WIDTH,
+                releases=FROM_2_15,
             ),
         ),
     ),

@@ -20,8 +20,8 @@ REMEDIES = (
         name="assume_dynamic_shape_support",
         problem="A few converters are declared for static shapes only, though some of them work "
         "with dynamic ones.",
-        advice="Make the operator's shapes static, or set `assume_dynamic_shape_support=True` and "
-        "check the outputs: the converter makes no promise.",
+        advice="Make the operator's shapes static, write it out with simpler operators, or set "
+        "`assume_dynamic_shape_support=True` and check the outputs, for it is not guaranteed.",
         aliases=("dynamic_shape", "gather", "log1p", "cdist", "diagonal", "index_copy"),
         # This one only chooses a fast path. What it passes over goes to a static converter.
         validators=("_index_copy_kv_eligible",),
@@ -33,6 +33,12 @@ REMEDIES = (
                 forward="return x.abs().log1p()",
                 specs=ANY_ROWS,
                 releases=UNTIL_2_14,
+            ),
+            rewrite(
+                FallsBack("dynamic_shape", "aten._cdist_forward"),
+                "return torch.cdist(x, x.sin(), p=1)",
+                "return (x[:, None] - x.sin()).abs().sum(-1)",
+                specs=ANY_ROWS,
             ),
         ),
     ),
@@ -74,11 +80,11 @@ REMEDIES = (
         aliases=("data_dependent_shape",),
         pairs=(
             rewrite(
-                FallsBack("", "aten.nonzero"),
+                FallsBack("data_dependent_shape", "aten.nonzero"),
                 "return (x > 0).nonzero()[:, 1].sum()",
                 "return ((x > 0) * torch.arange(8, device=x.device)).sum()",
                 settings="fallback_data_dependent_ops=True",
-                releases=Releases(first=(2, 13)),
+                releases=Releases(first=(2, 13), last=(2, 14)),
             ),
         ),
     ),

@@ -1,7 +1,7 @@
 """What depends on the target GPU, on a branch's contents or on a plugin."""
 
 from trt_otel.records.remedies.entry import FallsBack, Releases, Remedy
-from trt_otel.records.remedies.forms import MATRIX, rejected, rewrite
+from trt_otel.records.remedies.forms import MATRIX, UNTIL_2_14, rejected, rewrite
 
 _ON_RTX = Releases(first=(2, 15), rtx=True)
 
@@ -32,6 +32,22 @@ REMEDIES = (
         ),
     ),
     Remedy(
+        name="turing_bfloat16",
+        problem="A Turing GPU has no bfloat16.",
+        advice="Use float16 or float32, or build for newer GPUs only.",
+        aliases=("bf16_unsupported", "bfloat16", "turing"),
+        pairs=(
+            rewrite(
+                FallsBack("bf16_unsupported"),
+                "return x.bfloat16().sin().float()",
+                "return x.half().sin().float()",
+                releases=_ON_RTX,
+                target_gpu="7.5",
+                tolerance=0.02,
+            ),
+        ),
+    ),
+    Remedy(
         name="turing_cdist",
         problem="From 2.15, TensorRT-RTX refuses a Euclidean `cdist` that would use a matrix "
         "product when a Turing GPU is a target.",
@@ -40,8 +56,8 @@ REMEDIES = (
         validators=("cdist_forward_capability_validator",),
         pairs=(
             rewrite(
-                FallsBack("converter_rejected"),
-                'return torch.cdist(x, y, compute_mode="use_mm_for_euclid_dist")',
+                rejected("aten._cdist_forward"),
+                "return torch.ops.aten._cdist_forward(x, y, 2.0, 1)",
                 "return (x[:, None] - y).square().sum(-1).sqrt()",
                 x=MATRIX,
                 y=MATRIX,
@@ -70,7 +86,7 @@ REMEDIES = (
                 FallsBack("no_converter", "cond"),
                 "return torch.cond(x.sum() > 0, lambda t: t.sin(), lambda t: t.cos(), (x,))",
                 "return torch.where(x.sum() > 0, x.sin(), x.cos())",
-                releases=Releases(last=(2, 14)),
+                releases=UNTIL_2_14,
             ),
         ),
     ),
