@@ -38,13 +38,13 @@ class Advice(NamedTuple):
     remedy: str = ""
 
 
-def advise(op: Op, refusal: Refusal, file: str, origin: Any = None) -> Advice:
+def advise(op: Op, refusal: Refusal, file: str, written: Op) -> Advice:
     """`op` is the first node of its operator and reason, and `file` holds its line.
 
-    `origin` is the node of Dynamo's graph that it came from, where `op` has lost its own history.
+    `written` is the node of Dynamo's graph that it came from, or else `op` itself.
     """
     with guard("advice"):  # A fault in the wording must not cost the record its fallbacks.
-        return _advise(op, refusal, file, origin or op.node)
+        return _advise(op, refusal, file, written.node)
     return Advice(remedy=refusal.remedy)
 
 

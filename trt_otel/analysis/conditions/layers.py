@@ -142,6 +142,8 @@ def attention(node: Arguments) -> str | None:
     if key != value:
         return f"{found}. TensorRT's attention layer needs keys and values of one shape."
     if _without_length(node[0]) != _without_length(node[1]):
+        if node[0].ndim == 4 and shape(node[0].shape[1:2]) != shape(node[1].shape[1:2]):
+            return f"{found}. TensorRT refuses this kernel when queries have more heads than keys."
         return f"{found}. TensorRT's attention layer does not take that combination of shapes."
     if query != key and torch_tensorrt.__version__.startswith(("2.11.", "2.12.")):
         return f"{found}. This release needs queries and keys of one length."

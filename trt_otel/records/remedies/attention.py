@@ -1,6 +1,6 @@
 """Attention, and the options of transformers that avoid a fallback inside it."""
 
-from trt_otel.records.remedies.entry import FallsBack, Pair, Remedy
+from trt_otel.records.remedies.entry import FallsBack, Pair, Releases, Remedy
 from trt_otel.records.remedies.forms import (
     FROM_2_15,
     UNTIL_2_14,
@@ -23,6 +23,7 @@ ids = torch.randint(3, 32, (1, 4))"""
 _COMPILE = """\
 model.forward = torch.compile(model.forward, backend="tensorrt", options=dict(min_block_size=1))"""
 _ENCODER = f"""{_SIZES}
+sizes.update(hidden_size=12)  # No fused kernel takes heads of width 6.
 CHANGE
 model = transformers.BertModel(config).eval()
 {_COMPILE}
@@ -73,13 +74,23 @@ REMEDIES = (
                 v="torch.randn(1, 2, 4, 16)",
                 releases=UNTIL_2_14,  # From 2.15, export decomposes it without being asked.
             ),
+            setting(
+                rejected("attention"),
+                "",
+                "decompose_attention=True",
+                forward="return F.scaled_dot_product_attention(q, k, k, enable_gqa=True)",
+                frontend="torch_compile",
+                q=_HEADS,
+                k="torch.randn(1, 1, 4, 8)",
+                releases=Releases(first=(2, 14), last=(2, 14)),
+            ),
         ),
     ),
     Remedy(
         name="unfused_attention",
         problem="torch found no fused kernel for this attention, and its plain form has a softmax "
-        "with no converter. That happens with a mask expanded along its last dimension, with "
-        "grouped queries in float32, and with unusual head widths.",
+        "with no converter. That happens with unusual head widths, with a mask expanded along its "
+        "last dimension, and in older releases with grouped queries in float32.",
         advice="Set `decompose_attention=True`, which builds attention from matrix products and an "
         "ordinary softmax.",
         aliases=("sdpa", "scaled_dot_product_attention"),
@@ -89,10 +100,9 @@ REMEDIES = (
                 missing("aten._safe_softmax"),
                 "",
                 "decompose_attention=True",
-                forward="return F.scaled_dot_product_attention(q, k, k, enable_gqa=True)",
+                forward="return F.scaled_dot_product_attention(x, x, x)",
                 frontend="torch_compile",
-                q=_HEADS,
-                k="torch.randn(1, 1, 4, 8)",
+                x="torch.randn(1, 2, 4, 6)",
             ),
         ),
     ),
