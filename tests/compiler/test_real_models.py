@@ -112,7 +112,8 @@ def test_wav2vec2_has_the_same_lines_under_both_front_ends(telemetry, no_build):
         {f.key: (f.locations, f.approximate) for f in compilation.fallbacks}
         for compilation in telemetry.compilations
     )
-    assert exported == jitted
+    assert exported.items() <= jitted.items()  # Only torch.compile keeps the weight norm.
+    assert not any("generic.py" in place for places, _ in jitted.values() for place in places)
     assert (
         "modeling_wav2vec2.py" in exported["excluded_op.torch.ops.aten.convolution.default"][0][0]
     )
