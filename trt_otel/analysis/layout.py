@@ -20,6 +20,7 @@ from trt_otel.analysis.graph import (
     qualified_name,
     shapes_of,
 )
+from trt_otel.analysis.settings import computed_dtypes
 from trt_otel.records import Engine, Fallback, Section, reasons
 
 _CPU_ONLY_OPERATOR = "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default"
@@ -195,6 +196,7 @@ def _engine(graph: GraphFacts, block: Block, ops: dict[Any, Op]) -> Engine:
         name=block.name,
         node_count=len(members),
         input_shapes=shapes_of(list(inputs)),
+        dtypes=computed_dtypes(members, graph.settings),
         forced=block.forced,
         operators=tuple(map(qualified_name, islice(targets, _MOST_OPERATORS))),
         locations=source.as_text(source.locations_of(graph, block.nodes) or [graph.location]),

@@ -21,6 +21,7 @@ COMMANDS = {
     "diff": "Compare two recordings",
     "check": "Fail if there is more fallback than a baseline allows",
     "bisect": "Find the engines that make a command fail",
+    "reduce": "Shrink a failing compile to a small script that fails in the same way",
     "send": "Deliver recorded or undelivered telemetry",
     "explain": "Show the remedy for an operator, a reason or a failure",
     "doctor": "Check the versions, the hooks and the exporters",
