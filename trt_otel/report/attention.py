@@ -54,7 +54,7 @@ def concern(run: ModelRun) -> Concern:
 def _share_in_engines(run: ModelRun) -> tuple[float, str]:
     profile = run.profile
     if profile and profile.gpu_share is not None:
-        return profile.gpu_share, "GPU time"
+        return profile.gpu_share, "work, by GPU time"
     if profile and profile.work_share is not None and profile.work_share < 1:
         return profile.work_share, "multiply-adds"
     return 1 if run.coverage is None else run.coverage, "nodes"
@@ -71,7 +71,7 @@ def _failed(run: ModelRun) -> str:
 
 def _in_part(run: ModelRun, share: float, what: str) -> str:
     traced = "traced " if what == "nodes" and (run.untraced or not run.sites_watched) else ""
-    parts = [f"PyTorch has {units.percent(1 - share)} of its {traced}{what}"] if share < 1 else []
+    parts = [f"PyTorch runs {units.percent(1 - share)} of its {traced}{what}"] if share < 1 else []
     parts += [f"it has {units.count(len(run.untraced), 'untraced site')}"] if run.untraced else []
     sentence = ", and ".join(parts)
     return f"{sentence[0].upper()}{sentence[1:]}."

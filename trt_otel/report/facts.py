@@ -68,7 +68,7 @@ def where(record: Located) -> str:
 def estimate(finding: Finding) -> str:
     """What the graph says of its cost. Nothing there does not mean that it is free."""
     if isinstance(finding.root, UntracedSite):
-        return "not known; `trt_otel.profile` will tell"
+        return "not known from the graphs; `trt_otel.profile` measures it"
     parts = []
     if finding.boundaries:
         parts.append(units.count(finding.boundaries, "engine boundary", "engine boundaries"))
@@ -92,7 +92,7 @@ def measurement(finding: Finding) -> str:
         parts.append(f"{profile_wording.ms(measured.gpu_ms)} of GPU time a call")
     if measured.gain_ms is not None:
         parts.append(f"fixing it would save {profile_wording.gain(measured)} (estimated)")
-    if measured.work_share:
+    if measured.work_share is not None:
         parts.append(f"{units.percent(measured.work_share)} of the model's multiply-adds")
     return "; ".join(parts)
 
@@ -132,7 +132,7 @@ def brief(fallback: Fallback) -> str:
 
 def failure_title(failure: Failure) -> str:
     """The kind of error, the phase, and what became of the graph."""
-    phase = f" in {failure.phase}" if failure.phase else ""
+    phase = f" in {failure.phase}" if failure.phase not in ("", "unattributed") else ""
     fate = "; torch.compile kept the graph in PyTorch" if failure.swallowed else ""
     return f"{failure.error_type}{phase} ({failure.category}){fate}"
 
