@@ -9,7 +9,10 @@ from tests.report import samples
 from tests.report.samples import ATTENTION, BREAK, CUMSUM, DEFORM, RELU, compilation, graph
 from trt_otel.cli.main import main
 
-PRINT = replace(BREAK, cause="builtin_print", line=50, remedy="Remove the `print`.")
+PRINT = replace(BREAK, cause="builtin_print", line=50, detail="", remedy="Remove the `print`.")
+IN_A_LOOP = replace(
+    BREAK, cause="graph_break_in_loop", detail="Its output shape depends on input Tensor data."
+)
 SOFTMAX = replace(DEFORM, operator="torch.ops.aten._safe_softmax.default")
 
 
@@ -111,7 +114,7 @@ def test_a_site_that_is_gone_is_an_improvement(gate):
     assert (code, f"{BREAK.key} in forward is down from 1 to 0" in out) == (0, True)
 
 
-@pytest.mark.parametrize(("site", "is_flaky"), [(BREAK, True), (PRINT, False)])
+@pytest.mark.parametrize(("site", "is_flaky"), [(BREAK, True), (IN_A_LOOP, True), (PRINT, False)])
 def test_graphs_that_depend_on_data_are_pointed_out(gate, site, is_flaky):
     code, out = gate([graph(), site], [graph(fallbacks=(CUMSUM,)), site])
     assert (code, "depend on the input's data" in out) == (1, is_flaky)

@@ -1,14 +1,24 @@
 """The HTML report in a real browser."""
 
 import os
+import re
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.report import samples
+from trt_otel.cli.main import main
+from trt_otel.records import Fallback
+from trt_otel.report import page as html_report
+from trt_otel.telemetry import schema
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+REAL_MODELS = Path(__file__).parents[1] / "contract/stored/recording-2"
+LONG_NAME = "an_organisation_" * 5
+BESSEL = Fallback(operator="aten.bessel", reason="rank_limit", count=1, file="old.py", line=42)
 
 
 @pytest.fixture(scope="module")
@@ -20,68 +30,240 @@ def browser():
         yield playwright.chromium.launch(executable_path=found, args=OFFLINE)
 
 
+@pytest.fixture(scope="module")
+def fleet_file(tmp_path_factory):
+    """Real models, and one with a long name, an earlier run and a profile from a GPU."""
+    folder = tmp_path_factory.mktemp("fleet")
+    latest = samples.later(samples.compilation(model_name=LONG_NAME), 5)
+    samples.record(folder, samples.compilation(model_name=LONG_NAME, fallbacks=(BESSEL,)))
+    samples.record(folder, latest, replace(samples.PROFILE, model_name=LONG_NAME))
+    assert main(["report", str(folder), str(REAL_MODELS), "--output", f"{folder}/page.html"]) == 0
+    return folder / "page.html"
+
+
 @pytest.fixture
-def open_report(browser, cli, tmp_path):
+def page(browser):
     """Fails the test if the page logs anything, raises, or asks for anything but itself."""
-    page, file, seen = browser.new_page(), tmp_path / "report.html", []
+    page, seen = browser.new_page(viewport={"width": 1280, "height": 800}), []
     page.on("console", lambda message: seen.append(message.text))
     page.on("pageerror", seen.append)
-    page.on("request", lambda request: seen.append(request.url))
+    page.on("request", lambda request: seen.append(request.url.partition("?")[0]))
+    yield page
+    page.close()
+    assert [each for each in seen if not re.fullmatch(r"file://.*/page\.html", str(each))] == []
 
-    def record_and_open(*compilations):
-        samples.record(tmp_path, *compilations)
-        assert cli("report", tmp_path, "--output", file).code == 0
-        page.goto(file.as_uri())
+
+@pytest.fixture
+def fleet(page, fleet_file):
+    page.goto(fleet_file.as_uri())
+    return page
+
+
+@pytest.fixture
+def open_report(page, cli, tmp_path):
+    def record_and_open(*records):
+        samples.record(tmp_path, *records)
+        assert cli("report", tmp_path, "--output", tmp_path / "page.html").code == 0
+        page.goto((tmp_path / "page.html").as_uri())
         return page
 
-    yield record_and_open
-    page.close()
-    assert seen == [file.as_uri()]
+    return record_and_open
 
 
-def test_the_table_filters_and_its_rows_expand(open_report):
+def model_names(page):
+    return page.locator("#models tbody tr:visible .subject a").all_inner_texts()
+
+
+def unfold_all(page):
+    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+
+
+def test_it_opens_on_what_needs_attention_and_says_why(fleet):
+    lead = fleet.locator(".lead")
+    expect(lead).to_be_in_viewport()
+    expect(lead).to_contain_text("Start with Stream. Its compile failed. Failures come first")
+    assert model_names(fleet)[:3] == ["Stream", "MaskRCNN", LONG_NAME]
+
+
+def test_tables_sort_and_go_back_to_their_own_order(fleet):
+    own_order, graphs = model_names(fleet), fleet.locator("#models th", has_text="Graphs")
+    graphs.click()
+    assert model_names(fleet)[:2] == ["MaskRCNN", "Transcriber"]
+    graphs.click()
+    assert model_names(fleet)[-1] == "MaskRCNN"
+    graphs.click()
+    assert model_names(fleet) == own_order
+    fleet.locator("#fallbacks th", has_text="Crossing").get_by_role("button").press("Enter")
+    sizes = fleet.locator("#fallbacks [data-label=Crossing]").evaluate_all(
+        "(cells) => cells.map((cell) => Number(cell.dataset.sort))"
+    )
+    assert sizes == sorted(sizes, reverse=True)
+    assert len(set(sizes)) > 3
+
+
+def test_a_fallback_leads_to_its_graph_and_that_to_its_model_and_runs(fleet):
+    assert fleet.evaluate(
+        "[...document.links].every((link) => document.getElementById(link.hash.slice(1)))"
+    )
+    row = fleet.locator("#fallbacks tbody", has_text="torchvision.roi_align").first
+    row.get_by_role("link", name="graph").first.click()
+    graph = fleet.locator(fleet.evaluate("location.hash"))
+    expect(graph.locator(".brief").get_by_text("torchvision.roi_align")).to_be_in_viewport()
+    graph.get_by_role("link", name="MaskRCNN").click()
+    expect(fleet.get_by_role("heading", name="MaskRCNN")).to_be_in_viewport()
+    fleet.locator("#models tr", has_text=LONG_NAME).locator("[data-label=Runs] a").click()
+    expect(fleet.get_by_role("heading", name="2 runs")).to_be_in_viewport()
+
+
+def test_runs_are_counted_as_runs_and_dated(fleet):
+    row = fleet.locator("#models tr", has_text="MaskRCNN")
+    expect(row.locator("[data-label=Runs]")).to_have_text("1")
+    assert int(row.locator("[data-label=Graphs]").inner_text()) > 20
+    expect(row.locator("[data-label=Time]")).to_contain_text("without builds")
+    expect(row.locator(".badge", has_text="not built")).to_be_visible()
+    runs = fleet.locator(".model", has_text=LONG_NAME).locator(".run > summary")
+    expect(runs).to_have_text(
+        [re.compile(r"14:13:25 UTC\s+latest"), re.compile(r"14:13:20 UTC\s+partial")]
+    )
+
+
+def test_every_section_follows_the_filter(fleet):
+    fleet.get_by_role("searchbox").fill("BESSEL")  # It is only in an earlier run.
+    expect(fleet.locator(".run:visible")).to_have_count(1)
+    expect(fleet.locator(".run").get_by_text("aten.bessel").first).to_be_visible()
+    assert model_names(fleet) == [LONG_NAME]
+    expect(fleet.locator("#failures, #findings, #no-match").locator("visible=true")).to_have_count(
+        0
+    )
+    fleet.get_by_role("searchbox").fill("nothing-like-it")
+    expect(fleet.locator("main > :visible")).to_have_text(["Nothing on this page matches."])
+    fleet.get_by_role("searchbox").fill("")
+    expect(fleet.locator(".run[open]")).to_have_count(0)
+    expect(fleet.locator("#failures")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["frame_skipped", "Pass a constant `dim`", "head.py:7", "cumsum_validator", "cumsum 1.74"],
+)
+def test_the_filter_finds_a_badge_a_remedy_a_line_and_what_is_folded(fleet, words):
+    rows = fleet.locator("#fallbacks tbody")
+    fleet.get_by_role("searchbox").fill(words)
+    shown = rows.locator("visible=true")
+    assert 0 < shown.count() < rows.count()
+    assert words.split()[0] in shown.first.inner_text()
+
+
+def test_the_filter_survives_back_and_a_reload(fleet):
+    fleet.get_by_role("searchbox").fill("MaskRCNN frame_skipped")
+    rows = fleet.locator("#fallbacks tbody:visible")
+    count = rows.count()
+    rows.first.get_by_role("link", name="the latest run").click()
+    expect(fleet.locator(fleet.evaluate("location.hash"))).to_be_visible()
+    fleet.go_back()
+    expect(rows).to_have_count(count)
+    fleet.goto("about:blank")
+    for step in (fleet.go_back, fleet.reload):
+        step()
+        expect(fleet.get_by_role("searchbox")).to_have_value("MaskRCNN frame_skipped")
+        expect(rows).to_have_count(count)
+
+
+@pytest.mark.parametrize("width", [360, 900, 1280])
+def test_nothing_is_off_the_screen_and_no_line_number_is_split(fleet, width):
+    fleet.set_viewport_size({"width": width, "height": 800})
+    unfold_all(fleet)
+    outside = """[...document.querySelectorAll("td, .whole, .number, .badge, dd, code")]
+        .filter((each) => each.getBoundingClientRect().right > innerWidth)
+        .map((each) => each.outerHTML)"""
+    assert fleet.evaluate(outside) == []
+    assert fleet.evaluate("document.documentElement.scrollWidth") == width
+    split = """() => {
+        const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+        const found = [];
+        while (texts.nextNode()) {
+            for (const match of texts.currentNode.data.matchAll(/\\.py:\\d+/g)) {
+                const range = new Range();
+                range.setStart(texts.currentNode, match.index + 3);
+                range.setEnd(texts.currentNode, match.index + match[0].length);
+                found.push(range.getClientRects().length > 1 ? texts.currentNode.data : "whole");
+            }
+        }
+        return found;
+    }"""
+    assert set(fleet.evaluate(split)) == {"whole"}
+
+
+def test_print_keeps_the_bars_and_every_remedy(fleet):
+    fleet.emulate_media(media="print")
+    rows = fleet.locator("#fallbacks tbody")
+    expect(rows.get_by_text("Fix:").locator("visible=true")).to_have_count(rows.count())
+    adjust = "(bars) => bars.map((bar) => getComputedStyle(bar).printColorAdjust)"
+    assert set(fleet.locator(".strip i, .track i, .call i").evaluate_all(adjust)) == {"exact"}
+
+
+def test_terms_are_explained_where_they_stand(fleet):
+    unfold_all(fleet)
+    assert {"boundary", "Stranded"} <= set(fleet.locator("#findings dfn").all_inner_texts())
+    assert "no-GPU mode" in fleet.locator("#all-models dfn").all_inner_texts()
+    expect(fleet.locator(".run", has_text="roi_align").locator("dfn")).to_have_text("graph 26/3")
+    expect(fleet.locator(".legend li", has_text="unlift").first).to_contain_text("into a module")
+
+
+def test_a_profile_is_drawn_to_scale(fleet):
+    call = fleet.locator(".model", has_text=LONG_NAME).locator(".call")
+    engines = call.locator("i").first.bounding_box()["width"] / call.bounding_box()["width"]
+    assert engines == pytest.approx(0.12, abs=0.01)
+
+
+def test_every_phase_has_a_colour_of_its_own(open_report):
+    names = [name for name in schema.PHASES if name != "save"]
+    phases = tuple(samples.phase(name, n / 2, n / 2 + 0.4) for n, name in enumerate(names))
+    page = open_report(samples.compilation(phases=phases, engines=()))
+    colour = "(keys) => keys.map((key) => getComputedStyle(key).backgroundColor)"
+    assert len(set(page.locator(".phases i").evaluate_all(colour))) == len(names) + 1
+    expect(page.locator(".phases li", has_text="outside their own")).to_contain_text("overhead")
+
+
+def test_the_waterfall_is_to_scale_and_shows_the_longest_phase_at_once(open_report):
     page = open_report(samples.compilation())
-    rows = page.locator("#fallbacks tbody:visible")
-    expect(rows).to_have_count(3)
-    page.get_by_role("searchbox").fill("HEAD.py rejected")
-    expect(rows).to_have_count(1)
-    expect(page.get_by_text("Pass a constant")).to_be_hidden()
-    rows.locator("summary").click()
-    expect(page.get_by_text("Pass a constant dim.", exact=True)).to_be_visible()
-    page.get_by_role("searchbox").fill("nothing like it")
-    expect(page.get_by_text("No fallback matches")).to_be_visible()
-    page.get_by_role("searchbox").fill("")
-    expect(rows).to_have_count(3)
-
-
-def test_the_sections_are_in_order_with_the_operator_at_each_cut(open_report):
-    names = open_report(samples.compilation()).locator(".sections b").all_inner_texts()
-    assert names == ["engine 7", "torchvision.deform_conv2d", "engine 8", "aten.cumsum"]
-
-
-def test_the_waterfall_expands_and_is_to_scale(open_report):
-    page = open_report(samples.compilation())
+    expect(page.locator("summary.span .track [data-phase=build]:visible")).to_have_count(2)
     step = page.locator(".span", has_text="constant_fold")
     expect(step).to_be_hidden()
     page.locator("summary.span", has_text="lower").click()
     track, bar = (step.locator(part).bounding_box() for part in (".track", ".track i"))
     assert (bar["x"] - track["x"]) / track["width"] == pytest.approx(0.20, abs=0.005)
     assert bar["width"] / track["width"] == pytest.approx(0.05, abs=0.005)
+    names = page.locator(".sections b").all_inner_texts()
+    assert names == ["engine 7", "torchvision.deform_conv2d", "engine 8", "aten.cumsum"]
 
 
-def test_each_of_many_compilations_expands(open_report):
-    page = open_report(samples.compilation(), samples.later(samples.failed(model_name="other"), 60))
-    expect(page.locator("#models b")).to_have_text(["other", "detector"])
-    expect(page.get_by_text("Error Code 10").first).to_be_visible()
-    expect(page.locator(".sections")).to_be_hidden()
-    page.locator(".compilation > summary", has_text="detector").click()
-    expect(page.locator(".sections")).to_be_visible()
+def test_every_failure_has_a_card_and_every_cut_is_stated(open_report, monkeypatch):
+    monkeypatch.setattr(html_report, "MOST_FINDINGS", 1)
+    monkeypatch.setattr(html_report, "MOST_GRAPHS", 12)
+    failed = [samples.failed(model_name=f"model {n}") for n in range(12)]
+    page = open_report(*failed, samples.compilation())
+    expect(page.locator("#failures .failure:visible")).to_have_count(12)
+    expect(page.get_by_text("The last 1 finding did not fit")).to_be_visible()
+    page.locator("#fallbacks").get_by_role("link", name="the latest run").click()
+    expect(page.get_by_text("1 graph of this run did not fit")).to_be_visible()
+
+
+def test_the_source_line_is_shown_when_it_is_python_and_at_hand(open_report, tmp_path):
+    (tmp_path / "net.py").write_text("def forward(x):\n    return x.cumsum(0) < 1\n")
+    (tmp_path / "secret.txt").write_text("\na password\n")
+    fallbacks = tuple(
+        replace(samples.CUMSUM, operator=name, file=str(tmp_path / name), line=2)
+        for name in ("net.py", "secret.txt", "absent.py")
+    )
+    page = open_report(samples.compilation(fallbacks=fallbacks))
+    expect(page.locator(".source code")).to_have_text(["return x.cumsum(0) < 1"])
 
 
 @pytest.mark.parametrize("others", [[], [samples.compilation()]], ids=["alone", "among others"])
 def test_users_text_stays_text(open_report, others):
     text = "\"'></title></pre><img src=x onerror=alert(1)>`<script>alert(2)</script>`{{ 1 }}é"
-    page = open_report(samples.hostile(text), *others)
+    page = open_report(*samples.all_hostile(text), *others)
     assert page.locator("img, [onerror]").count() == 0
     assert page.locator("script").count() == 1
     assert page.locator("#fallbacks .operator", has_text="onerror").first.text_content() == text

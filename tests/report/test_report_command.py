@@ -206,7 +206,7 @@ def test_reporting_needs_neither_torch_nor_the_sdk_nor_unicode(tmp_path):
 
 def test_the_short_form_says_what_why_where_and_what_to_do():
     out = short(samples.compilation(no_gpu=True, dry_run=True))
-    assert "detector  partial  10.0 s without builds  [no-GPU mode]  [dry run]" in out
+    assert "detector  partial  10.0 s  [no-GPU mode]  [dry run]" in out
     for words in (f"1. {samples.DEFORM.operator} x2", "No converter", "model.py:12", "Rewrite it"):
         assert words in out
 

@@ -133,8 +133,21 @@ def test_an_older_recording_goes_by_the_operators_name(shown, operator, has_flop
 
 def test_a_profile_decides_the_ranking(shown):
     out = shown(samples.compilation(), PROFILE)
-    assert out.index("cumsum") < out.index("deform_conv2d")
+    assert out.index(CUMSUM.operator) < out.index(DEFORM.operator)
     assert "1.74 ms of GPU time" in out
+
+
+def test_what_only_the_profile_saw_is_shown_too(shown):
+    outside = replace(PROFILE.pytorch[0], operator="aten::gru", reason="", remedy="Look upstream.")
+    assert "Look upstream." in shown(graph(), replace(PROFILE, pytorch=(outside,)))
+
+
+def test_engines_that_were_not_built_are_marked_and_timed_apart(shown):
+    built = samples.compilation(no_gpu=True)
+    engines = tuple(replace(engine, size_bytes=None) for engine in built.engines)
+    phases = tuple(samples.phase("engine", 3, 3, engine=engine) for engine in engines)
+    out = shown(built, replace(built, engines=engines, phases=phases, end_ns=samples.START + 10**9))
+    assert "10.0 s + 1.0 s without builds" in out
 
 
 def test_a_root_comes_before_what_it_causes(shown):

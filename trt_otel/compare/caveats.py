@@ -10,7 +10,10 @@ from trt_otel.storage.baseline import Allowance
 
 _ATTENTION = re.compile(r"_safe_softmax|_(efficient|flash|cudnn)_attention(?!_for_cpu)")
 _COMPLEX_ADAPTER = re.compile(r"complex_dtype\..*\.(view_as_real|view_as_complex|to)\.")
-_DEPENDS_ON_DATA = re.compile(r"data_dependent|dynamic_shape|(^|_)(item|tolist|nonzero)(_|$)")
+# Inside a loop the cause is only "graph_break_in_loop", and the detail has the rest.
+_DEPENDS_ON_DATA = re.compile(
+    r"data.dependent|dynamic.s(hape|licing)|depends on .*data|tensor.(item|tolist)", re.IGNORECASE
+)
 
 
 def of_run(run: ModelRun) -> Iterator[str]:
@@ -49,8 +52,11 @@ def of_corrections(run: ModelRun, now: Allowance, allowed: Allowance, source: st
 def of_data(run: ModelRun, allowed: Allowance | None) -> Iterator[str]:
     """For a run that regressed. Only a site that was there before can make the gate flaky."""
     known = allowed.untraced if allowed else {}
-    for key, (site, *_) in measuring.sites(run).items():
-        if _DEPENDS_ON_DATA.search(site.cause) and (known is None or key in known):
+    sites = ((key, site) for key, group in measuring.sites(run).items() for site in group)
+    for key, site in sites:
+        if _DEPENDS_ON_DATA.search(f"{site.cause} {site.detail}") and (
+            known is None or key in known
+        ):
             yield (
                 f"its graphs depend on the input's data ({site.cause} at "
                 f"{measuring.short_line(site)}), so another input or seed can give other graphs "

@@ -87,6 +87,12 @@ def of(run: ModelRun) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.rank)
 
 
+def unexplained(run: ModelRun) -> list[CauseTime]:
+    """What the run's profile measured in PyTorch and no finding accounts for."""
+    explained = {row for finding in of(run) if finding.measured for row in finding.measured.rows}
+    return [c for c in run.profile.causes if c.rows[0] not in explained] if run.profile else []
+
+
 def _groups(fallbacks: Sequence[Fallback]) -> Iterator[list[Fallback]]:
     by_key = {fallback.key: fallback for fallback in reversed(fallbacks)}
     groups: dict[Hashable, list[Fallback]] = {}

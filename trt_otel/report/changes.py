@@ -27,7 +27,7 @@ def show(printer: Printer, before: ModelRun, after: ModelRun) -> None:
 def _figures(before: ModelRun, after: ModelRun) -> Iterator[tuple[str, str]]:
     old, new = _summary(before), _summary(after)
     yield from ((name, f"{old[name]} -> {new[name]}") for name in old if old[name] != new[name])
-    if before.dry_run == after.dry_run:  # A compile that builds nothing is no faster for it.
+    if wording.builds_nothing(before) == wording.builds_nothing(after):
         yield "time", _time(before.seconds, after.seconds)
         yield "phases", "\n".join(_phases(before.phase_seconds(), after.phase_seconds()))
     yield "versions", _differences(_versions(before), _versions(after), "unknown")

@@ -45,14 +45,15 @@ def _blocks(report: overview.Overview, with_table: bool) -> Iterator[str]:
 
 def _model(run: ModelRun) -> Iterator[str]:
     yield f"### {code(wording.title(run))}: {_outcome(run)}"
-    yield wording.result(run)
+    graphs = f" Its {len(run.compilations):,} graphs took {wording.time(run)}."
+    yield wording.result(run) + graphs * (len(run.compilations) > 1)
     for failure in run.failures:
         yield from _failure(failure)
-    if found := findings.of(run):
-        yield table(_HEADERS, map(_finding, found), "llrlll")
     if run.profile:
         yield f"**From a {prose(profile_wording.scope(run.profile))}**"
-        yield from profile_markdown.blocks(run.profile)
+        yield from profile_markdown.blocks(run.profile, causes=findings.unexplained(run))
+    if found := findings.of(run):
+        yield table(_HEADERS, map(_finding, found), "llrlll")
     yield from (f"> {prose(note)}" for note in wording.notes(run))
     yield from (f"Saved {prose(wording.saved(module))}." for module in run.saves)
     if not run.compilations and (trace := run.events[0].trace_id):
@@ -97,7 +98,7 @@ def _graph(graph: Compilation, is_told: bool) -> Iterator[str]:
     run = ModelRun(compilations=(graph,))
     marks = "".join(f", {mark}" for mark in wording.marks(run))
     yield f"#### {code(wording.title(run))}: {code(wording.brief_origin(graph))}{marks}"
-    yield wording.graphs_result(run, whole=not graph.dynamo)
+    yield wording.graph_result(graph)
     if graph.failure and not is_told:
         yield from _failure(graph.failure)
     fallbacks = "".join(f"- in PyTorch: {code(facts.brief(f))}\n" for f in graph.fallbacks)

@@ -1,6 +1,5 @@
 """The report as one HTML page that needs nothing else."""
 
-from collections.abc import Iterator
 from itertools import islice
 from typing import TextIO
 
@@ -41,9 +40,9 @@ def write(recording: Recording, file: TextIO) -> None:
         overview=overview,
         wording=wording,
         findings_of=findings.of,
+        unexplained=findings.unexplained,
         quote=source.quote,
         alone=_alone,
-        by_building=_by_building,
         bar=_bar,
     )
 
@@ -79,13 +78,6 @@ class Contents:
 
 def _alone(graph: Compilation) -> ModelRun:
     return ModelRun(compilations=(graph,))
-
-
-def _by_building(run: ModelRun) -> Iterator[ModelRun]:
-    """The graphs whose engines were built, and apart from them the rest."""
-    for dry_run in (False, True):
-        if graphs := tuple(graph for graph in run.compilations if graph.dry_run == dry_run):
-            yield ModelRun(compilations=graphs)
 
 
 def _bar(phase: Phase, compilation: Compilation) -> str:

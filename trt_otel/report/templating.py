@@ -63,7 +63,7 @@ def _without_controls(value: object) -> object:
 
 def _prose(text: str) -> Markup:
     """Shows `code` as code."""
-    escaped = str(escape(_without_controls(text)))
+    escaped = str(_places(text) if ".py:" in text else escape(_without_controls(text)))
     return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", escaped))
 
 

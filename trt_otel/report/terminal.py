@@ -71,11 +71,12 @@ def _model(printer: Printer, run: ModelRun, *, short: bool = False) -> None:
     _heading(printer, run)
     printer.line(wording.result(run), indent=2)
     _failures(printer, run, short)
-    _findings(printer, findings.of(run), short)
     if run.profile:
         printer.line()
         printer.line((f"From a {profile_wording.scope(run.profile)}", "bold"), indent=2)
-        profile_text.show(printer, run.profile, indent=2, limit=_SHORT_FINDINGS if short else None)
+        limit, causes = _SHORT_FINDINGS if short else None, findings.unexplained(run)
+        profile_text.show(printer, run.profile, indent=2, limit=limit, causes=causes)
+    _findings(printer, findings.of(run), short)
     _notes(printer, wording.notes(run))
     if run.saves:
         printer.line()
@@ -155,7 +156,7 @@ def _graphs(printer: Printer, report: overview.Overview) -> None:
         printer.line()
         printer.line((wording.title(run), "bold"), f"  {wording.brief_origin(graph)}")
         marks = "".join(f" [{mark}]" for mark in wording.marks(run))
-        printer.line(wording.graphs_result(run, whole=not graph.dynamo), marks, indent=2)
+        printer.line(wording.graph_result(graph), marks, indent=2)
         if id(graph) not in latest:  # The others' are above.
             _failures(printer, run, short=True)
         if graph.outcome != "empty":

@@ -24,7 +24,8 @@ def title(run: ModelRun) -> str:
 
 def marks(run: ModelRun) -> list[str]:
     """What keeps this from being taken for a production build."""
-    return ["no-GPU mode"] * run.no_gpu + ["dry run"] * run.dry_run
+    unbuilt = ["dry run"] if run.dry_run else ["not built"] * builds_nothing(run)
+    return ["no-GPU mode"] * run.no_gpu + unbuilt
 
 
 def outcome(run: ModelRun) -> str:
@@ -36,32 +37,22 @@ def outcome(run: ModelRun) -> str:
 
 def result(run: ModelRun) -> str:
     """How much of the model runs in TensorRT, in a sentence or two."""
-    if not run.untraced:
-        return graphs_result(run, whole=run.sites_watched)
-    sites = f"torch.compile left work in PyTorch at {units.count(len(run.untraced), 'site')}"
-    if not run.compilations:
-        return f"No graph reached Torch-TensorRT: {sites}."
-    return f"{sites}. {graphs_result(run, whole=False)}"
-
-
-def graphs_result(run: ModelRun, *, whole: bool = True) -> str:
-    """Unless the graphs are known to be the `whole` model, it says that it is of them alone."""
-    if not run.compilations:
+    if not run.compilations and not run.untraced:
         return "The recording has no compilation of this model."
-    if not run.node_count:
-        meaning = reasons.OUTCOMES.get(run.compilations[-1].outcome, reasons.OUTCOMES["unknown"])
-        return meaning if run.runnable else _no_module(run)
-    scope = "" if whole else "Of the traced graphs only: "
-    nodes = units.count(run.node_count, "node")
-    if not run.engine_count and run.fallback_count:
-        return f"{scope}{run.fallback_count:,} of {nodes} in PyTorch, and no TensorRT engine."
-    built = units.count(run.engine_count, "TensorRT engine")
-    if not run.fallback_count:
-        return f"{scope}{nodes} in {built}{', and none in PyTorch' if whole else ''}."
-    shares = units.percent(run.coverage) + " of nodes"
-    if whole and (flops := flops_share(run)) is not None:
-        shares += f", an estimated {units.percent(flops)} of FLOPs"
-    return f"{scope}{run.node_count - run.fallback_count:,} of {nodes} in {built}: {shares}."
+    if not run.untraced and run.sites_watched:
+        return _nodes(run, whole=True)
+    graphs = "Of the traced graphs only: " * bool(run.node_count) + _nodes(run, whole=False)
+    if not run.untraced:
+        return graphs
+    sites = f"torch.compile left work in PyTorch at {units.count(len(run.untraced), 'site')}"
+    return (
+        f"{sites}. {graphs}" if run.compilations else f"No graph reached Torch-TensorRT: {sites}."
+    )
+
+
+def graph_result(graph: Compilation) -> str:
+    """The same for one graph, which under `torch.compile` need not be the whole model."""
+    return _nodes(ModelRun(compilations=(graph,)), whole=not graph.dynamo)
 
 
 def flops_share(run: ModelRun) -> float | None:
@@ -135,15 +126,29 @@ def span_note(phase: Phase) -> str:
     return ", ".join(filter(None, parts))
 
 
+def builds_nothing(run: ModelRun) -> bool:
+    """Whether it stopped before every engine, as a dry run and `--no-build` do."""
+    sizes = [engine.size_bytes for graph in run.compilations for engine in graph.engines]
+    stopped = run.dry_run or (run.no_gpu and bool(sizes))
+    return stopped and all(size is None for size in sizes)
+
+
+def by_building(run: ModelRun) -> list[ModelRun]:
+    """The real builds, and apart from them the graphs whose engines were never built."""
+    if builds_nothing(run):
+        return [run] if run.compilations else []
+    groups: dict[bool, list[Compilation]] = {False: [], True: []}
+    for graph in run.compilations:
+        groups[builds_nothing(ModelRun(compilations=(graph,)))].append(graph)
+    return [ModelRun(compilations=tuple(graphs)) for graphs in groups.values() if graphs]
+
+
 def time(run: ModelRun) -> str:
     """The time spent compiling. That of compiles which built nothing is given apart."""
-    real, dry = (
-        [graph.seconds for graph in run.compilations if graph.dry_run == is_dry]
-        for is_dry in (False, True)
+    return " + ".join(
+        units.duration(part.seconds) + " without builds" * builds_nothing(part)
+        for part in by_building(run)
     )
-    parts = [units.duration(sum(real))] if real else []
-    parts += [f"{units.duration(sum(dry))} without builds"] if dry else []
-    return " + ".join(parts)
 
 
 def phase_name(phase: str) -> str:
@@ -179,9 +184,22 @@ def environment(compilation: Compilation) -> Facts:
     )
 
 
-def _no_module(run: ModelRun) -> str:
-    only_saves = all(graph.frontend == "save" for graph in run.compilations)
-    return "The module was not saved." if only_saves else "No module was produced."
+def _nodes(run: ModelRun, *, whole: bool) -> str:
+    if not run.runnable:
+        only_saves = all(graph.frontend == "save" for graph in run.compilations)
+        return "The module was not saved." if only_saves else "No module was produced."
+    if not run.node_count:
+        return reasons.OUTCOMES.get(run.runnable[-1].outcome, reasons.OUTCOMES["unknown"])
+    nodes = units.count(run.node_count, "node")
+    if not run.engine_count and run.fallback_count:
+        return f"{run.fallback_count:,} of {nodes} in PyTorch, and no TensorRT engine."
+    built = units.count(run.engine_count, "TensorRT engine")
+    if not run.fallback_count:
+        return f"{nodes} in {built}{', and none in PyTorch' if whole else ''}."
+    shares = units.percent(run.coverage) + " of nodes"
+    if whole and (flops := flops_share(run)) is not None:
+        shares += f", an estimated {units.percent(flops)} of FLOPs"
+    return f"{run.node_count - run.fallback_count:,} of {nodes} in {built}: {shares}."
 
 
 def _uncounted(run: ModelRun) -> list[str]:
