@@ -53,7 +53,7 @@ class FlopCounter:
         shape = self._shape(op.node)
         if formula is not None:
             try:
-                arguments = map(self._shape, op.args)
+                arguments = [self._shape(a) if type(a) is torch.fx.Node else a for a in op.args]
                 keywords = {name: self._shape(value) for name, value in op.kwargs.items()}
                 return int(formula(*arguments, **keywords, out_shape=shape))
             except (AssertionError, IndexError, TypeError, ValueError):

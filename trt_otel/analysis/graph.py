@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
+from torch._subclasses import FakeTensor
 from torch_tensorrt.dynamo.conversion._ConverterRegistry import ConverterRegistry
 
 from trt_otel.records import Engine, Fallback, Section, UnmatchedExclusion
@@ -128,6 +129,9 @@ def operator_name(target: Any, args: Sequence[Any]) -> str:
 def values_of(node: Any) -> Iterator[Any]:
     """The node's example outputs: fake tensors, tensor metadata or symbolic numbers."""
     meta = node.meta
+    if "val" in meta and type(meta["val"]) is FakeTensor:  # Nearly always.
+        yield meta["val"]
+        return
     pending = [meta.get("val", meta.get("example_value", meta.get("tensor_meta")))]
     while pending:
         value = pending.pop(0)

@@ -32,7 +32,8 @@ class Call:
         if name in self.kwargs:
             return self.kwargs[name]
         position, default = self._parameters[name]
-        return self.args[position] if position < len(self.args) else default
+        given = self.args[position : position + 1]
+        return given[0] if given else default
 
     def __setitem__(self, name: str, value: Any) -> None:
         position, _ = self._parameters[name]
@@ -113,21 +114,22 @@ def wrap(
     parameters = parameters_of(original)
     only_in = hook.only_in
 
-    def advance(steps: Steps) -> bool:
-        try:
-            for _ in steps:
-                return True
-        except Exception as error:
-            guards.report_fault(hook.name, error)
-            on_fault(hook)
-        return False
+    def failed(error: Exception) -> None:
+        guards.report_fault(hook.name, error)
+        on_fault(hook)
 
+    # Some hooks run twice for every node, so `for` advances the steps: `next` would be a call.
     def around(*args: Any, **kwargs: Any) -> Any:
         if (only_in is not None and only_in.get() is None) or hook not in attached:
             return original(*args, **kwargs)
-        call = Call(parameters, args, kwargs)
-        steps = hook.observe(call)
-        if not advance(steps):
+        call, watching = Call(parameters, args, kwargs), False
+        try:
+            for _ in (steps := hook.observe(call)):
+                watching = True
+                break
+        except Exception as error:
+            failed(error)
+        if not watching:
             return original(*args, **kwargs)
         try:
             call.result = original(*call.args, **call.kwargs)
@@ -136,7 +138,11 @@ def wrap(
             call.error = error
             raise
         finally:
-            advance(steps)
+            try:
+                for _ in steps:
+                    break
+            except Exception as error:
+                failed(error)
             try:
                 if call.raise_instead is not None:
                     raise call.raise_instead
@@ -148,9 +154,11 @@ def wrap(
         if (only_in is None or only_in.get() is not None) and hook in attached:
             call = Call(parameters, args, kwargs)
             call.error = error
-            steps = hook.observe(call)
-            while advance(steps):
-                pass
+            try:
+                for _ in hook.observe(call):
+                    pass
+            except Exception as fault:
+                failed(fault)
 
     def if_it_raises(*args: Any, **kwargs: Any) -> Any:
         try:

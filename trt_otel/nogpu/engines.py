@@ -3,6 +3,8 @@
 import base64
 import copy
 import functools
+import logging
+import re
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -15,6 +17,9 @@ from torch_tensorrt.dynamo.conversion import _conversion, _TRTInterpreter
 
 from trt_otel.patching import Patches
 
+_NO_DRIVER = re.compile(
+    r"[^\n]*Error Code 1: Cuda Runtime \((In \w+ at|CUDA driver version is ins).*"
+)
 _SOURCE = "_no_gpu_source"
 # A refit knows only the engine. The module that it belongs to is set up again straight afterwards.
 _refitted_source: ContextVar[Any] = ContextVar("trt_otel_refitted_source", default=None)
@@ -97,6 +102,12 @@ def install(wants_builds: Callable[[], bool]) -> None:
     if check := getattr(_compiler, "assert_predicted_kv_aliased", None):  # From 2.14.
         patches.replace(_compiler, "assert_predicted_kv_aliased", _around(check, _only_if_built))
     patches.spread()
+    logging.getLogger("torch_tensorrt [TensorRT Conversion Context]").addFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """TensorRT reports the missing driver at every build, and then builds all the same."""
+    return record.levelno < logging.WARNING or not _NO_DRIVER.fullmatch(record.getMessage())
 
 
 def _around(original: Callable[..., Any], stand_in: Callable[..., Any]) -> Callable[..., Any]:

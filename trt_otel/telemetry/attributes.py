@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from trt_otel.records import Compilation, Fallback, Phase, Section
@@ -18,6 +19,8 @@ _QUIET = {
     schema.SECTIONS_OMITTED,
 }
 _LABELS = (schema.MODEL_NAME, schema.MODEL_VERSION)
+_NUMBERS = (bool, int, float)
+_READERS = {kind: attrgetter(*names) for kind, names in FIELDS.items()}
 _LEADING = 7  # A compilation's fields down to its node count, which come before all else.
 
 
@@ -80,7 +83,7 @@ def of_phase(phase: Phase) -> Attributes:
 def tidy(attributes: Attributes) -> Attributes:
     """Drops what is unknown or empty, and bounds the rest."""
     return {
-        name: limits.label(value) if name in _LABELS else _bounded(value)
+        name: value if type(value) in _NUMBERS else _bounded(value, name)
         for name, value in attributes.items()
         if value or (value not in (None, "", ()) and name not in _QUIET)
     }
@@ -89,14 +92,16 @@ def tidy(attributes: Attributes) -> Attributes:
 def _fields(record: object) -> Attributes:
     if record is None:
         return {}
-    names = FIELDS.get(type(record)) or FIELDS[type(record).__base__ or object]
-    return {name: getattr(record, field) for field, name in names.items()}
+    kind = type(record) if type(record) in FIELDS else type(record).__bases__[0]
+    return dict(zip(FIELDS[kind].values(), _READERS[kind](record), strict=True))
 
 
-def _bounded(value: object) -> object:
-    if isinstance(value, tuple):
+def _bounded(value: Any, name: str = "") -> object:
+    if type(value) is tuple:
         return tuple(map(_bounded, value[: limits.LIST_LENGTH]))
-    return limits.text(value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return limits.label(value) if name in _LABELS else limits.text(value)
 
 
 def _of_reasons(fallbacks: Sequence[Fallback]) -> Attributes:

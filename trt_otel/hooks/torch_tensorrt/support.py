@@ -21,26 +21,27 @@ _FEW = 16  # Supported nodes, past which no first check is watched.
 class Probe:
     """What happened while a support check looked at one node."""
 
+    node: Any
     error: str | None = None  # The registry's KeyError.
     dynamic = False
     upstream_text = ""
     refused_inside = ""  # The operator in a `cond` branch that was refused.
     exit: validators.Exit | None = None
 
-    def __init__(self, node: Any) -> None:
-        self.node = node
-
 
 _probe: ContextVar[Probe | None] = ContextVar("trt_otel_probe", default=None)
 
 
 def _check(call: Call) -> Steps:
-    draft, node = active(), call["node"]
-    if node.op not in CALLS:
+    draft, node = current.get(), call["node"]
+    if draft is None or node.op not in CALLS:
         return
     graph = draft.graph
-    probe = Probe(node)
-    watch = _exit_watch(draft, node)
+    probe = Probe()
+    probe.node = node
+    # Most nodes are accepted, and this runs twice for each.
+    plain = graph.verdicts[node] is None if node in graph.verdicts else graph.accepted >= _FEW
+    watch = None if plain else _exit_watch(draft, node)
     token = _probe.set(probe)
     if watch:
         watch.start()
@@ -73,9 +74,7 @@ def _exit_watch(draft: Draft, node: Any) -> ExitWatch | None:
         verdict = graph.verdicts[node]
         wanted = verdict is not None and verdict.reason == "converter_rejected"
     else:
-        wanted = graph.accepted < _FEW and graph.accepted < getattr(
-            draft.graph.settings, "min_block_size", 1
-        )
+        wanted = graph.accepted < getattr(graph.settings, "min_block_size", 1)
     if not wanted or node.target in graph.traced_targets:
         return None
     candidates = list(filter(validators.has_validator, _candidates(node.target)))
