@@ -16,12 +16,13 @@ from trt_otel.cli.main import main
 
 INNER = "block.inner"
 ANY, ONLY_2_14 = ((2, 11), (2, 15)), ((2, 14), (2, 14))
+FROM_2_14, UP_TO_2_14 = ((2, 14), (2, 15)), ((2, 11), (2, 14))
 # The phase, the module, a word of the remedy, and the first and last release that fail like this.
 EXPECTED = {
     "batch_tuned_for_one": ("export", "", "`opt_shape` of 2", ANY),
-    "returned_buffer": ("lift_buffers", "", "clone()", ONLY_2_14),
-    "fourier_block": ("lower", "", "Keep the FFTs out", ONLY_2_14),
-    "instance_norm_under_autocast": ("convert", "up", "GroupNorm", ONLY_2_14),
+    "returned_buffer": ("lift_buffers", "", "clone()", FROM_2_14),
+    "fourier_block": ("lower", "", "Keep the FFTs out", FROM_2_14),
+    "instance_norm_under_autocast": ("convert", "up", "GroupNorm", UP_TO_2_14),
     "saving_torch_compile": ("save", "", "dynamo", ANY),
     "branch_on_a_value": ("export", INNER, "torch.where", ANY),
     "branch_with_fullgraph": ("dynamo", INNER, "torch.where", ANY),
@@ -33,10 +34,10 @@ EXPECTED = {
     "inverse_fft": ("lower", INNER, "Keep the FFTs out", ONLY_2_14),
     "inverse_fft_swallowed": ("lower", INNER, "Keep the FFTs out", ONLY_2_14),
     "int16_between_engines": ("prepare", INNER, "int32", ANY),
-    "softmax_of_a_vector": ("convert", INNER, '{"torch.ops.aten._softmax.default"}', ONLY_2_14),
+    "softmax_of_a_vector": ("convert", INNER, '{"torch.ops.aten._softmax.default"}', ANY),
     "float64_constant": ("convert", INNER, "truncate_double=True", ANY),
     "full_compilation_required": ("partition", INNER, "require_full_compilation", ANY),
-    "transposed_input": ("unattributed", "", "contiguous()", ANY),
+    "transposed_input": ("unattributed", "", "contiguous()", UP_TO_2_14),
 }
 
 
@@ -158,5 +159,5 @@ def test_no_tensor_values_are_recorded(telemetry):
 
 def test_a_fault_in_the_diagnosis_leaves_the_failure_recorded(telemetry, faults, monkeypatch):
     monkeypatch.setattr(diagnosis, "examine", None)
-    (failure,) = failures_of(telemetry, cases.transposed_input)
+    (failure,) = failures_of(telemetry, cases.saving_torch_compile)
     assert (failure.error_type, failure.approximate, faults) == ("ValueError", True, ["diagnosis"])

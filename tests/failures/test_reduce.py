@@ -60,7 +60,7 @@ def reduced(case, folder):
     ("name", "most"),
     [
         pytest.param("fourier_block", 5, marks=only_2_14),
-        pytest.param("instance_norm_under_autocast", 4, marks=only_2_14),
+        pytest.param("instance_norm_under_autocast", 2, marks=only_2_14),
         pytest.param("returned_buffer", 1, marks=only_2_14),
         ("scatter_without_self_swallowed", 1),
     ],

@@ -1,5 +1,6 @@
 """Writes a part of a case as a script that needs nothing but torch and Torch-TensorRT."""
 
+import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from trt_otel.control.reduce.case import Case, Size, Value
 
 _RESERVED = ("self", "device", "torch", "torch_tensorrt", "operator", "math", "slice", "float")
+_DYNAMOS_PREFIXES = re.compile(r"^l_self_|(?<=_)(?:modules|parameters|buffers)_")
 _ENTRY_POINTS = {"serialized_engine": "convert_exported_program_to_serialized_trt_engine"}
 
 
@@ -24,12 +26,13 @@ def closed(case: Case, chosen: Iterable[Value]) -> tuple[Value, ...]:
 
     Nothing can stand in for a tuple, so what reads one needs the operator that makes it.
     """
-    names = {value.name for value in chosen}
-    for value in reversed(case.values):
+    as_chosen = {value.name: value for value in chosen}
+    values, names = [as_chosen.get(value.name, value) for value in case.values], set(as_chosen)
+    for value in reversed(values):
         if value.name in names:
             names.update(name for name in value.reads if name in case.irreplaceable)
     kept: dict[str, Value] = {}
-    for value in case.values:
+    for value in values:
         missing = any(name in case.irreplaceable and name not in kept for name in value.reads)
         if value.name in names and value.call and not missing:
             kept[value.name] = value
@@ -72,8 +75,9 @@ def _variable(value: Value) -> str:
 
 
 def _attribute(value: Value) -> str:
-    """A module has attributes of its own, such as `training`."""
-    return value.name if "_" in value.name.strip("_") else f"{value.name}_buffer"
+    """A short name that is none of a module's own attributes, such as `training`."""
+    name = _DYNAMOS_PREFIXES.sub("", value.name).strip("_")
+    return name if "_" in name and name.isidentifier() else f"buffer_{name}"
 
 
 def _indented(lines: Iterable[str]) -> list[str]:

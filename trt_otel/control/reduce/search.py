@@ -18,7 +18,7 @@ def shrink(case: Case, fails: Test) -> Iterator[Candidate]:
     if best is None:
         return
     yield best
-    for simplify in (_fewer_operators, _fewer_settings):
+    for simplify in (_fewer_operators, _shorter_chains, _fewer_operators, _fewer_settings):
         start = best
         for best in simplify(case, start, fails):
             yield best
@@ -80,11 +80,35 @@ def _without(case: Case, operators: Sequence[Value], start: int, length: int) ->
     return closed(case, [*operators[:start], *operators[start + length :]])
 
 
+def _shorter_chains(case: Case, best: Candidate, fails: Test) -> Iterator[Candidate]:
+    """Steps over an operator that only links two others, which taking it out would part."""
+    for name in [value.name for value in best.operators]:
+        kept = {value.name: value for value in best.operators}
+        link = kept.pop(name)
+        inputs = (kept[read] for read in link.reads if read in kept)
+        alike = [
+            v.name for v in inputs if v.dtype and (v.dtype, v.shape) == (link.dtype, link.shape)
+        ]
+        if alike:
+            rest = tuple(_reading(value, alike[0], in_place_of=name) for value in kept.values())
+            if fails(candidate := dataclasses.replace(best, operators=rest)):
+                best = candidate
+                yield best
+
+
+def _reading(value: Value, name: str, *, in_place_of: str) -> Value:
+    return dataclasses.replace(
+        value,
+        call=value.call.replace(f"{{{in_place_of}}}", f"{{{name}}}"),
+        reads=tuple(name if read == in_place_of else read for read in value.reads),
+    )
+
+
 def _fewer_settings(case: Case, best: Candidate, fails: Test) -> Iterator[Candidate]:
     if fails(static := dataclasses.replace(best, dynamic=False)):
         best = static
         yield best
-    for name in best.settings.keys() - {"min_block_size"}:
+    for name in sorted(best.settings.keys() - {"min_block_size"}):
         settings = {key: value for key, value in best.settings.items() if key != name}
         if fails(candidate := dataclasses.replace(best, settings=settings)):
             best = candidate

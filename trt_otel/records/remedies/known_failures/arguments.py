@@ -49,6 +49,7 @@ FAILURES = (
                     program=calling_the_compiler(
                         "model = nn.Linear(8, 8).eval()\nx = torch.randn(8, 2).t()"
                     ),
+                    releases=Releases(last=(2, 14)),
                 ),
             ),
         ),
@@ -68,6 +69,7 @@ FAILURES = (
                     program=calling_the_compiler(
                         "model = nn.Linear(8, 8).eval()\nx = torch.eye(8).to_sparse_csr()"
                     ),
+                    releases=Releases(last=(2, 14)),
                 ),
             ),
         ),

@@ -40,8 +40,8 @@ FAILURES = (
                     before="norm = nn.InstanceNorm3d(4, affine=True)",
                     after="norm = nn.GroupNorm(4, 4)",
                     program=_UNDER_AUTOCAST,
-                    releases=Releases(first=(2, 14), last=(2, 14)),
                     tolerance=1e-2,
+                    releases=Releases(last=(2, 14)),
                 ),
             ),
         ),
@@ -167,7 +167,6 @@ FAILURES = (
                     before="return x.softmax(-1)",
                     after="return x[None].softmax(-1)[0]",
                     program=in_forward({"x": "torch.randn(8)"}),
-                    releases=Releases(first=(2, 14), last=(2, 14)),
                 ),
             ),
         ),
@@ -188,7 +187,6 @@ FAILURES = (
                     program=in_forward(
                         {"x": "torch.randn(1, 2, 4)", "weight": "torch.randn(2, 2, 3)"}
                     ),
-                    releases=Releases(first=(2, 14), last=(2, 14)),
                 ),
             ),
         ),

@@ -111,7 +111,7 @@ FAILURES = (
                     before="return torch.view_as_real(torch.complex(x, x.sum()))",
                     after="return torch.stack([x, x.sum().expand_as(x)], -1)",
                     program=in_forward(_X),
-                    releases=Releases(first=(2, 14), last=(2, 14)),
+                    releases=Releases(first=(2, 14)),
                 ),
             ),
         ),
