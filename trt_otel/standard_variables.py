@@ -5,9 +5,11 @@ is a warning, and counts as unset.
 """
 
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 from trt_otel import environment, guards
@@ -18,10 +20,7 @@ Value = TypeVar("Value")
 
 # The launcher's warnings, so that the command's processes do not repeat them.
 _WARNED = "_TRT_OTEL_WARNED"
-_PROVIDERS = {
-    f"OTEL_PYTHON_{kind.upper()}_PROVIDER": f"opentelemetry_{kind}_provider"
-    for kind in ("tracer", "meter", "logger")
-}
+_PROVIDER = re.compile(r"OTEL_PYTHON_(TRACER|METER|LOGGER)_PROVIDER")
 
 
 class Problems(list[str]):
@@ -56,6 +55,12 @@ def entry_point(group: str, name: str) -> Any:
     return next(iter(entry_points(group=group, name=name)), None)
 
 
+@cache
+def names_no_provider(kind: str, value: str | None) -> bool:
+    """Whether `OTEL_PYTHON_<kind>_PROVIDER` with that value would make the API raise."""
+    return value is not None and not entry_point(f"opentelemetry_{kind.lower()}_provider", value)
+
+
 def fatal_to_the_sdk() -> dict[str, str]:
     """The variables at which the SDK raises, some as it is imported, and what is wrong."""
     fatal = {}
@@ -64,7 +69,7 @@ def fatal_to_the_sdk() -> dict[str, str]:
         try:
             if name.endswith(("_COUNT_LIMIT", "_LENGTH_LIMIT")):
                 environment.integer(name, 0)
-            elif value and name in _PROVIDERS and not entry_point(_PROVIDERS[name], value):
+            elif (match := _PROVIDER.fullmatch(name)) and names_no_provider(match[1], value):
                 raise SettingError(f"{name}={value!r} names no provider that is installed")
         except SettingError as error:
             fatal[name] = f"{error}. It is ignored."

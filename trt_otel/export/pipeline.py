@@ -82,7 +82,7 @@ class Pipeline:
         for signal in application.providers():
             if signal != LOGS or logs.are_wanted():
                 places.setdefault(own, []).append(signal)
-        described = [f"{' and '.join(signals)} {place}" for place, signals in places.items()]
+        described = [f"{_listed(signals)} {place}" for place, signals in places.items()]
         return described or ["nowhere, because every exporter is set to none"]
 
     def deliver(self) -> None:
@@ -191,3 +191,7 @@ class Pipeline:
         if heartbeat:
             self._router.repeat(self._totals.snapshot())
             self._last_whole = time.monotonic()
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))

@@ -23,17 +23,21 @@ _CHEAP, _SPACING = 0.02, 20
 
 def global_providers() -> dict[str, Any]:
     """By signal, the API's placeholders included. Logs are there once their API is imported."""
-    getters: dict[str, tuple[str, Callable[[], Any]]] = {
-        TRACES: ("OTEL_PYTHON_TRACER_PROVIDER", trace.get_tracer_provider),
-        METRICS: ("OTEL_PYTHON_METER_PROVIDER", metrics.get_meter_provider),
+    found = {
+        TRACES: _global("TRACER", trace.get_tracer_provider),
+        METRICS: _global("METER", metrics.get_meter_provider),
     }
     logs = sys.modules.get("opentelemetry.logs") or sys.modules.get("opentelemetry._logs")
     if getter := getattr(logs, "get_logger_provider", None):
-        getters[LOGS] = ("OTEL_PYTHON_LOGGER_PROVIDER", getter)
-    if not any(variable in os.environ for variable, _ in getters.values()):
-        return {signal: get() for signal, (_, get) in getters.items()}
-    with standard_variables.tidied():  # The API raises if one names no provider.
-        return {signal: get() for signal, (_, get) in getters.items()}
+        found[LOGS] = _global("LOGGER", getter)
+    return found
+
+
+def _global(kind: str, getter: Callable[[], Any]) -> Any:
+    if not standard_variables.names_no_provider(kind, os.getenv(f"OTEL_PYTHON_{kind}_PROVIDER")):
+        return getter()
+    api = getter.__globals__  # The getter would raise. This is what it gives with nothing set.
+    return api[f"_{kind}_PROVIDER"] or api[f"_PROXY_{kind}_PROVIDER"]
 
 
 def providers() -> dict[str, Any]:
