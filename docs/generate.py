@@ -32,7 +32,7 @@ def named(meanings: dict[str, str], heading: str, prefix: str = "") -> str:
 def reasons_page() -> list[str]:
     parts = [
         "# Fallback reasons",
-        "Each node that stays in PyTorch has one reason. Where several apply, the first in "
+        "Each node or site that stays in PyTorch has one reason. Where several apply, the first in "
         "Torch-TensorRT's own order of checks wins. `trt-otel explain REASON` prints these "
         "entries. A reason that a newer Torch-TensorRT records, and that is not listed here, gets "
         "a name made from its text and the kind `refused`, so that it raises the new-reason alert.",
@@ -61,14 +61,23 @@ def telemetry_page() -> list[str]:
         "These names keep their meaning in every later release.",
         "## Spans",
         f"`{schema.COMPILE_SPAN}` is the root: one for each compile call, and under "
-        "`torch.compile` one for each graph. It joins the active span, or else `TRACEPARENT`. "
+        "`torch.compile` one for each graph. It joins the active span, or else `TRACEPARENT`, or "
+        "else the [first span of the same call](torch-compile.md#one-call-is-one-trace). "
         "Its status is `ERROR` only for a failure; a fallback is no error. The whole tree is "
         "written when the compilation ends, with the times that were recorded. `cache`, "
         "`convert`, `build` and `cleanup` are children of `engine`.",
         named(schema.PHASES, "Span", schema.SPAN_PREFIX),
-        f"`{schema.RECOMPILE_LIMIT_SPAN}` stands alone. It marks a frame that reached Dynamo's "
-        "recompile limit, and has the model, the frame's file and line and the last guard that "
-        "failed.",
+        f"`{schema.UNTRACED_SPAN}` marks a site, and has no length. It has the model, the reason, "
+        "the cause, the file and line, the detail and the remedy. A site at Dynamo's recompile "
+        f"limit also gets a `{schema.RECOMPILE_LIMIT_SPAN}` span, with the last guard that failed.",
+        f"`{schema.PROFILE_SPAN}` is a call of `trt_otel.profile`, with one "
+        f"`{schema.OPERATOR_TIME_EVENT}` event for each operator in PyTorch. `{schema.SAVE_SPAN}` "
+        "with a model's name is a call of `torch_tensorrt.save`. Both link to the model's latest "
+        "compilation in the same process.",
+        "## Log records",
+        "With `OTEL_LOGS_EXPORTER` set, each fallback, site and failure is also one log record in "
+        f"its trace. The event names are `{schema.FALLBACK_EVENT}`, `{schema.UNTRACED_EVENT}` and "
+        f"`{schema.FAILURE_EVENT}`.",
         "## Attributes",
         "A name that ends in a dot is a prefix, as in "
         "`torchtrt.fallback.nodes.no_converter.torch.ops.aten.lgamma.default = 2`. The root also "
@@ -86,9 +95,10 @@ def telemetry_page() -> list[str]:
         named(reasons.FAILURE_CATEGORIES, "Category"),
         "## Metrics",
         table(("Instrument", "In Prometheus", "Meaning", "Attributes"), metrics),
-        "Dots become underscores in Prometheus labels. Counters are cumulative, with one writer "
+        "Dots become underscores in Prometheus labels. Counters are cumulative unless you ask for "
+        "deltas, with one writer "
         f"for each series. The histograms' buckets end at {buckets} seconds, and their exemplars "
-        "lead to the trace. Dry runs and no-GPU runs are counted like any other. When an exception "
+        f"lead to the trace. Dry runs and no-GPU runs carry `{schema.TRIAL}`. When an exception "
         "reaches the caller no module will run, so no node or engine is counted.",
         f"Past a [cap](configuration.md), a label's value is `{schema.OVERFLOW}` and totals stay "
         f"exact. A value of over {limits.LABEL_LENGTH} characters is cut, and ends in a checksum.",

@@ -1,6 +1,7 @@
 """The manual is true: generated pages are current, examples run, links lead somewhere."""
 
 import re
+import shutil
 import sys
 
 import pytest
@@ -9,7 +10,7 @@ from docs import generate
 from tests.contract import names
 from tests.support import ROOT, run
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLES = [
     pytest.param(code, id=f"{page.name}-{index}")
     for page in PAGES
@@ -29,6 +30,42 @@ def test_an_example_runs(code, tmp_path):
     (tmp_path / "example.py").write_text(code)
     result = run(sys.executable, "example.py", cwd=tmp_path, TRT_OTEL_NO_GPU="1")
     assert (result.returncode, "Traceback" in result.stderr) == (0, False), result.stderr
+
+
+def assert_shown(page, command, printed):
+    """Every piece of the output that the page shows under this command was really printed."""
+    block = re.search(rf"^\$ {re.escape(command)}\n(.*?)^```", page.read_text(), re.M | re.S)[1]
+    for piece in re.split(r"\.\.\.|\n", block):
+        assert " ".join(piece.split()) in " ".join(printed.split()), page.name
+
+
+def test_the_readmes_profile():
+    command = "trt-otel profile tests/profile/traces/mixed.json.gz"
+    assert_shown(ROOT / "README.md", command, run(*command.split(), cwd=ROOT).stdout)
+
+
+@pytest.mark.slow
+def test_the_readmes_model_gets_to_full_and_a_passing_gate(tmp_path):
+    example = shutil.copytree(ROOT / "examples", tmp_path / "examples") / "ranker.py"
+    command = "trt-otel run -- python examples/ranker.py"
+    printed = run(*command.split(), cwd=tmp_path, TRT_OTEL_NO_GPU="1", TRT_OTEL_DIR="slow").stderr
+    for page in ("README.md", "docs/guides/find-fallbacks.md"):
+        assert_shown(ROOT / page, command, printed)
+    fixed = example.read_text().replace(".item()", "")
+    example.write_text(fixed.replace("x.max(dim=1)", "x.amax(dim=1), x.argmax(dim=1)"))
+    printed = run(*command.split(), cwd=tmp_path, TRT_OTEL_NO_GPU="1", TRT_OTEL_DIR="fast").stderr
+    assert "Ranker  full" in printed
+    checks = (["--update", "fast"], ["fast"], ["slow"])
+    assert [run("trt-otel", "check", *each, cwd=tmp_path).returncode for each in checks] == [
+        0,
+        0,
+        1,
+    ]
+
+
+def test_the_guides_are_short():
+    guides = (ROOT / "docs/guides").glob("*.md")
+    assert sum(len(guide.read_text().split()) for guide in guides) < 5000
 
 
 def anchors(page):
