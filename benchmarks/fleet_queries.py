@@ -28,6 +28,7 @@ from tests.stack import grafana
 from tests.stack.servers import Stack, program
 
 CPU = "process_cpu_seconds_total"
+COMPACTIONS = "prometheus_tsdb_compactions_total"
 
 
 def load(stack: Any, options: argparse.Namespace, now: int) -> int:
@@ -58,11 +59,12 @@ def own_metrics(prometheus: Any) -> dict[str, float]:
 
 def wait_for_compaction(prometheus: Any) -> None:
     """Imported blocks are merged in the first minutes, which is no cost of the rules."""
-    blocks = None
-    for _ in range(20):
+    compactions = None
+    for _ in range(40):
         time.sleep(70)
-        before, blocks = blocks, own_metrics(prometheus)["prometheus_tsdb_compactions_total"]
-        if before == blocks:
+        metrics = own_metrics(prometheus)
+        before, compactions = compactions, metrics[COMPACTIONS]
+        if before == compactions and not metrics["prometheus_tsdb_compaction_populating_block"]:
             return
     raise SystemExit("Prometheus is still compacting")
 
@@ -71,6 +73,8 @@ def time_rules(prometheus: Any, minutes: int) -> None:
     before = own_metrics(prometheus)
     time.sleep(60 * minutes)
     after = own_metrics(prometheus)
+    if after[COMPACTIONS] != before[COMPACTIONS]:
+        print("Prometheus compacted meanwhile, so the next figure is too high. Run it again.")
     cpu = (after[CPU] - before[CPU]) / minutes
     print(f"rules: {cpu:.2f} CPU-seconds a minute, for the whole process")
     for group in prometheus.get("/api/v1/rules")["data"]["groups"]:

@@ -26,6 +26,7 @@ ARMED = "torchtrt:novelty:armed"
 PRESENT = "torchtrt:fallback:present"
 FALLBACK_FIRST_SEEN = "torchtrt:fallback:first_seen"
 REASON_FIRST_SEEN = "torchtrt:reason:first_seen"
+NEWS = "torchtrt:fallback:news"  # The few that were news, so that a dashboard need not read all.
 WATCHED = "torchtrt:watch:hourly"
 HOURS_WATCHED = f"(count_over_time({WATCHED}[{settings.LEARNING_WINDOW}]) or vector(0))"
 IS_SITE = f'{REASON}=~"{"|".join(reasons.SITE_REASONS)}"'
@@ -47,7 +48,6 @@ _CHECKS = f"({reported(schema.UNTRACED_CHECKS.prometheus_name)} or {_SITES})"
 def rules() -> list[Record]:
     """In the order in which they must run."""
     models = f"group by ({OWNED_MODEL}) ({NOVELTY_RUNS.production})"
-    newest_case = f"max by ({REASON}) (last_over_time({FALLBACK_FIRST_SEEN}[2h]) and {PRESENT})"
     return [
         *NOVELTY_RUNS.rules(_COMPILATIONS, _FALLBACKS, _CHECKS),
         _present(),
@@ -59,7 +59,8 @@ def rules() -> list[Record]:
         _kept(_MODEL_FIRST_SEEN, f"{models} * time()"),
         _upgraded(),
         *_fallback_first_seen(),
-        _kept(REASON_FIRST_SEEN, newest_case),
+        Record(NEWS, f"{FALLBACK_FIRST_SEEN} and {in_first_hour(FALLBACK_FIRST_SEEN)}"),
+        _reason_first_seen(),
     ]
 
 
@@ -145,3 +146,10 @@ def _fallback_first_seen() -> list[Record]:
     )
     first = "\n  or ".join(values)
     return [Record(_REMEMBERED, remembered), _hourly(FALLBACK_FIRST_SEEN, f"(\n  {first}\n)")]
+
+
+def _reason_first_seen() -> Record:
+    """A reason is news if one of its first cases is. Those have only just been written."""
+    known = f"last_over_time({REASON_FIRST_SEEN}[{MEMORY}]) and on ({REASON}) {PRESENT}"
+    new = f"max by ({REASON}) ({FALLBACK_FIRST_SEEN})"
+    return _hourly(REASON_FIRST_SEEN, f"(\n  {known}\n  or {new}\n)")

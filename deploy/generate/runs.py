@@ -37,10 +37,12 @@ class Runs:
 
     @property
     def series(self) -> str:
+        """The table's name."""
         return f"torchtrt:{self.name}:info"
 
     @property
     def production(self) -> str:
+        """The runs that may raise alerts."""
         return select(self.series, PRODUCTION)
 
     def rules(self, *sources: str) -> list[Record]:
@@ -94,7 +96,7 @@ def _classified(runs: str) -> str:
         silent("$1", select(runs, f'{TRIAL}!=""')),
         # The first release has no TRIAL label, and a metric with no model never has one.
         silent("no_gpu", select(runs, f'{_NO_GPU}="true"')),
-        silent("dry_run", _only_dry(runs, f"job, instance, {MODEL}, {TRIAL}")),
+        silent("dry_run", _only_dry(runs, RUN)),
         silent("dry_run", _only_dry(modelless, "job, instance")),
         runs,
     ]

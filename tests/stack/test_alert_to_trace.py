@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -249,6 +250,12 @@ def test_each_of_the_slowest_compilations_links_to_its_traces(incident):
         [("forecaster", "1")],
         [("ranker", "1")] * 2,
     ]
+
+
+def test_the_guides_query_finds_the_new_reasons(incident):
+    guide = (DEPLOY.parent / "docs/guides/your-own-stack.md").read_text()
+    found = incident.stack.prometheus.query(re.search(r"'(time\(\).*)'", guide)[1])
+    assert {labels["torchtrt_fallback_reason"] for labels, _ in found} == {REASON, "graph_break"}
 
 
 def test_the_dashboards_count_the_real_compilations(incident):

@@ -77,7 +77,7 @@ def outcomes(models: str) -> Panel:
 
 
 def _first_seen(by: str, *matchers: str) -> str:
-    samples = f"last_over_time({select(novelty.FALLBACK_FIRST_SEEN, *matchers)}[{RANGE}])"
+    samples = f"last_over_time({select(novelty.NEWS, *matchers)}[{RANGE}])"
     return f"max by ({by}) ({samples}) * 1000 >= $__from"
 
 

@@ -77,11 +77,13 @@ groups:
         or torchtrt:fallback:present * time() * scalar(torchtrt:novelty:armed)
       )
       unless last_over_time(torchtrt:fallback:first_seen[1h])
+  - record: torchtrt:fallback:news
+    expr: torchtrt:fallback:first_seen and time() - (torchtrt:fallback:first_seen > 0) < 3600
   - record: torchtrt:reason:first_seen
     expr: |-
       (
-        last_over_time(torchtrt:reason:first_seen[15d]) and max by (torchtrt_fallback_reason) (last_over_time(torchtrt:fallback:first_seen[2h]) and torchtrt:fallback:present)
-        or max by (torchtrt_fallback_reason) (last_over_time(torchtrt:fallback:first_seen[2h]) and torchtrt:fallback:present)
+        last_over_time(torchtrt:reason:first_seen[15d]) and on (torchtrt_fallback_reason) torchtrt:fallback:present
+        or max by (torchtrt_fallback_reason) (torchtrt:fallback:first_seen)
       )
       unless last_over_time(torchtrt:reason:first_seen[1h])
   - alert: TorchTRTNewFallbackReason
