@@ -1,6 +1,6 @@
 """Attention, and the options of transformers that avoid a fallback inside it."""
 
-from trt_otel.records.remedies.entry import FallsBack, Pair, Releases, Remedy, in_forward
+from trt_otel.records.remedies.entry import FallsBack, Pair, Releases, Remedy
 from trt_otel.records.remedies.forms import (
     FROM_2_15,
     UNTIL_2_14,
@@ -92,7 +92,7 @@ REMEDIES = (
         "with no converter. That happens with unusual head widths, with a mask expanded along its "
         "last dimension, and in older releases with grouped queries in float32.",
         advice="Set `enable_experimental_decompositions=True`, which lowers that softmax to "
-        "operators that convert. If the mask is expanded, making it with `repeat` works too.",
+        "operators that convert.",
         aliases=("sdpa", "scaled_dot_product_attention"),
         operators=("aten._safe_softmax",),
         pairs=(
@@ -103,15 +103,6 @@ REMEDIES = (
                 forward="return F.scaled_dot_product_attention(x, x, x)",
                 frontend="torch_compile",
                 x="torch.randn(1, 2, 4, 6)",
-            ),
-            Pair(
-                symptom=missing("aten._safe_softmax"),
-                before="return F.scaled_dot_product_attention(x, x, x, mask.expand(1, 1, 8, 8))",
-                after="return F.scaled_dot_product_attention(x, x, x, mask.repeat(1, 1, 1, 8))",
-                program=in_forward(
-                    {"x": "torch.randn(1, 2, 8, 8)", "mask": "torch.ones(8, 1, dtype=torch.bool)"},
-                    frontend="torch_compile",
-                ),
             ),
         ),
     ),
