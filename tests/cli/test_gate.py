@@ -185,6 +185,7 @@ def test_a_lost_record_cannot_pass(gate, damage):
 
 def test_what_can_hold_no_record_may_be_skipped(gate):
     def litter(file):
+        main(["report", str(file), "--output", str(file.parent / "report.json")])
         (file.parent / "notes.json").write_text('{\n  "a": 1\n}\n')
         (file.parent / "all.jsonl").write_text('INFO starting\n{"resourceMetrics": [{"res')
 

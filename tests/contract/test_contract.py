@@ -1,5 +1,6 @@
 """Programs written against a release keep working, and what they stored keeps opening."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from trt_otel.storage.reading import read
 HERE = Path(__file__).parent
 PROMISED = set((HERE / "names.txt").read_text().splitlines())
 RECORDING, BASELINE = HERE / "stored/recording-1", HERE / "stored/baseline-1.json"
+# Real compiles in no-GPU mode, by two processes. baseline-2.json is that of Mask R-CNN's.
+WHOLE_MODELS = HERE / "stored/recording-2"
+WORDS = ("remedy", "explanation", "needs_attention")
 
 
 def test_no_promised_name_is_gone():
@@ -54,9 +58,9 @@ def test_a_stored_recording_opens_whole():
 
 
 def keeps(old, new):
-    """Whether `new` has all that `old` has. It may have more keys, and reword a remedy."""
+    """Whether `new` has all that `old` has. It may have more keys, and other wording."""
     if isinstance(old, dict):
-        return all(k in new and (k == "remedy" or keeps(v, new[k])) for k, v in old.items())
+        return all(k in new and (k in WORDS or keeps(v, new[k])) for k, v in old.items())
     if isinstance(old, list):
         return len(old) == len(new) and all(map(keeps, old, new))
     return old == new
@@ -71,3 +75,32 @@ def test_the_json_report_keeps_its_fields(capsys):
 def test_a_stored_baseline_opens_and_passes_its_recording():
     assert baseline.read(BASELINE)["Detector"].engines == 2
     assert main(["check", str(RECORDING), "--baseline", str(BASELINE)]) == 0
+
+
+def test_a_stored_recording_of_whole_models_opens_whole():
+    recording = read(WHOLE_MODELS)
+    assert recording.skipped == []
+    runs = {run.model_name: run for run in recording.latest}
+    assert (len(runs["MaskRCNN"].compilations), len(runs["MaskRCNN"].untraced)) == (40, 11)
+    assert [(site.reason, site.location) for site in runs["Transcriber"].untraced] == [
+        ("graph_break", "/src/speech.py:36"),
+        ("frame_skipped", "/src/speech.py:38"),
+    ]
+    assert round(runs["Transcriber"].profile.work_share, 3) == 0.462
+    assert runs["Stream"].failures[0].location == "/src/speech.py:49"
+    assert runs["SqueezeNet"].saves[0].size_bytes == 5_109_651
+    assert runs["SqueezeNet"].compilations[0].ignored_settings == ("enabled_precisions",)
+
+
+def test_the_json_report_of_whole_models_keeps_its_fields(capsys):
+    assert main(["report", str(WHOLE_MODELS), "--format", "json"]) == 0
+    stored = json.loads(gzip.decompress((HERE / "stored/report-2.json.gz").read_bytes()))
+    assert keeps(stored, json.loads(capsys.readouterr().out))
+
+
+def test_a_stored_baseline_with_sites_opens_and_passes_its_recording(capsys):
+    stored = HERE / "stored/baseline-2.json"
+    assert sum(map(len, baseline.read(stored)["MaskRCNN"].untraced.values())) == 11
+    (file,) = [f for f in WHOLE_MODELS.iterdir() if b"MaskRCNN" in gzip.decompress(f.read_bytes())]
+    assert main(["check", str(file), "--baseline", str(stored)]) == 0
+    assert capsys.readouterr().out == "No new fallback in 1 model.\n"

@@ -62,9 +62,7 @@ def main(arguments: argparse.Namespace) -> int:
             baseline.write(path, kept | result.measured)
     except (baseline.BaselineError, measuring.UndecidableError) as error:
         raise UsageError(units.printable(str(error))) from error
-    unwatched = {name for name, entry in allowed.items() if entry.untraced is None}
-    is_outdated = any(run.sites_watched and run.model_name in unwatched for run in models)
-    return _show(result, path, updating=arguments.update, is_outdated=is_outdated)
+    return _show(result, path, updating=arguments.update)
 
 
 def _events(arguments: argparse.Namespace) -> Sequence[Event]:
@@ -108,7 +106,7 @@ def _run(command: list[str], arguments: argparse.Namespace) -> Sequence[Event]:
     return recording.events
 
 
-def _show(result: Verdict, path: Path, *, updating: bool, is_outdated: bool) -> int:
+def _show(result: Verdict, path: Path, *, updating: bool) -> int:
     printer = Printer(sys.stdout)
     faults = result.failures + ([] if updating else result.regressions)
     if updating:
@@ -126,6 +124,5 @@ def _show(result: Verdict, path: Path, *, updating: bool, is_outdated: bool) -> 
         printer.line(f"More is in PyTorch than {path} allows. If that is intended, use --update.")
     else:
         tighten = " The baseline can be tightened with --update." if result.improvements else ""
-        older = " Graph breaks will be checked too after --update." if is_outdated else ""
-        printer.line(f"No new fallback in {models}.{tighten}{older}")
+        printer.line(f"No new fallback in {models}.{tighten}")
     return FINDING if faults else FINE

@@ -8,6 +8,8 @@ from trt_otel.records import reasons
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Allowance
 
+BASELINE = "the baseline"  # What `check` compares with. For `diff` it is "BEFORE".
+
 _ATTENTION = re.compile(r"_safe_softmax|_(efficient|flash|cudnn)_attention(?!_for_cpu)")
 _COMPLEX_ADAPTER = re.compile(r"complex_dtype\..*\.(view_as_real|view_as_complex|to)\.")
 # Inside a loop the cause is only "graph_break_in_loop", and the detail has the rest.
@@ -27,6 +29,17 @@ def of_run(run: ModelRun) -> Iterator[str]:
                 "The operator that a GPU uses instead may fall back too"
             )
     yield from dict.fromkeys(caveat for graph in run.compilations for caveat in graph.caveats)
+
+
+def of_unknown_sites(run: ModelRun, source: str) -> str:
+    """For an allowance that was made without looking for sites."""
+    until = " until --update" if source == BASELINE else ""
+    sites = ", ".join(f"{s.reason} at {measuring.short_line(s)}" for s in run.untraced[:3])
+    found = f"{len(run.untraced)}, such as {sites}" if sites else "none"
+    return (
+        f"{source} knows nothing of graph breaks and other untraced sites, so they are not "
+        f"compared{until}. This run has {found}"
+    )
 
 
 def of_corrections(run: ModelRun, now: Allowance, allowed: Allowance, source: str) -> Iterator[str]:

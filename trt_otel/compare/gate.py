@@ -15,7 +15,7 @@ def judge(
     baseline: Baseline,
     *,
     require_all: bool = False,
-    source: str = "the baseline",
+    source: str = caveats.BASELINE,
     failed_before: Collection[str] = (),
 ) -> Verdict:
     """Takes the result of `measuring.models`. `source` is what the messages call the baseline."""
@@ -67,12 +67,15 @@ class _Comparison:
     def add_to_verdict(self) -> None:
         sites, fallbacks = list(self._new_sites()), list(self._more_fallbacks())
         engines = list(self._more_engines())
-        if sites:
-            # A break splits a graph, which adds engines and leaves pieces too small for one.
-            moved = [d for d in fallbacks if _is_collateral(d.records[0])]
+        effects = [difference.message for difference in engines]
+        # A break splits a graph, which adds engines and leaves pieces too small for one.
+        if moved := [d for d in fallbacks if sites and _is_collateral(d.records[0])]:
             fallbacks = [d for d in fallbacks if d not in moved]
-            sites[0] = replace(sites[0], consequences=self._effects_of_sites(moved, engines))
-        regressions = [*sites, *fallbacks, *(() if sites else engines)]
+            effects.append("more supported operators are left in pieces too small for an engine")
+        if regressions := [*sites, *fallbacks]:
+            first = regressions[0]
+            regressions[0] = replace(first, consequences=(*effects, *first.consequences))
+        regressions = regressions or engines
         self._verdict.regressions += regressions
         if not sites:  # What moved out of the graphs and into a site is no better for it.
             self._add(self._verdict.improvements, self._improvements(bool(regressions)))
@@ -123,15 +126,7 @@ class _Comparison:
         if self._known and self._now.engines > self._known.engines:
             message = f"engines are up from {self._known.engines} to {self._now.engines}"
             cuts = [f for f in self._run.fallbacks if f.boundaries + f.shared_boundaries]
-            yield Difference(self._name, message, tuple(cuts))
-
-    def _effects_of_sites(
-        self, moved: Sequence[Difference], engines: Sequence[Difference]
-    ) -> tuple[str, ...]:
-        count = sum(1 + len(difference.consequences) for difference in moved)
-        operators = "1 supported operator is" if count == 1 else f"{count} supported operators are"
-        stranded = [f"{operators} left in pieces too small for an engine"] if moved else []
-        return (*(difference.message for difference in engines), *stranded)
+            yield Difference(self._name, message, tuple(cuts), is_explained=False)
 
     def _improvements(self, has_regressed: bool) -> Iterator[str]:
         now, allowed = self._now, self._allowed
@@ -152,11 +147,7 @@ class _Comparison:
             yield f"is not in {source}, so no fallback is allowed"
         uses_dynamo = run.untraced or any(graph.dynamo for graph in run.compilations)
         if self._allowed.untraced is None and run.sites_watched and uses_dynamo:
-            found = ", ".join(f"{s.reason} at {measuring.short_line(s)}" for s in run.untraced[:3])
-            yield (
-                f"{source} knows nothing of graph breaks and other untraced sites, so they are not "
-                f"compared. This run has {len(run.untraced)}" + (f", such as {found}" * bool(found))
-            )
+            yield caveats.of_unknown_sites(run, source)
         yield from caveats.of_run(run)
         if self._is_from_first_release and self._known:
             yield from caveats.of_corrections(run, self._now, self._known, source)

@@ -12,9 +12,9 @@ class Difference:
 
     model: str
     message: str
-    # The records that have its lines. The first has the explanation and the remedy.
-    records: tuple[Fallback | UntracedSite | Failure, ...] = ()
+    records: tuple[Fallback | UntracedSite | Failure, ...] = ()  # Those that have its lines.
     consequences: tuple[str, ...] = ()  # Other differences that follow from this one.
+    is_explained: bool = True  # The first record has the explanation and the remedy.
 
 
 @dataclass

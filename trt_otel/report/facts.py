@@ -1,6 +1,7 @@
 """What every format says of one fallback, site or failure: a few short texts, each with a label."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from trt_otel.records import Failure, Fallback, UntracedSite, reasons
 from trt_otel.records.findings import Finding
@@ -105,6 +106,8 @@ def of_finding(finding: Finding, limit: int | None = None) -> Facts:
         return known(
             why=why(root), detail=root.detail, where=where(root), **costs, fix=remedy(root)
         )
+    if root.kind == reasons.FAILED:  # The failure itself is shown, with its cause and remedy.
+        root = replace(root, explanation="", remedy="")
     wholesale = finding.is_wholesale
     return known(
         why=why(root),

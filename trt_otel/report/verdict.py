@@ -29,7 +29,7 @@ def show_faults(printer: Printer, faults: Iterable[Difference]) -> None:
 
 def annotations(fault: Difference) -> list[str]:
     """GitHub Actions workflow commands, one for each line at fault."""
-    remedy = facts.remedy(fault.records[0]) if fault.records else ""
+    remedy = facts.remedy(fault.records[0]) if fault.records and fault.is_explained else ""
     message = f"{fault.model}: {fault.message}\n{remedy}".strip()
     title = "title=Torch-TensorRT fallback"
     commands = []
@@ -59,7 +59,7 @@ def _show(printer: Printer, label: tuple[str, str], difference: Difference) -> N
     if isinstance(first, Failure):
         raw = (first.tensorrt_message or first.message).strip().partition("\n")[0]
         shown["message"] = "" if raw in difference.message else f"{first.error_type}: {raw}"
-    printer.facts(shown, 6)
+    printer.facts(shown if difference.is_explained else {"at": shown["at"]}, 6)
 
 
 def _places(difference: Difference) -> list[tuple[str, bool]]:

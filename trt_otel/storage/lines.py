@@ -24,8 +24,9 @@ _ZEROS = "\0" * 64  # Fewer than any record has characters.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _OPENS_INDENTED = re.compile(r'[\[{][\s\[{]*("\w+"\s*:[\s\[{]*)*')
 _CLOSES_INDENTED = re.compile(r"[\]}][\s\]}]*")
-_OTHER_SIGNAL = re.compile(r'\{\s*"resource(Metrics|Logs)"')
-_PIECE_OF_SPANS = re.compile(r'"spanId"|"torchtrt\.|\]\}$')
+_FIRST_KEY = re.compile(r'\{\s*"(\w+)"')
+_KEYS_OF_SPANS = ("resourceSpans", "batches", "data", "result", "trace")
+_PIECE_OF_SPANS = re.compile(r'"spanI[dD]"|"torchtrt\.|\}\]\}\]\}$')
 # A process that cannot write a record leaves an empty file with this suffix, which needs no space.
 _LOST_SUFFIX = ".lost"
 _LOST = (
@@ -204,7 +205,11 @@ def _refusal(place: Place, text: str, error: str) -> Skipped:
     if error.startswith(NOT_OTLP):  # Whole JSON, of another kind.
         array = " (a JSON array: `jq -c '.[]'` converts it)" if text.startswith("[{") else ""
         return Skipped(*place, error + array, harmless=True)
-    if not text.startswith("{") and not _PIECE_OF_SPANS.search(text):
-        return Skipped(*place, NOT_OTLP, harmless=True)
-    harmless = bool(_OTHER_SIGNAL.match(text)) and '"resourceSpans"' not in text
-    return Skipped(*place, f"torn or malformed ({error[:200]})", harmless)
+    torn = f"torn or malformed ({error[:200]})"
+    key = match[1] if (match := _FIRST_KEY.match(text)) else None
+    if key in ("resourceMetrics", "resourceLogs"):
+        return Skipped(*place, torn, harmless='"resourceSpans"' not in text)
+    too_short_to_tell = key is None and text.startswith("{")
+    if key in _KEYS_OF_SPANS or too_short_to_tell or _PIECE_OF_SPANS.search(text):
+        return Skipped(*place, torn)
+    return Skipped(*place, NOT_OTLP, harmless=True)
