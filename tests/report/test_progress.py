@@ -1,4 +1,5 @@
 import os
+import struct
 import subprocess
 import sys
 from contextlib import suppress
@@ -8,6 +9,7 @@ import pytest
 from trt_otel.records import Progress
 from trt_otel.report import progress
 
+fcntl = pytest.importorskip("fcntl")
 pty = pytest.importorskip("pty")
 termios = pytest.importorskip("termios")
 
@@ -31,7 +33,7 @@ print("threads", threading.active_count(), flush=True)
 
 def test_a_terminal_gets_the_status_on_its_own_row_and_then_gets_the_row_back():
     ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, 80))
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     command = [sys.executable, "-c", PROGRAM]
     subprocess.run(command, stdout=theirs, stderr=theirs, env={}, check=True, timeout=60)
     os.close(theirs)

@@ -30,10 +30,15 @@ class Printer:
 
     def line(self, *parts: Part, indent: int = 0, label: Part = "") -> None:
         """What has to wrap hangs under the text, clear of the label."""
+        if not self._wraps:  # With no colours either, rich would only be slow.
+            plain = "".join(self._styled(part)[0] for part in (label, *parts))
+            self._console.file.write((" " * indent + plain).rstrip() + "\n")
+            self._console.file.flush()
+            return
         margin = Text(" " * indent) + self._text(label)
         text = self._text(*parts)
         room = max(20, min(self._console.width, _WIDEST) - margin.cell_len)
-        for row in text.wrap(self._console, room) if self._wraps else [text]:
+        for row in text.wrap(self._console, room):
             row = margin + row
             row.rstrip()
             self._console.print(row, soft_wrap=True)
@@ -59,9 +64,9 @@ class Printer:
         self._console.print(table)
 
     def _text(self, *parts: Part) -> Text:
-        text, encoding = Text(), self._console.encoding
-        for part in parts:
-            words, style = (part, "") if isinstance(part, str) else part
-            encoded = units.printable(words).encode(encoding, "backslashreplace")
-            text.append(encoded.decode(encoding), style)
-        return text
+        return Text.assemble(*map(self._styled, parts))
+
+    def _styled(self, part: Part) -> tuple[str, str]:
+        words, style = (part, "") if isinstance(part, str) else part
+        encoding = self._console.encoding
+        return units.printable(words).encode(encoding, "backslashreplace").decode(encoding), style

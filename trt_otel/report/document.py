@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TextIO
 
 import msgspec
@@ -28,10 +29,18 @@ def write(recording: Recording, file: TextIO) -> None:
     for name, entries in lists.items():
         file.write(f',\n"{name}": [')
         for index, entry in enumerate(entries):
-            # The standard encoder, since its ASCII is safe for any terminal and any encoding.
-            file.write((",\n" if index else "\n") + json.dumps(msgspec.to_builtins(entry)))
+            file.write((",\n" if index else "\n") + _encoded(entry))
         file.write("]")
     file.write("}\n")
+
+
+def _encoded(entry: object) -> str:
+    """In printable ASCII, which is safe for any terminal and any encoding."""
+    with suppress(UnicodeError):
+        text = msgspec.json.format(msgspec.json.encode(entry), indent=0).decode("ascii")
+        if text.isprintable():
+            return text
+    return json.dumps(msgspec.to_builtins(entry))  # It is slower, and can escape all the rest.
 
 
 def _model(runs: Sequence[ModelRun]) -> dict[str, Any]:
@@ -47,7 +56,7 @@ def _model(runs: Sequence[ModelRun]) -> dict[str, Any]:
             "compilation_count": len(latest.compilations),
             "start_time": units.timestamp(latest.start_ns),
             "trace_ids": list(dict.fromkeys(e.trace_id for e in latest.events if e.trace_id)),
-            **_result(latest, found),
+            **_result(latest, _flat(found)),
             "sites_watched": latest.sites_watched,
             "untraced": [_site(f.root) for f in found if isinstance(f.root, UntracedSite)],
             "findings": list(map(_finding, found)),
@@ -66,6 +75,7 @@ def _recompile_limits(sites: Sequence[UntracedSite]) -> Iterator[dict[str, Any]]
 
 def _compilation(compilation: Compilation) -> dict[str, Any]:
     run = ModelRun(compilations=(compilation,))
+    has_roots = any(fallback.root for fallback in compilation.fallbacks)  # Or it is in order.
     return {
         "model_name": compilation.model_name,
         "frontend": compilation.frontend,
@@ -73,7 +83,7 @@ def _compilation(compilation: Compilation) -> dict[str, Any]:
         "file": compilation.file,
         "line": compilation.line,
         "trace_id": compilation.trace_id,
-        **_result(run, findings.of(run)),
+        **_result(run, _flat(findings.of(run)) if has_roots else compilation.fallbacks),
         # What was known of a compilation that raised, which a model's totals leave out.
         "node_count": compilation.node_count,
         "fallback_count": compilation.fallback_count,
@@ -91,9 +101,13 @@ def _compilation(compilation: Compilation) -> dict[str, Any]:
     }
 
 
-def _result(model: ModelRun, found: Sequence[Finding]) -> dict[str, Any]:
-    fallbacks = [fallback for finding in found for fallback in finding.fallbacks]
-    fallbacks.sort(key=lambda f: (f.cpu_artifact, f.kind == reasons.COLLATERAL))
+def _flat(found: Sequence[Finding]) -> list[Fallback]:
+    """In the order of the findings, but with collateral after every cause."""
+    fallbacks = (fallback for finding in found for fallback in finding.fallbacks)
+    return sorted(fallbacks, key=lambda f: (f.cpu_artifact, f.kind == reasons.COLLATERAL))
+
+
+def _result(model: ModelRun, fallbacks: Sequence[Fallback]) -> dict[str, Any]:
     return {
         "model_version": model.model_version,
         "outcome": model.outcome,

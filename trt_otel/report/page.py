@@ -11,8 +11,8 @@ from trt_otel.storage.recording import Recording
 from trt_otel.telemetry import schema
 
 MOST_FINDINGS = 2000
-MOST_EARLIER_RUNS = 500
-MOST_GRAPHS = 300
+MOST_EARLIER_RUNS = 100
+MOST_GRAPHS = 150
 
 _PHASE_MEANINGS = schema.PHASES | {
     "lower": "Torch-TensorRT's passes that rewrite the graph",
