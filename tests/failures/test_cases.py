@@ -147,6 +147,11 @@ def test_with_no_line_of_the_users_it_is_the_call_and_marked(telemetry):
     assert (failure.file, failure.approximate, failure.module_path) == (cases.__file__, True, "1")
 
 
+def test_dynamos_wrapping_is_not_the_cause(telemetry):
+    (failure,) = failures_of(telemetry, cases.shapes_that_do_not_fit)
+    assert "same reduction dim" in failure.cause
+
+
 def test_no_tensor_values_are_recorded(telemetry):
     secret = torch.tensor([[1234.5, 2.0]])
 

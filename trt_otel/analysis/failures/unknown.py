@@ -27,6 +27,8 @@ _LONGEST_REASON = 300
 _TENSORRT_REASON = re.compile(
     r"Error Code \d+: [\w ]+ \((?:\[.*?\]: |\[\S+ \w+\] )?(.*?)\.?(?: In \S+ at \S+)?\)\s*$"
 )
+# Dynamo's first line says only that an operator raised.
+_DYNAMOS_REASON = re.compile(r"with fake tensors: .*: got \w+\(['\"](.*)['\"]\)")
 
 
 def cause(wreck: Wreck, message: str, operators: Sequence[str]) -> str:
@@ -36,6 +38,8 @@ def cause(wreck: Wreck, message: str, operators: Sequence[str]) -> str:
         doing = f"`{operators[0].removeprefix('torch.ops.')}` could not be converted to TensorRT"
     reasons = [found[1] for e in wreck.tensorrt_errors if (found := _TENSORRT_REASON.search(e))]
     first_line = message.partition("\n")[0].strip()
+    if inner := _DYNAMOS_REASON.search(str(wreck.errors[0])):
+        reasons.append(inner[1])
     reason = reasons[0] if reasons else first_line or type(wreck.errors[0]).__name__
     return f"{doing}: {reason[:_LONGEST_REASON].rstrip('.')}."
 
@@ -66,4 +70,4 @@ def remedy(phase: str, operators: Sequence[str], *, has_graph: bool) -> str:
 def exclusion(operators: Sequence[str]) -> str:
     """The exact setting that leaves these operators to PyTorch."""
     entries = ", ".join(f'"{operator}"' for operator in operators)
-    return f"To get round it, leave the operator to PyTorch: `torch_executed_ops={{{entries}}}`."
+    return f"`torch_executed_ops={{{entries}}}` gets round it, by leaving the operator to PyTorch."

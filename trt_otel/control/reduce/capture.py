@@ -59,11 +59,12 @@ def _case(
     graph = ops[0].node.graph
     writer = _Writer(graph.owning_module)
     values = writer.values(ops, facts)
-    no_gpu = mode.current
+    output, no_gpu = graph.output_node(), mode.current
     return Case(
         frontend=frontend,
         values=values,
-        returned=tuple(node.name for node in graph.output_node().all_input_nodes),
+        returned=tuple(node.name for node in output.all_input_nodes),
+        returns_none=not all(isinstance(each, Node) for each in tree_leaves(output.args)),
         settings=_settings(keywords),
         contexts=_contexts(),
         imports=tuple(sorted(writer.imports)),

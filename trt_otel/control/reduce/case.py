@@ -55,6 +55,7 @@ class Case:
     frontend: str
     values: tuple[Value, ...]
     returned: tuple[str, ...]
+    returns_none: bool  # Whether some output is None or a Python value, which can be the fault.
     settings: dict[str, str]  # Each keyword, and the source of its value.
     contexts: tuple[str, ...]  # The source of each context manager that the compile ran in.
     imports: tuple[str, ...]  # Packages that the calls need, besides torch.

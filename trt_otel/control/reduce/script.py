@@ -19,6 +19,7 @@ class Candidate:
     operators: tuple[Value, ...]
     settings: dict[str, str]
     dynamic: bool = True
+    returns_none: bool = True  # If the case does.
 
 
 def closed(case: Case, chosen: Iterable[Value]) -> tuple[Value, ...]:
@@ -56,6 +57,7 @@ def write(case: Case, candidate: Candidate) -> str:
         for value in candidate.operators
         if value.name in case.returned or (value.name not in read and not value.has_no_result)
     ]
+    returned += ["None"] * (case.returns_none and candidate.returns_none)
     parameters = ", ".join(["self", *map(_variable, inputs)])
     forward = [f"def forward({parameters}):", *_indented([*body, f"return {', '.join(returned)}"])]
     packages = [name for name in case.imports if f"{name}." in "".join(body)]

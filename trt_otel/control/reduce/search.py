@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from trt_otel.control.reduce.case import Case, Value
 from trt_otel.control.reduce.script import Candidate, closed
@@ -105,9 +106,11 @@ def _reading(value: Value, name: str, *, in_place_of: str) -> Value:
 
 
 def _fewer_settings(case: Case, best: Candidate, fails: Test) -> Iterator[Candidate]:
-    if fails(static := dataclasses.replace(best, dynamic=False)):
-        best = static
-        yield best
+    for trait in ("dynamic", "returns_none"):
+        without: dict[str, Any] = {trait: False}
+        if fails(candidate := dataclasses.replace(best, **without)):
+            best = candidate
+            yield best
     for name in sorted(best.settings.keys() - {"min_block_size"}):
         settings = {key: value for key, value in best.settings.items() if key != name}
         if fails(candidate := dataclasses.replace(best, settings=settings)):

@@ -44,6 +44,14 @@ def _shape_guard(call: Call) -> Steps:
     yield from ()
 
 
+def _lift_buffers(call: Call) -> Steps:
+    """Most models update no buffer, and get no span for it."""
+    if joins_current():
+        yield from timed(call, "lift_buffers")
+        if call.error is None and not call.result[1]:
+            active().timeline.phases.pop()
+
+
 def _lower(call: Call) -> Steps:
     if joins_current():
         active().graph.settings = call["settings"]
@@ -104,7 +112,7 @@ HOOKS = [
     Hook(
         "lift_buffers",
         (".dynamo.lowering._buffer_lifting:lift_mutated_buffers",),
-        _phase("lift_buffers"),
+        _lift_buffers,
         only_in=current,
         since=(2, 14),
     ),

@@ -124,7 +124,7 @@ FAILURES = (
         remedy=Remedy(
             name="not_in_tensorrt_rtx",
             problem="Only standard TensorRT can convert this operator, and this is TensorRT-RTX.",
-            advice="Leave the operator to PyTorch.",
+            advice="It cannot be a part of an engine, so name it in `torch_executed_ops`.",
             pairs=(
                 Pair(
                     symptom=Fails("Only standard TensorRT"),
