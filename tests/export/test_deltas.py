@@ -1,7 +1,8 @@
+import grpc
 import pytest
 
 import trt_otel
-from tests.export.backends import Received, amount
+from tests.export.backends import GrpcBackend, Received, amount
 from tests.export.jobs import compile_once, lines_in, until
 from trt_otel.cli.main import main
 from trt_otel.export import pipeline, resend
@@ -70,6 +71,21 @@ def test_what_may_have_arrived_is_kept_and_sent_only_by_name(backend, monkeypatc
     assert "may have been counted" in capsys.readouterr().out
     (kept,) = spool.glob("*.unconfirmed")
     assert (main(["send", str(kept)]), counted(backend), kept.exists()) == (0, 3, False)
+
+
+@pytest.mark.parametrize(
+    ("code", "suffix"),
+    [(None, ".jsonl"), ("UNAVAILABLE", ".jsonl"), ("DEADLINE_EXCEEDED", ".unconfirmed")],
+)
+def test_over_grpc(make, monkeypatch, spool, code, suffix):
+    backend = make(GrpcBackend)
+    if code:
+        backend.start().refusal = (grpc.StatusCode[code], ())
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
+    trt_otel.configure(protocol="grpc")
+    compile_once()
+    shutdown()
+    assert [path.suffix for path in spool.iterdir()] == [suffix]
 
 
 def test_a_request_that_is_under_way_at_exit_is_not_left_for_send(backend, spool):

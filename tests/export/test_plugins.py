@@ -57,6 +57,26 @@ def test_exporters_from_entry_points(make, monkeypatch, data, warnings):
     assert warnings() == []
 
 
+def test_a_forked_child_does_not_export_its_parents_totals(backend):
+    result = job(
+        """
+        trt_otel.configure()
+        compile_once()
+        if os.fork() == 0:
+            trt_otel.session.session.inherited[0].meter_provider.force_flush()  # Its timer.
+            compile_once()
+            os._exit(0)
+        os.wait()
+        os._exit(0)
+        """,
+        OTEL_EXPORTER_OTLP_ENDPOINT=backend.url,
+        OTEL_METRICS_EXPORTER="otlp_proto_http",
+        TRT_OTEL_DELIVERY_TIMEOUT="30",
+        PYTHONWARNINGS="ignore::DeprecationWarning",
+    )
+    assert (result.stderr, len(backend.points()), len(backend.by_process())) == ("", 2, 2)
+
+
 CONFIGURATION = """
 file_format: "1.0"
 resource:

@@ -26,7 +26,6 @@ def _note_loss(path: Path) -> None:
     with guards.ignoring(OSError):
         path.with_suffix(".lost").touch()
         return
-    # No file can be made. A line that does not end as JSON does says the same, in the same room.
-    with guards.ignoring(OSError), open(path, "r+b", buffering=0) as file:
-        file.seek(-1, 2)
-        file.write(b"!")
+    # Not even a file can be made. A torn line says the same, and may fit in the last block.
+    with guards.ignoring(OSError):
+        disk.append(path, b"{\n", create=False)
