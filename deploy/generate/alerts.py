@@ -7,6 +7,7 @@ from deploy.generate.promql import (
     MODEL,
     OUTCOME,
     OWNED_MODEL,
+    PLACEMENT,
     PRODUCTION,
     REASON,
     SUCCEEDED,
@@ -38,6 +39,10 @@ def rules() -> list[Alert]:
 
 def _recent(ledger: str, *matchers: str, by: str = MODEL) -> str:
     return total(ledger, RECENT, PRODUCTION, *matchers, by=f"{by}, {WHOSE}")
+
+
+def _earlier(ledger: str, *matchers: str) -> str:
+    return total(ledger, BASELINE, PRODUCTION, *matchers, by=OWNED_MODEL, offset=EARLIER)
 
 
 def _unless_part_of_a_run(measure: str) -> str:
@@ -91,7 +96,8 @@ def _compile_failed() -> Alert:
 
 
 def _coverage_dropped() -> Alert:
-    before = coverage(BASELINE, PRODUCTION, by=OWNED_MODEL, offset=EARLIER)
+    in_tensorrt = _earlier("graph_nodes", f'{PLACEMENT}="tensorrt"')
+    before = f"{in_tensorrt} / {_earlier('graph_nodes')}"
     now = coverage(RECENT, PRODUCTION, by=OWNED_MODEL)
     dropped = f"{before}\n- {now}\n> {settings.COVERAGE_DROP}"
     return Alert(
@@ -141,19 +147,16 @@ def _slower_than_eager() -> Alert:
 
 
 def _slower() -> Alert:
-    before = mean_seconds(BASELINE, PRODUCTION, by=OWNED_MODEL, offset=EARLIER)
+    enough = f"{_earlier('timed_compilations', SUCCEEDED)} >= {settings.SLOWER_MIN_COMPILATIONS}"
+    before = f"{_earlier('compile_seconds', SUCCEEDED)} / ({enough})"
     now = mean_seconds(RECENT, PRODUCTION, by=OWNED_MODEL)
-    samples = total(
-        "timed_compilations", BASELINE, PRODUCTION, SUCCEEDED, by=OWNED_MODEL, offset=EARLIER
+    # Written so that the baseline, which is what costs, is read only once.
+    slower = (
+        f"{before}\n  < {now} / {settings.SLOWER_FACTOR}\n  < {now} - {settings.SLOWER_SECONDS}"
     )
     return Alert(
         name="TorchTRTCompileSlower",
-        expr=(
-            f"{now}\n/ {before}\n> {settings.SLOWER_FACTOR}\n"
-            f"and {now}\n- {before}\n> {settings.SLOWER_SECONDS}\n"
-            f"and {samples} >= {settings.SLOWER_MIN_COMPILATIONS}\n"
-            f"{_unless_part_of_a_run('compile_seconds')}"
-        ),
+        expr=f"{now}\n/ (\n  {slower}\n)\n{_unless_part_of_a_run('compile_seconds')}",
         severity="info",
         topic="compile-time",
         summary=f'Compiling {label(MODEL)} takes {{{{ $value | printf "%.1f" }}}} times as long',

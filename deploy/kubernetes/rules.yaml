@@ -443,7 +443,7 @@ spec:
         runbook_url: docs/runbooks.md#torchtrtcompilefailed
     - alert: TorchTRTCoverageDropped
       expr: |-
-        ((sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent="", torchtrt_placement="tensorrt"}[8d] offset 1h1ms)) or 0 * sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[8d] offset 1h1ms))) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[8d] offset 1h1ms)))
+        sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent="", torchtrt_placement="tensorrt"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[8d] offset 1h1ms))
         - ((sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent="", torchtrt_placement="tensorrt"}[1h])) or 0 * sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[1h]))) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:graph_nodes:added{torchtrt_silent=""}[1h])))
         > 0.05
         unless (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_frontend="torch_compile"}[1h])) unless max_over_time(torchtrt:pytorch_nodes:unusual[1h]))
@@ -468,12 +468,11 @@ spec:
     - alert: TorchTRTCompileSlower
       expr: |-
         (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])))
-        / (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
-        > 1.5
-        and (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])))
-        - (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)))
-        > 30
-        and sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) >= 3
+        / (
+          sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) / (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[8d] offset 1h1ms)) >= 3)
+          < (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h]))) / 1.5
+          < (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compile_seconds:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h])) / sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:timed_compilations:added{torchtrt_silent="", torchtrt_outcome!="failed"}[1h]))) - 30
+        )
         unless (sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", torchtrt_frontend="torch_compile"}[1h])) unless max_over_time(torchtrt:compile_seconds:unusual[1h]))
       labels:
         severity: info
