@@ -72,7 +72,7 @@ def test_a_fallback_names_the_call_and_this_nodes_values(frontend, telemetry):
 def test_a_lowered_operator_is_traced_back_to_its_call(telemetry):
     class Spectrum(nn.Module):
         def forward(self, x):
-            return torch.stft(x, 8, window=x[0, :8], return_complex=False)
+            return torch.stft(x, 8, window=x[0, :8], return_complex=True).abs()
 
     compile_model(Spectrum(), torch.randn(2, 32))
     fallback = by_operator(telemetry)["_fft_r2c"]

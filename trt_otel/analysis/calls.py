@@ -39,13 +39,18 @@ def _function(node: Any) -> tuple[str, str]:
     if origin := node.meta.get("torch_fn"):
         kind, _, name = origin[1].partition(".")
         return kind, name.partition(".")[0]
-    if isinstance(node.target, torch._ops.HigherOrderOperator):
-        return "function", node.target.__name__
-    if "example_value" not in node.meta:  # Lowered, so its target is not what was written.
+    if "example_value" in node.meta or isinstance(node.target, torch._ops.HigherOrderOperator):
+        target = node.target  # Not lowered, so it is what was written.
+    elif stack := node.meta.get("source_fn_stack"):  # From 2.15, under `torch.compile`.
+        target = stack[-1][1]
+    else:
         return "", ""
-    if isinstance(node.target, str):
-        return "method_descriptor", node.target if node.op == "call_method" else ""
-    return type(node.target).__name__, getattr(node.target, "__name__", "").partition(".")[0]
+    if isinstance(target, str):
+        return "method_descriptor", target
+    kind = (
+        "function" if isinstance(target, torch._ops.HigherOrderOperator) else type(target).__name__
+    )
+    return kind, getattr(target, "__name__", "").partition(".")[0]
 
 
 def _layer(node: Any) -> str:
