@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTERS
 
-from tests.compiler import torch_tensorrt
+from tests.compiler import RELEASE, torch_tensorrt
 from tests.compiler.conftest import no_build  # noqa: F401
 from tests.compiler.models import compile_model, torch_compile
 from tests.support import Telemetry
@@ -69,6 +69,7 @@ def test_a_fallback_names_the_call_and_this_nodes_values(frontend, telemetry):
     assert "int32" in found["bitwise_and"].explanation
 
 
+@pytest.mark.skipif(RELEASE < (2, 12), reason="2.11 raises on the complex tensor")
 def test_a_lowered_operator_is_traced_back_to_its_call(telemetry):
     class Spectrum(nn.Module):
         def forward(self, x):
