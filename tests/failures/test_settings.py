@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests.compiler import RELEASE, torch_tensorrt
+from tests.failures.test_cases import reported
 from trt_otel.analysis import settings
 
 pytestmark = pytest.mark.usefixtures("no_build")
@@ -103,3 +104,12 @@ def test_an_engine_has_the_dtypes_that_it_computes_in(telemetry):
 
     torch_tensorrt.compile(Mixed(), inputs=[X.half()], min_block_size=1, dryrun=True)
     assert telemetry.only.engines[0].dtypes == ("float16", "float32")
+
+
+def test_they_are_on_the_span_and_in_every_report(telemetry, tmp_path, capsys):
+    export(opt_level=5)
+    assert ("opt_level",) in telemetry.span().attributes.values()
+    for form in ("text", "json", "markdown", "html"):
+        text = reported(telemetry, tmp_path / form, capsys, form).replace("\\", "")
+        assert "opt_level" in text, form
+        assert "optimization_level" in text, form
