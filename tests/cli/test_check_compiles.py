@@ -1,5 +1,6 @@
 """`trt-otel check` on the real compiler."""
 
+import dataclasses
 import json
 import shlex
 
@@ -7,9 +8,13 @@ import pytest
 import torch
 import yaml
 
+import trt_otel
+from tests.compiler import whole_model
 from tests.compiler.cases import CASES
 from tests.compiler.models import LGAMMA, Gamma, example, line_of
+from tests.recordings import write_compilations
 from tests.support import ROOT, cli, run
+from trt_otel import events
 from trt_otel.cli.main import main
 from trt_otel.nogpu import mode
 
@@ -110,3 +115,20 @@ def test_a_program_whose_custom_operator_is_not_registered(check):
     assert code == 2
     assert "gone.twice" in output
     assert "--import" in output
+
+
+def test_a_real_graph_break_fails_at_its_line(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(mode, "current", dataclasses.replace(mode.current, build=False))
+    for name in ("no_break", "printing"):
+        case, recorded = whole_model.CASES[name](), []
+        with events.on_event(recorded.append), trt_otel.model("Net"):
+            torch.compile(case.model, backend="tensorrt")(*case.calls)
+        write_compilations(recorded, tmp_path / name)
+        torch._dynamo.reset()
+    assert main(["check", "no_break", "--update"]) == 0
+    for command in (["check", "printing"], ["diff", "no_break", "printing"]):
+        capsys.readouterr()
+        assert main(command) == 1
+        out = capsys.readouterr().out
+        assert (out.count("FAIL"), f"whole_model.py:{case.line}\n" in out) == (1, True)

@@ -144,6 +144,8 @@ class ModelRun:
     @cached_property
     def fallbacks(self) -> list[Fallback]:
         """One for each operator and reason, with counts and costs added, costliest first."""
+        if len(self.compilations) == 1:
+            return sorted(self.compilations[0].fallbacks, key=lambda fallback: fallback.rank)
         # Those of a compile that raised would not add up with the totals, so they come second.
         counted = [c for c in self.runnable if c.fallbacks] or self.compilations
         groups: dict[tuple[str, bool], list[Fallback]] = {}

@@ -4,7 +4,6 @@ The status takes the bottom row, which is kept out of the scrolling region meanw
 So the program's own output, from Python or from C++, never meets it.
 """
 
-import atexit
 import os
 import sys
 import threading
@@ -23,21 +22,15 @@ _INTERVAL_SECONDS = 0.25
 _SAVE, _RESTORE = "\x1b7", "\x1b8"
 _MAKE_ROOM = "\x1bD\x1b[A"  # Down a row and up again: it scrolls only from the bottom row.
 
-_starting = threading.Lock()
-_shown = False
-
 
 def show() -> None:
     """Starts watching, once, if standard error is a terminal."""
-    global _shown
-    with _starting:
-        if _shown or not _on_a_terminal():
-            return
-        _shown = True
+    if not _on_a_terminal() or not session.is_first("progress"):
+        return
     status = _StatusLine(sys.stderr.fileno())
     # At once, and not at the next tick: the process may end before there is one.
     events.on_compilation(lambda _: status.clear())
-    atexit.register(status.clear)
+    session.at_exit(status.clear)
     threading.Thread(target=status.watch, name="trt_otel progress", daemon=True).start()
 
 

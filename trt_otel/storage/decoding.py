@@ -149,7 +149,7 @@ def _record(kind: type[Record], values: Attributes, **defaults: Any) -> Record:
 def _fallbacks(values: Attributes, events: Iterable[otlp.Event]) -> tuple[Fallback, ...]:
     """From the events; from the attributes alone where a pipeline has dropped the events."""
     described = [_event(bytes(e.attributes)) for e in events if e.name == schema.FALLBACK_EVENT]
-    if len(described) < len(_under(schema.FALLBACK_NODES_PREFIX, values)):
+    if sum(fallback.count for fallback in described) != values.get(schema.FALLBACK_COUNT):
         known = {fallback.key for fallback in described}
         described += (pair for pair in _pairs(values) if pair.key not in known)
     return _ranked(described)

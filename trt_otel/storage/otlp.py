@@ -137,7 +137,8 @@ def _plain(value: _Value) -> object:
     if value.int_value is not None:
         return value.int_value
     if value.array_value is not None:
-        return tuple(map(_plain, value.array_value.values or ()))
+        items = value.array_value.values or ()
+        return tuple([sys.intern(v.string_value) if v.string_value else _plain(v) for v in items])
     if value.double_value is not None and math.isfinite(value.double_value):
         return value.double_value
     return value.bool_value

@@ -4,6 +4,7 @@ import os
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby
 
 from trt_otel.records import Compilation, Engine, Event, Phase, UntracedSite
@@ -17,6 +18,7 @@ __all__ = ["InputError", "Recording", "read"]
 
 MAX_SPAN_DEPTH = 64
 _MAX_MISSING_ENGINES = 10_000
+_CONVERT_SPAN = schema.SPAN_PREFIX + "convert"
 
 _DECODERS: dict[str, Callable[[otlp.Span], Event | None]] = {
     schema.UNTRACED_SPAN: decoding.site,
@@ -29,10 +31,10 @@ _RECORD_SPANS = {schema.COMPILE_SPAN, schema.RECOMPILE_LIMIT_SPAN, *_DECODERS}
 def read(paths: Iterable[StrPath] | StrPath, *, detailed: int | None = None) -> Recording:
     """Raises `InputError` for a path that is missing or cannot be opened.
 
-    With `detailed`, only so many of the newest compilations keep their lowering passes and builder
-    phases. Those are most of a recording, and no total needs them.
+    With `detailed`, only so many of the newest compilations keep their lowering passes, slowest
+    converters and builder phases. Those are most of a recording, and no total needs them.
     """
-    spans = _Spans()
+    spans = _Spans(detailed)
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     skipped: list[Skipped] = []
     recordings = set()
@@ -41,7 +43,7 @@ def read(paths: Iterable[StrPath] | StrPath, *, detailed: int | None = None) -> 
         for resource_spans in request:
             spans.add(resource_spans, place)
     spans.skipped[:0] = [*_one_for_each_foreign_file(skipped, recordings), *lines.losses(paths)]
-    return spans.assemble(detailed)
+    return spans.assemble()
 
 
 def _one_for_each_foreign_file(skipped: list[Skipped], recordings: set[str]) -> Iterator[Skipped]:
@@ -66,14 +68,15 @@ class _Siblings:
 
     def __init__(self, place: Place) -> None:
         self.place = place
-        self.fields: list[PhaseFields] = []
+        self.fields: list[PhaseFields | bytes] = []  # Bytes for a convert span not yet decoded.
         self.numbers = array("q")  # Key, start and end of each.
 
 
 class _Spans:
     """A span's key is a 64-bit hash of its trace id and span id, in whatever encoding."""
 
-    def __init__(self) -> None:
+    def __init__(self, detailed: int | None) -> None:
+        self._detailed = detailed
         self.skipped: list[Skipped] = []
         self._roots: dict[int, _Root] = {}
         self._children: dict[int, _Siblings] = {}
@@ -81,11 +84,14 @@ class _Spans:
         self._recompile_limits: list[tuple[Hashable, UntracedSite]] = []
 
     def add(self, resource_spans: otlp.ResourceSpans, place: Place) -> None:
+        resource = resource_spans.resource
         for scope in resource_spans.scope_spans or ():
             for span in scope.spans or ():
                 try:
                     if span.name in _RECORD_SPANS:
-                        self._add_record(span, _process(resource_spans), place)
+                        self._add_record(
+                            span, _process(bytes(resource.attributes) if resource else b"[]"), place
+                        )
                     elif span.name.startswith(schema.SPAN_PREFIX):
                         self._add_phase(span, place)
                 except (ValueError, RecursionError) as error:
@@ -104,21 +110,19 @@ class _Spans:
             self._add_phase(span, place)
 
     def _add_phase(self, span: otlp.Span, place: Place) -> None:
-        fields = decoding.phase_fields(span.name, bytes(span.attributes))
+        attributes = bytes(span.attributes)
+        is_put_off = self._detailed is not None and span.name == _CONVERT_SPAN
+        fields = attributes if is_put_off else decoding.phase_fields(span.name, attributes)
         parent = hash((span.trace_id, span.parent_span_id))
         siblings = self._children.get(parent)
         if siblings is None:
             siblings = self._children[parent] = _Siblings(place)
         siblings.fields.append(fields)
-        siblings.numbers.fromlist(
-            [
-                hash((span.trace_id, span.span_id)),
-                span.start_time_unix_nano,
-                span.end_time_unix_nano,
-            ]
-        )
+        key = hash((span.trace_id, span.span_id))
+        siblings.numbers.fromlist([key, span.start_time_unix_nano, span.end_time_unix_nano])
 
-    def assemble(self, detailed: int | None) -> Recording:
+    def assemble(self) -> Recording:
+        detailed = self._detailed
         roots = sorted(self._roots.values(), key=lambda root: root.compilation.start_ns)
         for age, root in enumerate(reversed(roots)):
             root.compilation = self._complete(root, steps=detailed is None or age < detailed)
@@ -167,6 +171,8 @@ class _Spans:
         rows = zip(numbers[1::3], numbers[2::3], siblings.fields, strict=True)
         phases = []
         for key, (start, end, fields) in dict(zip(numbers[::3], rows, strict=True)).items():
+            if isinstance(fields, bytes):
+                fields = self._convert_fields(fields if steps else b"[]", siblings.place)
             nested = key in self._children and depth < MAX_SPAN_DEPTH
             children = self._phases(key, engines, steps, depth + 1) if nested else ()
             if fields.step and not steps:
@@ -190,11 +196,19 @@ class _Spans:
             )
         return tuple(sorted(phases, key=_running_order))
 
+    def _convert_fields(self, attributes: bytes, place: Place) -> PhaseFields:
+        try:
+            return decoding.phase_fields(_CONVERT_SPAN, attributes)
+        except (ValueError, RecursionError) as error:
+            cause = f"a malformed {_CONVERT_SPAN} span ({str(error)[:200]})"
+            self.skipped.append(Skipped(*place, cause, harmless=True))
+            return PhaseFields(name="convert")
+
 
 def _running_order(phase: Phase) -> tuple[int, int, int]:
     return phase.start_ns, phase.end_ns, (phase.engine.id or 0) if phase.engine else 0
 
 
-def _process(resource_spans: otlp.ResourceSpans) -> Hashable:
-    resource = resource_spans.resource
-    return otlp.attributes(resource.attributes).get("service.instance.id") if resource else None
+@lru_cache(maxsize=64)
+def _process(resource: bytes) -> Hashable:
+    return otlp.attributes(resource).get("service.instance.id")
