@@ -117,7 +117,7 @@ def test_a_program_whose_custom_operator_is_not_registered(check):
     assert "--import" in output
 
 
-def test_a_real_graph_break_fails_at_its_line(tmp_path, monkeypatch, capsys):
+def test_a_real_graph_break_fails_at_its_line(telemetry, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(mode, "current", dataclasses.replace(mode.current, build=False))
     for name in ("no_break", "printing"):

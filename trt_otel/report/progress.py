@@ -71,7 +71,7 @@ class _StatusLine:
     def clear(self) -> None:
         if os.getpid() != self._pid:  # A forked child has the lock's state, but not the row.
             return
-        with self._lock, suppress(OSError):
+        with self._lock, guards.ignoring(OSError):
             row, self._row = self._row, 0
             if row:
                 self._write(f"{_SAVE}\x1b[r\x1b[{row};1H\x1b[2K{_RESTORE}")

@@ -45,7 +45,7 @@ def _show(printer: Printer, label: tuple[str, str], difference: Difference) -> N
     if not difference.records:
         return
     first = difference.records[0]
-    lines = (location + units.APPROXIMATE * rough for location, rough in _places(difference))
+    lines = (units.path(at) + units.APPROXIMATE * rough for at, rough in _places(difference))
     consequences = list(difference.consequences)
     if (rest := len(consequences) - _CONSEQUENCES_SHOWN) > 0:
         consequences[_CONSEQUENCES_SHOWN:] = [f"and {rest:,} more"]

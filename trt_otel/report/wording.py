@@ -32,7 +32,7 @@ def outcome(run: ModelRun) -> str:
     """One word, unless that would claim more than was seen."""
     if not run.compilations and not run.untraced:
         return "not compiled here"
-    return "traced graphs full" if run.outcome == "full" and not run.sites_watched else run.outcome
+    return "breaks unknown" if run.outcome == "full" and not run.sites_watched else run.outcome
 
 
 def result(run: ModelRun) -> str:
