@@ -1,5 +1,6 @@
 """The user's signal handling is the same with and without us."""
 
+import dataclasses
 import faulthandler
 import functools
 import os
@@ -11,6 +12,8 @@ from torch_tensorrt.dynamo.lowering.passes import _aten_lowering_pass as lowerin
 import trt_otel
 from tests.compiler.models import Gamma, compile_model
 from trt_otel.analysis import layout
+from trt_otel.hooks.torch_tensorrt import builder
+from trt_otel.nogpu import mode
 
 pytestmark = pytest.mark.usefixtures("no_build")
 
@@ -69,8 +72,33 @@ def test_the_users_time_limit_is_not_our_fault(where, handler, telemetry, monkey
     elif where == "hook":
         monkeypatch.setattr(layout, "lay_out", alarm)
     else:
-        monkeypatch.setattr(telemetry.exporter, "export", lambda spans: None)
         monkeypatch.setattr("trt_otel.telemetry.summary.log", alarm)
     with pytest.raises(TimeoutError, match="own limit"):
         compile_model(Gamma())
     assert telemetry.counts("torchtrt.instrumentation.errors") == {}
+
+
+def test_a_time_limit_in_mid_build_is_raised_and_cancels_nothing(telemetry, monkeypatch):
+    """TensorRT drops an exception from a callback, and cancels the build if it was a step's."""
+    monkeypatch.setattr(mode, "current", dataclasses.replace(mode.current, build=True))
+    start, sent = builder._Monitor._start, []
+
+    def alarm_once(*arguments):
+        start(*arguments)
+        if not sent:
+            sent.append(True)
+            signal.raise_signal(signal.SIGALRM)
+
+    def handler(number, frame):
+        raise TimeoutError("the job's own limit")
+
+    monkeypatch.setattr(builder._Monitor, "_start", alarm_once)
+    previous = signal.signal(signal.SIGALRM, handler)
+    try:
+        with pytest.raises((TimeoutError, UnboundLocalError)):  # 2.11 logs it, and then trips.
+            compile_model(Gamma())
+        assert signal.getsignal(signal.SIGALRM) is handler
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert telemetry.span("torchtrt.build").attributes["error.type"] == "TimeoutError"

@@ -16,6 +16,8 @@ import trt_otel
 from tests.compiler import RELEASE, whole_model
 from tests.compiler.models import Gamma, example, line_of, torch_compile
 from tests.support import Telemetry
+from trt_otel.compare import measuring
+from trt_otel.report import wording
 
 pytestmark = pytest.mark.usefixtures("no_build")
 
@@ -188,6 +190,15 @@ def test_a_site_counts_once_and_each_call_has_its_own_trace(telemetry):
     assert_one_trace(first)
     assert_one_trace(telemetry.spans())
     assert first[0].context.trace_id != telemetry.spans()[0].context.trace_id
+
+
+def test_graphs_without_their_site_are_not_taken_for_the_whole_model(telemetry):
+    torch_compile(scales)(example())
+    assert [graph.outcome for graph in telemetry.compilations] == ["full", "full"]
+    part = trt_otel.ModelRun.of(telemetry.compilations)
+    assert (part.outcome, "traced graphs only" in wording.result(part)) == ("partial", True)
+    with pytest.raises(measuring.UndecidableError, match="graph break"):
+        measuring.models(telemetry.compilations)
 
 
 def test_under_the_applications_span_all_are_its_children(telemetry):

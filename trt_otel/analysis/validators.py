@@ -72,6 +72,8 @@ def _condition(exit: Exit) -> str:
     try:
         lines, first = inspect.getsourcelines(exit.code)
         tree = ast.parse(textwrap.dedent("".join(lines)))
+    except TimeoutError:  # An `OSError` too, but from the user's own time limit.
+        raise
     except (OSError, SyntaxError):  # No source, or a lambda in the middle of an expression.
         return ""
     line = exit.line - first + 1

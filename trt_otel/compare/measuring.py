@@ -31,6 +31,11 @@ def models(events: Iterable[Event], *, dry_runs: bool = False) -> list[ModelRun]
         elif graphs or run.untraced:
             for graph in real or graphs:
                 _require_whole(graph)
+            if run.lacks_its_sites:
+                raise UndecidableError(
+                    f"a graph of {run.model_name} ends in a graph break whose site was not "
+                    "recorded, so the run was cut short or this is only a part of it"
+                )
             distinct = {_graph_identity(graph): graph for graph in real or graphs}
             found.append(replace(run, compilations=tuple(distinct.values())))
     if not found:

@@ -93,6 +93,7 @@ def _attach(hook: Hook) -> str:
         try:
             _replace(hook, "torch_tensorrt" + target if target.startswith(".") else target)
         except Exception as error:  # Importing a module that has changed can raise anything.
+            guards.raise_if_from_a_signal_handler(error)
             problem = f"{type(error).__name__}: {error}"
         else:
             return ATTACHED
@@ -104,6 +105,7 @@ def _attach_tap(tap: Tap) -> str:
         owner, name = patching.resolve(tap.target)
         _patches.replace(owner, name, tapped(getattr(owner, name), tap, _attached))
     except Exception as error:
+        guards.raise_if_from_a_signal_handler(error)
         return f"{type(error).__name__}: {error}"
     _attached.add(tap)
     return ATTACHED

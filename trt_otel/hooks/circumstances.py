@@ -60,10 +60,10 @@ def gpu_name(settings: Any) -> str:
 
 
 def peak_memory_bytes() -> int | None:
-    if sys.platform == "win32":
+    try:
+        import resource
+    except ImportError:  # Windows.
         return None
-    import resource
-
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 

@@ -80,6 +80,8 @@ class Draft:
 
     def release(self) -> None:
         """Lets go of the graph. An exception's traceback may keep the draft itself."""
+        if self.build_monitor:  # The hook at the end of the build had a fault.
+            self.build_monitor.held_exceptions.release()
         self.graph = GraphFacts(self.location)
         self.swallowed_error = self.error_site = self.earlier_error = self.program = None
         self.keywords, self.guard_stacks, self.module_stacks = {}, [], {}

@@ -25,7 +25,7 @@ class Call:
         self.kwargs = kwargs
         self.result: Any = None
         self.error: BaseException | None = None
-        self.raise_instead: BaseException | None = None  # Only for `control`.
+        self.raise_instead: BaseException | None = None  # From `control`, or the user's, held.
 
     def __getitem__(self, name: str) -> Any:
         """The argument, its default, or None if the caller left out a required one."""

@@ -1,7 +1,6 @@
 """The phases of a compilation, while it is still running."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 from trt_otel.records import Phase
@@ -31,28 +30,27 @@ class OpenPhase:
         )
 
 
-def steady_clock() -> Callable[[], int]:
-    """Wall-clock nanoseconds that do not jump when the system's time is set."""
-    offset = time.time_ns() - time.perf_counter_ns()
-    return lambda: offset + time.perf_counter_ns()
-
-
 class Timeline:
+    """Its times are wall-clock nanoseconds that do not jump when the system's time is set."""
+
     def __init__(self) -> None:
-        self.now = steady_clock()
+        self._offset = time.time_ns() - time.perf_counter_ns()
         self.start_ns = self.now()
         self.phases: list[OpenPhase] = []
         self.stack: list[OpenPhase] = []
 
+    def now(self) -> int:
+        return self._offset + time.perf_counter_ns()
+
     def open(self, name: str, step: str = "") -> OpenPhase:
-        phase = OpenPhase(name, step, self.now())
+        phase = OpenPhase(name, step, self._offset + time.perf_counter_ns())
         (self.stack[-1].children if self.stack else self.phases).append(phase)
         self.stack.append(phase)
         return phase
 
     def close(self, phase: OpenPhase, error_type: str = "") -> None:
         """Closes `phase`, and whatever was left open inside it."""
-        now = self.now()
+        now = self._offset + time.perf_counter_ns()
         while phase.end_ns is None:
             closing = self.stack.pop()
             closing.end_ns = now

@@ -175,6 +175,7 @@ class Dynamo:
     call_id: str = ""  # Shared with the graphs and sites that the same call of the model set off.
     # False in a recording that an older release made, which says nothing of graph breaks.
     sites_watched: bool = False
+    ends_in_a_break: bool = False  # Its site is a record of its own, made once in a process.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -79,7 +79,7 @@ class ModelRun:
     def outcome(self) -> str:
         """One of `reasons.OUTCOMES`, for the whole model. With an untraced site it is not full."""
         outcomes = {compilation.outcome for compilation in self.compilations} - {"empty"}
-        if self.untraced:
+        if self.untraced or self.lacks_its_sites:
             outcomes.add("none")
         if len(outcomes) <= 1:
             return outcomes.pop() if outcomes else "empty" if self.compilations else "unknown"
@@ -89,6 +89,17 @@ class ModelRun:
     def sites_watched(self) -> bool:
         """False if a release that did not look for untraced sites recorded a Dynamo graph."""
         return all(c.dynamo.sites_watched for c in self.compilations if c.dynamo)
+
+    @property
+    def lacks_its_sites(self) -> bool:
+        """A graph ends in a break, but no site is here: it is in an earlier trace, or was lost."""
+        breaks = (graph.dynamo.ends_in_a_break for graph in self.compilations if graph.dynamo)
+        return not self.untraced and any(breaks)
+
+    @property
+    def is_all_traced(self) -> bool:
+        """Whether the graphs are known to be the whole model."""
+        return self.sites_watched and not self.untraced and not self.lacks_its_sites
 
     @cached_property
     def node_count(self) -> int:

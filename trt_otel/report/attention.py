@@ -44,6 +44,8 @@ def concern(run: ModelRun) -> Concern:
         return Concern(2, share, f"Whole functions run in PyTorch, from {sites}.")
     if share < 1 or run.untraced:
         return Concern(3, share, _in_part(run, share, what))
+    if run.lacks_its_sites:
+        return Concern(3, share, "It has a graph break, whose line is not among these records.")
     if any(graph.ignored_settings for graph in run.compilations) or run.unmatched_exclusions:
         return Concern(4, 1, "A setting had no effect.")
     if not run.sites_watched:
@@ -70,7 +72,7 @@ def _failed(run: ModelRun) -> str:
 
 
 def _in_part(run: ModelRun, share: float, what: str) -> str:
-    traced = "traced " if what == "nodes" and (run.untraced or not run.sites_watched) else ""
+    traced = "traced " if what == "nodes" and not run.is_all_traced else ""
     parts = [f"PyTorch runs {units.percent(1 - share)} of its {traced}{what}"] if share < 1 else []
     parts += [f"it has {units.count(len(run.untraced), 'untraced site')}"] if run.untraced else []
     sentence = ", and ".join(parts)

@@ -91,4 +91,4 @@ def losses(recording: Recording) -> list[str]:
 
 
 def _is_traced_only(model: ModelRun) -> bool:
-    return bool(model.node_count and (model.untraced or not model.sites_watched))
+    return bool(model.node_count and not model.is_all_traced)

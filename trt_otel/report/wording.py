@@ -39,7 +39,7 @@ def result(run: ModelRun) -> str:
     """How much of the model runs in TensorRT, in a sentence or two."""
     if not run.compilations and not run.untraced:
         return "The recording has no compilation of this model."
-    if not run.untraced and run.sites_watched:
+    if run.is_all_traced:
         return _nodes(run, whole=True)
     graphs = "Of the traced graphs only: " * bool(run.node_count) + _nodes(run, whole=False)
     if not run.untraced:
@@ -57,7 +57,7 @@ def graph_result(graph: Compilation) -> str:
 
 def flops_share(run: ModelRun) -> float | None:
     """The estimate, where it is fit for a headline. A profile has the real figure."""
-    hidden = run.untraced or not run.sites_watched or run.profile or _uncounted(run)
+    hidden = not run.is_all_traced or run.profile or _uncounted(run)
     return None if hidden else run.flops_coverage
 
 
@@ -221,6 +221,11 @@ def _notes(run: ModelRun) -> Iterator[str]:
         yield (
             "Graph breaks were not looked for, because an older release of trt_otel made this "
             "recording. More of the model may run in PyTorch than is shown."
+        )
+    if run.lacks_its_sites:
+        yield (
+            "A graph ends in a graph break, whose line is not among these records. It is recorded "
+            "once in a process, so it is in an earlier trace, or the process ended too soon."
         )
     if run.engine_count and not run.profile and (operators := _uncounted(run)):
         yield (

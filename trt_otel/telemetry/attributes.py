@@ -16,7 +16,7 @@ Attributes = dict[str, Any]
 _QUIET = {
     *(schema.LINE, schema.APPROXIMATE, schema.FAILURE_LINE, schema.FAILURE_APPROXIMATE),
     *(schema.CPU_ARTIFACT, schema.ENGINE_FORCED, schema.FALLBACK_OMITTED, schema.STEPS_OMITTED),
-    schema.SECTIONS_OMITTED,
+    *(schema.SECTIONS_OMITTED, schema.ENDS_IN_A_BREAK),
 }
 _LABELS = (schema.MODEL_NAME, schema.MODEL_VERSION)
 _NUMBERS = (bool, int, float)

@@ -69,6 +69,7 @@ FIELDS: dict[type, dict[str, str]] = {
         "recompile_reason": schema.RECOMPILE_REASON,
         "call_id": schema.CALL_ID,
         "sites_watched": schema.SITES_WATCHED,
+        "ends_in_a_break": schema.ENDS_IN_A_BREAK,
     },
     records.Engine: {
         "id": schema.ENGINE_ID,

@@ -127,6 +127,7 @@ CALL_ID = _root(
 SITES_WATCHED = _root(
     "torchtrt.dynamo.sites_watched", "Code that Dynamo kept from the compiler was looked for"
 )
+ENDS_IN_A_BREAK = _root("torchtrt.dynamo.ends_in_a_break", "The graph ends at an untraced site")
 COMPILE_ID = _root("torchtrt.dynamo.compile_id", "Dynamo's id, as in its logs")
 RECOMPILATION = _root("torchtrt.dynamo.recompilation", "The frame was compiled before")
 RECOMPILE_REASON = _root("torchtrt.dynamo.recompile_reason", "The guard that failed")

@@ -74,6 +74,7 @@ class Frame:
             recompile_reason=self.recompile_reason,
             call_id=self.call.id,
             sites_watched=session.unfit_hooks.isdisjoint(SITE_HOOKS),
+            ends_in_a_break=self.last_break is not None,
         )
 
 

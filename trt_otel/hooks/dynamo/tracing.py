@@ -1,6 +1,7 @@
 """Watches Dynamo trace each frame: where it breaks the graph, gives up, or reaches its limit."""
 
 import os
+import time
 from typing import Any
 
 import torch
@@ -11,7 +12,6 @@ from trt_otel.hooks import lifecycle, stack
 from trt_otel.hooks.dynamo import backend, calls, sites
 from trt_otel.hooks.dynamo.frame import Frame, compiling
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.timeline import steady_clock
 from trt_otel.session import session
 
 
@@ -40,7 +40,7 @@ def _frame(call: Call) -> Steps:
         compiler=call["compiler_fn"],
         compile_id=call["compile_id"],
         one_graph=call["one_graph"],
-        start_ns=steady_clock()(),
+        start_ns=time.time_ns(),
     )
     token = compiling.set(frame)
     try:

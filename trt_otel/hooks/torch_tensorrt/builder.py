@@ -10,6 +10,7 @@ from typing import Any
 from trt_otel import guards
 from trt_otel.analysis.failures.diagnosis import without_driver_noise
 from trt_otel.hooks.draft import Draft, current
+from trt_otel.hooks.held_exceptions import HeldExceptions
 from trt_otel.hooks.timeline import OpenPhase
 from trt_otel.nogpu import mode
 
@@ -31,8 +32,9 @@ class _Monitor(_ProgressMonitor):  # type: ignore[misc]
         self._thread = threading.get_ident()
         self._open: list[tuple[str, OpenPhase | None]] = []
         self._count = 0
-        # The build is cancelled if this raises or is not true, so none of our code is in it: not
-        # even a signal handler can raise inside a built-in. A name is never a step number.
+        self.held_exceptions = HeldExceptions()
+        # The build is cancelled if this raises or is not true, so none of our code is in it.
+        # A name is never a step number.
         self.step_complete = (
             functools.partial(operator.is_not) if previous is None else previous.step_complete
         )
@@ -72,6 +74,8 @@ class _Monitor(_ProgressMonitor):  # type: ignore[misc]
 
 def watch(config: Any, draft: Draft, build: OpenPhase) -> None:
     """Chains to a monitor that is already there, such as `Debugger`'s."""
+    if draft.build_monitor:
+        draft.build_monitor.held_exceptions.release()
     draft.build_monitor = _Monitor(draft, build, config.progress_monitor)
     config.progress_monitor = draft.build_monitor
 

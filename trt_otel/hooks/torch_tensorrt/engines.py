@@ -125,9 +125,10 @@ def _run(call: Call) -> Steps:
     draft = active()
     draft.tensorrt_errors.clear()
     yield
+    if monitor := draft.build_monitor:
+        draft.build_monitor, call.raise_instead = None, monitor.held_exceptions.release()
     if phase := draft.timeline.innermost("build"):
-        draft.close(phase, call.error)
-        draft.build_monitor = None
+        draft.close(phase, call.raise_instead or call.error)
 
 
 _CONVERSION = ".dynamo.conversion._conversion"
