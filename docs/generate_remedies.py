@@ -40,7 +40,11 @@ def example(pair: Pair) -> list[str]:
     lines = [f"- {line}".rstrip() for line in tidy(pair.before).split("\n")]
     lines += [f"+ {line}".rstrip() for line in tidy(pair.after).split("\n")]
     return [
-        *([f"In {pair.applies_to}:"] if pair.releases != EVERY_RELEASE else []),
+        *(
+            [f"This example has the problem in {pair.applies_to}:"]
+            if pair.releases != EVERY_RELEASE
+            else []
+        ),
         "```diff\n" + "\n".join(lines) + "\n```",
         "<details><summary>The whole program</summary>",
         # Not "python", which the tests of the docs would run a second time.

@@ -49,7 +49,7 @@ def test_the_readmes_model_gets_to_full_and_a_passing_gate(tmp_path):
     example = shutil.copytree(ROOT / "examples", tmp_path / "examples") / "ranker.py"
     command = "trt-otel run -- python examples/ranker.py"
     printed = run(*command.split(), cwd=tmp_path, TRT_OTEL_NO_GPU="1", TRT_OTEL_DIR="slow").stderr
-    for page in ("README.md", "docs/guides/find-fallbacks.md"):
+    for page in ("README.md", "docs/guides/find-fallbacks.md", "docs/guides/fix-a-fallback.md"):
         assert_shown(ROOT / page, command, printed)
     fixed = example.read_text().replace(".item()", "")
     example.write_text(fixed.replace("x.max(dim=1)", "x.amax(dim=1), x.argmax(dim=1)"))

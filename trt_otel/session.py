@@ -56,6 +56,9 @@ class Session:
         self.tensorrt_backends: WeakSet[Any] = WeakSet()
         # What came of each graph break, for the next model that calls the same compiled helper.
         self.causes_by_line: dict[object, Any] = {}
+        # By the id of a function's code: where Dynamo left it, and the models that compiled it.
+        self.dynamo_decisions: dict[int, Any] = {}
+        self.models_by_code: dict[int, Any] = {}
         # For the nodes that were exported last, the frames that export left out of their stacks.
         self.whole_stacks: OrderedDict[int, Any] = OrderedDict()
         self.no_gpu_guesses: dict[str, None] = {}  # Made during the latest compilation.

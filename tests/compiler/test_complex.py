@@ -56,6 +56,14 @@ def test_what_takes_a_spectrum_apart_follows_from_the_transform(telemetry):
     assert set(found.values()) == {transform}
 
 
+def test_of_one_calls_operators_the_one_with_no_converter_is_the_root(telemetry):
+    pool = torch.nn.functional.fractional_max_pool2d
+    compile_model(Only(lambda x: pool(x.sin(), 2, output_size=3)), torch.randn(1, 2, 8, 8))
+    found = roots(telemetry.only)
+    assert found.pop("fractional_max_pool2d") == ""
+    assert all("fractional_max_pool2d" in root for root in found.values())
+
+
 def test_a_hypot_of_real_numbers_is_its_own_finding(telemetry):
     compile_model(Only(lambda x: torch.hypot(torch.lgamma(x.exp()), x).cos()))
     assert roots(telemetry.only) == {"hypot": "", "lgamma": ""}

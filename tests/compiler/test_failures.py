@@ -239,3 +239,11 @@ def test_sigterm_in_mid_build_closes_the_open_spans_and_still_ends_the_process(t
     assert (result.failure.category, result.failure.phase) == ("interrupted", "build")
     interrupted = [p.name for top in result.phases for p in top.walk() if p.error_type == "SIGTERM"]
     assert interrupted == ["engine", "build", "build"]
+
+
+def test_a_number_given_as_text_is_named_and_is_no_fault_of_ours(telemetry):
+    with pytest.raises(TypeError):
+        compile_model(Gamma(), min_block_size="3")
+    failure = telemetry.only.failure
+    assert "`min_block_size` is a string" in failure.cause
+    assert "reduce" not in failure.remedy

@@ -83,3 +83,23 @@ def test_lines_survive_the_tracing_of_complex_numbers(telemetry):
 def test_code_with_no_source_gets_the_compiles_line(telemetry):
     compile_program(torch.export.export(torch.fx.symbolic_trace(Outer()), (example(),)))
     assert {(f.file, f.approximate) for f in telemetry.only.fallbacks} == {(__file__, True)}
+
+
+class Blocks(torch.nn.Module):
+    @torch.no_grad()
+    def forward(self, x):
+        x = torch.erfinv(x.tanh())  # without gradients
+        with torch.autocast("cpu", enabled=False):
+            x = torch.lgamma(x.exp())  # without autocast
+        return x.cos()
+
+
+@pytest.mark.parametrize("compile", [compile_model, lambda model: torch_compile(model)(example())])
+def test_lines_inside_no_grad_and_autocast(compile, telemetry):
+    create_node = torch.fx.Graph.create_node
+    compile(Blocks())
+    assert {(f.line, f.approximate) for f in telemetry.only.fallbacks} == {
+        (line_of(Blocks, "without gradients"), False),
+        (line_of(Blocks, "without autocast"), False),
+    }
+    assert torch.fx.Graph.create_node is create_node

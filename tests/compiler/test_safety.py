@@ -101,7 +101,7 @@ def test_a_fault_deeper_in_our_code(target, faults, no_build, monkeypatch):
 def test_a_fault_in_a_tap(faults, no_build, monkeypatch):
     for tap in lines.TAPS:
         monkeypatch.setattr(tap, "note", lambda *_: 1 / 0)
-    monkeypatch.setattr(lines._Origins, "note", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(lines.origins, "note", lambda *_, **__: 1 / 0)
     telemetry = Telemetry()
     x = example()
     torch.testing.assert_close(compile_model(Gamma())(x), torch_compile(Gamma())(x))

@@ -346,3 +346,35 @@ def test_a_call_that_compiles_nothing_runs_none_of_our_code(telemetry):
         compiled(torch.ones(2, 8)), compiled(torch.ones(4, 8))
     assert "recompile_limit" in {site.reason for site in telemetry.sites}
     assert [file for file in files if "/trt_otel/" in file] == []
+
+
+def test_a_callable_object_is_named_after_its_class(telemetry):
+    class Pipeline:
+        def __call__(self, x):
+            return x.sin()
+
+    for compiled in (Pipeline(), Pipeline().__call__):
+        torch._dynamo.reset()
+        torch_compile(compiled)(example())
+    assert [compilation.model_name for compilation in telemetry.compilations] == ["Pipeline"] * 2
+
+
+class Looping(torch.nn.Module):
+    def forward(self, x):
+        for _ in range(2):
+            print(end="")  # here
+        return x.sin()
+
+
+class Parent(torch.nn.Module):
+    def __init__(self, child):
+        super().__init__()
+        self.child = child
+
+    def forward(self, x):
+        return self.child(x.cos())
+
+
+def test_a_submodule_in_the_same_file_has_one_site(telemetry):
+    torch_compile(Parent(Looping()))(example())
+    assert places(telemetry) == [("frame_skipped", line_of(Looping, "# here"))]

@@ -86,13 +86,20 @@ class GraphFacts:
     blocks: list[Block] | None = None  # Set inside a partitioner call.
     partitioned: bool = False
     optimum: dict[Any, int] = field(default_factory=dict)  # Each symbol of the dynamic shapes.
-    origins: dict[Any, Any] = field(default_factory=dict)  # Each node's, in Dynamo's graph.
+    origins: dict[Any, Any] = field(default_factory=dict)  # Each node's, in the first graph.
+    nodes_by_line: dict[str, dict[int, Any]] = field(default_factory=dict)  # In generated code.
     # By the id of a node's stack trace: that text, and every frame of the user's behind it.
     whole_stacks: Mapping[int, tuple[str, Sequence[tuple[str, int]]]] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)  # Those that forced nodes read.
     layout: Layout | None = None
     caveats: dict[str, None] = field(default_factory=dict)  # Where no-GPU mode had to guess.
     unmatched_exclusions: tuple[UnmatchedExclusion, ...] = ()
+
+    @property
+    def min_block_size(self) -> float:
+        """The setting, unless there is none or the compiler is about to fail on its type."""
+        size = getattr(self.settings, "min_block_size", 1)
+        return size if isinstance(size, int | float) else 1
 
     @property
     def all_accepted(self) -> bool:

@@ -45,7 +45,7 @@ def lay_out(graph: GraphFacts, blocks: Sequence[Block], too_small: str) -> Layou
     keys = {node: (refusal.reason, ops[node].operator) for node, refusal in refusals.items()}
     collateral = {node for node, refusal in refusals.items() if _is_collateral(refusal.reason)}
     causes = cost.find_causes(ops, stretches, collateral)
-    if len(ops) < getattr(graph.settings, "min_block_size", 0):  # Too small, refusals or not.
+    if len(ops) < graph.min_block_size:  # Too small, refusals or not.
         causes |= {node: node for node in collateral if keys[node][0] == "graph_too_small"}
     costs = cost.estimate(ops, stretches, keys, causes, graph.optimum) if keys else cost.Costs()
     groups: defaultdict[cost.Key, list[Op]] = defaultdict(list)
@@ -142,7 +142,8 @@ def _fallback(
     place = place or source.place_of(graph, first.node)
     locations = source.locations_of(graph, nodes) or [(place.file, place.line)]
     artifact = graph.no_gpu and all(operator == _CPU_ONLY_OPERATOR for _, operator in causes)
-    written = op_of(graph.origins[first.node]) if first.node in graph.origins else first
+    origin = graph.origins.get(first.node) if graph.traced_ops else None
+    written = op_of(origin) if origin else first
     advice = advise(first, refusals[first.node], place.file, written)
     remedy = advice.remedy or _size_remedy(graph, reason, group)
     return Fallback(

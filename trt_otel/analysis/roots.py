@@ -28,8 +28,12 @@ def find(graph: GraphFacts, ops: dict[Any, Op], groups: Sequence[Sequence[Op]]) 
     def root_of(op: Op) -> Any:
         if _follows(op) and (source := _source(op.node, ops, refused)):
             return source
-        same_call = by_call.get(_call_of(graph, op.node), [op])
-        return next((each for each in same_call if not _follows(each)), same_call[0]).node
+        # What a call prepares comes first, and the operator that does its work comes last.
+        same_call = by_call.get(_call_of(graph, op.node), [op])[::-1]
+        return min(same_call, key=lambda each: (_follows(each), has_a_converter(each))).node
+
+    def has_a_converter(op: Op) -> bool:
+        return getattr(graph.verdicts.get(op.node), "reason", "") != "no_converter"
 
     found = {}
     for first, *others in groups:

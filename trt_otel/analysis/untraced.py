@@ -101,6 +101,15 @@ def at_the_limit(failed_guard: str) -> SiteCause:
     return SiteCause(RECOMPILE_LIMIT, "dynamo_recompile_limit_exceeded", failed_guard, remedy)
 
 
+def inherited(cause: SiteCause) -> SiteCause:
+    """For one of torch's own modules, which Dynamo compiles through one function that all share."""
+    return cause._replace(
+        detail=f"Dynamo reused code that it compiled for an earlier model. There: {cause.detail}",
+        remedy="Give this model a class and a `forward` of its own, or call "
+        "`torch.compiler.reset()` before compiling it.",
+    )
+
+
 def switched_off(setting: str) -> SiteCause:
     """The cause for a model that runs in PyTorch whole, because of this setting."""
     detail = f"`torch.compile` compiles nothing, because {setting} is set."

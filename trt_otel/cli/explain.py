@@ -70,7 +70,9 @@ def _remedy(printer: Printer, remedy: Remedy) -> None:
 
 def _pair(printer: Printer, pair: Pair) -> None:
     if pair.releases != EVERY_RELEASE:
-        printer.facts({"in": pair.applies_to}, 2, _LABEL_WIDTH)
+        printer.facts(
+            {"when": f"This example has the problem in {pair.applies_to}."}, 2, _LABEL_WIDTH
+        )
     for label, code, style in (
         ("before", tidy(pair.before), "red"),
         ("after", tidy(pair.after), "green"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from trt_otel import events, guards
-from trt_otel.hooks import result, termination
+from trt_otel.hooks import lines, result, termination
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.nogpu import mode
 from trt_otel.session import session
@@ -29,6 +29,7 @@ def started(draft: Draft) -> Iterator[None]:
         finally:
             session.in_progress.pop(draft, None)
             current.reset(token)
+            lines.origins.stop_for(draft)
             draft.release()
 
 

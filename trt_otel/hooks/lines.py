@@ -1,13 +1,13 @@
 """Keeps the lines that torch's tracers lose, beside the graph and never in it.
 
 Export records only the frames named `forward`, which leaves out helpers. Under `torch.compile`
-before 2.15, the backend traces Dynamo's graph again and keeps no line at all.
+before 2.15, the backend traces Dynamo's graph again and keeps no line at all. Decomposition does
+the same to the subgraph that export makes of a `no_grad` or `autocast` block.
 """
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
 from types import FrameType
 from typing import Any
 
@@ -15,8 +15,7 @@ import torch
 
 from trt_otel.analysis import source
 from trt_otel.analysis.graph import GraphFacts
-from trt_otel.hooks import releases
-from trt_otel.hooks.draft import current
+from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.hook import Tap, tapped
 from trt_otel.patching import Patches
 from trt_otel.session import session
@@ -55,51 +54,64 @@ def _note_the_whole_stack(result: None, node: Any, stack_trace: str) -> None:
             stacks.popitem(last=False)
 
 
-@contextmanager
-def origins_noted(graph: GraphFacts) -> Iterator[None]:
-    """Notes which node of an earlier graph each new node was traced or copied from."""
-    patches = Patches()
-    if releases.installed() < releases.KEEPS_LINES_UNDER_TORCH_COMPILE:
-        tap = Tap("origins", "", _Origins(graph).note)
-        patches.replace(
-            torch.fx.Graph, "create_node", tapped(torch.fx.Graph.create_node, tap, {tap})
-        )
-    try:
-        yield
-    finally:
-        patches.undo()
-
-
 class _Origins:
-    def __init__(self, graph: GraphFacts) -> None:
-        self._graph = graph
-        self._nodes_by_line: dict[object, dict[int, Any]] = {}
+    """Notes which node of an earlier graph each new node was traced or copied from.
+
+    That costs something for every node that is made, so it is on only while a compile needs it.
+    """
+
+    def __init__(self) -> None:
+        self._drafts: set[Draft] = set()
+        self._patches = Patches()
+        self._lock = threading.Lock()
+
+    def keep_for(self, draft: Draft) -> None:
+        """Until the draft ends."""
+        with self._lock:
+            if not self._drafts:
+                tap = Tap("origins", "", self.note)
+                create_node = tapped(torch.fx.Graph.create_node, tap, {tap})
+                self._patches.replace(torch.fx.Graph, "create_node", create_node)
+            self._drafts.add(draft)
+
+    def stop_for(self, draft: Draft) -> None:
+        if draft in self._drafts:
+            with self._lock:
+                self._drafts.remove(draft)
+                if not self._drafts:
+                    self._patches.undo()
 
     def note(self, node: Any, *_: object, **__: object) -> None:
         draft = current.get()
-        if node.op != "call_function" or draft is None or draft.graph is not self._graph:
+        if node.op != "call_function" or draft is None or draft not in self._drafts:
             return
+        graph = draft.graph
         frame: FrameType | None = sys._getframe(2)
         while frame is not None and (name := frame.f_code.co_name) != "_pretraced_backend":
             earlier = None
             if name in ("node_copy", "run_node"):
                 earlier = frame.f_locals.get("node" if name == "node_copy" else "n")
             elif name == "forward" and frame.f_code.co_filename.startswith("<eval_with_key>"):
-                earlier = self._node_running_in(frame)
-            earlier = self._graph.origins.get(earlier, earlier) if earlier is not None else None
-            if isinstance(earlier, torch.fx.Node) and "stack_trace" in earlier.meta:
-                self._graph.origins[node] = earlier
-                return
+                earlier = _node_running_in(frame, graph)
+            if isinstance(earlier, torch.fx.Node):
+                earlier = graph.origins.get(earlier, earlier)
+                if "stack_trace" in earlier.meta:
+                    graph.origins[node] = earlier
+                    return
             frame = frame.f_back
 
-    def _node_running_in(self, frame: FrameType) -> Any:
-        """A graph's generated code has one assignment for each node, to the node's name."""
-        if frame.f_code not in self._nodes_by_line:
-            module = frame.f_locals["self"]
-            nodes = {node.name: node for node in module.graph.nodes}
-            lines = enumerate(map(_ASSIGNMENT.match, module.code.split("\n")), 1)
-            self._nodes_by_line[frame.f_code] = {n: nodes.get(m[1]) for n, m in lines if m}
-        return self._nodes_by_line[frame.f_code].get(frame.f_lineno)
 
+def _node_running_in(frame: FrameType, graph: GraphFacts) -> Any:
+    """A graph's generated code has one assignment for each node, to the node's name."""
+    key = frame.f_code.co_filename  # Each graph has its own, where two may have equal code.
+    if key not in graph.nodes_by_line:
+        module = frame.f_locals["self"]
+        nodes = {node.name: node for node in module.graph.nodes}
+        lines = enumerate(map(_ASSIGNMENT.match, module.code.split("\n")), 1)
+        graph.nodes_by_line[key] = {n: nodes.get(m[1]) for n, m in lines if m}
+    return graph.nodes_by_line[key].get(frame.f_lineno)
+
+
+origins = _Origins()
 
 TAPS = [Tap("whole_stacks", "torch.fx.node:Node.stack_trace", _note_the_whole_stack)]

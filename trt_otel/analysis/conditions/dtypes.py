@@ -69,10 +69,9 @@ def scalar_bitwise(node: Arguments) -> str | None:
 
 def random_numbers(node: Arguments) -> str | None:
     given = [f"`{name}={node[name]}`" for name in ("dtype", "layout") if node[name]]
-    return (
-        f"This `{node.name}` has {' and '.join(given) or 'a dynamic size'}, which TensorRT does "
-        "not take."
-    )
+    if not given:
+        return f"This `{node.name}` has a dynamic size, which TensorRT does not take."
+    return f"This `{node.name}` has {' and '.join(given)}. Its converter takes no such keyword."
 
 
 def uninitialised_tensor(node: Arguments) -> str | None:

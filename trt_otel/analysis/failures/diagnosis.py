@@ -67,6 +67,9 @@ def examine(wreck: Wreck, outlined: Failure, *, called: bool) -> tuple[Diagnosis
     if not isinstance(wreck.errors[0], Exception):
         return _interruption(outlined), enclosing
 
+    if isinstance(wreck.errors[0], TypeError) and (mistyped := _mistyped_setting(wreck)):
+        return mistyped, enclosing._replace(approximate=not called)
+
     suspects = list(nodes.suspects(wreck))
     operators = _operator_of(suspects) or outlined.operators
     place = places.find(wreck, suspects)
@@ -163,6 +166,16 @@ def _out_of_memory(wreck: Wreck, operators: tuple[str, ...]) -> Diagnosis | None
         "memory, `offload_module_to_cpu=True` moves the model off it during the build.",
         operators,
     )
+
+
+def _mistyped_setting(wreck: Wreck) -> Diagnosis | None:
+    """A number that came from a variable or a file as text, which the compiler does not check."""
+    settings = wreck.graph.settings
+    for name, field in getattr(settings, "__dataclass_fields__", {}).items():
+        if type(field.default) is int and isinstance(getattr(settings, name), str):
+            cause = f"The setting `{name}` is a string, and must be a number."
+            return Diagnosis("other", cause, f"Pass `{name}=int(...)`.", ())
+    return None
 
 
 def _missing_kernel(wreck: Wreck) -> Diagnosis | None:

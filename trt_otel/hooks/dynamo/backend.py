@@ -6,7 +6,7 @@ import torch
 
 from trt_otel.analysis.graph import snapshot
 from trt_otel.control import forbidding, policy
-from trt_otel.hooks import lifecycle, lines, result, stack
+from trt_otel.hooks import lifecycle, lines, releases, result, stack
 from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.dynamo import calls
 from trt_otel.hooks.dynamo.frame import Frame, compiling
@@ -39,8 +39,9 @@ def _graph(call: Call, draft: Draft, frame: Frame | None) -> Steps:
         frame.graphs += 1
         draft.dynamo = frame.record()
         calls.adopt(frame.backend)
-    with lines.origins_noted(draft.graph):
-        yield
+    if releases.installed() < releases.KEEPS_LINES_UNDER_TORCH_COMPILE:
+        lines.origins.keep_for(draft)
+    yield
     if call.error is None and not draft.compile_module_returned and not draft.blind:
         draft.swallowed_error = draft.swallowed_error or _last_error(draft)
     finish(call, draft, frame)

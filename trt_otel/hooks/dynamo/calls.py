@@ -50,7 +50,10 @@ def name_of(compiled: Any, arguments: tuple[Any, ...] = ()) -> str:
             owners += arguments[:1]
         if modules := [owner for owner in owners if isinstance(owner, torch.nn.Module)]:
             return source.class_name(modules[0])
-        name = getattr(layer, "__name__", None) or name or type(layer).__name__
+        if not isinstance(layer, functools.partial):
+            name = getattr(layer, "__name__", None) or type(layer).__name__
+        if name == "__call__" and hasattr(layer, "__self__"):
+            return type(layer.__self__).__name__
     return name
 
 

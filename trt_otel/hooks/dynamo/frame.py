@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from trt_otel import naming
 from trt_otel.analysis import source, untraced
 from trt_otel.hooks import stack
 from trt_otel.hooks.draft import Draft
@@ -63,6 +64,11 @@ class Frame:
         owner = self.variables.get("self")
         own = type(owner).__name__ if isinstance(owner, torch.nn.Module) else self.code.co_name
         return self.call.model_name or untraced.function_name(own)
+
+    @property
+    def name_and_version(self) -> tuple[str, str | None]:
+        name, version = naming.chosen_model()
+        return name or self.class_name, version
 
     def new_draft(self) -> Draft:
         return Draft("torch_compile", self.location, self.class_name)

@@ -17,7 +17,7 @@ from trt_otel.analysis.source import Location
 from trt_otel.analysis.untraced import SiteCause
 from trt_otel.control import forbidding
 from trt_otel.hooks import stack
-from trt_otel.hooks.dynamo import calls
+from trt_otel.hooks.dynamo import calls, reuse
 from trt_otel.hooks.dynamo.frame import Frame
 from trt_otel.nogpu import mode
 from trt_otel.records import UntracedSite
@@ -35,35 +35,69 @@ class _Waiting(NamedTuple):
     in_a_helper: bool = False
 
 
-def at_a_break(frame: Frame, found: untraced.Break, *, resumed: bool) -> None:
-    """The frame has been compiled up to this break, or given up because of it."""
+def at_a_break(frame: Frame, found: untraced.Break, *, resumed: bool, runs: CodeType) -> None:
+    """The frame has been compiled up to this break, or given up because of it.
+
+    `runs` is the code that stands for the frame from now on.
+    """
     depth = found.depth
-    if depth is None:
-        place, function = stack.caller(), ""
-    else:
-        holder = found.stack[depth]
-        place, function = (holder.filename, holder.lineno or 0), holder.name
     causes = untraced.causes(found, resumed=resumed)
     in_a_helper = depth is not None and depth > frame.inlined_depth
+    place, _ = _line_of(found)
+    key = (place, found.root_name)
     if not in_a_helper:
-        session.causes_by_line[place, found.root_name] = causes
+        session.causes_by_line[key] = causes
         _take(lambda each: (each.site.file, each.site.line) == place and _is_provisional(each))
-    elif resumed and (known := session.causes_by_line.get((place, found.root_name))):
-        causes, in_a_helper = known, False  # Dynamo will not compile the helper again.
-    for why in causes:
-        site = _site(frame, why, place, function, approximate=depth is None)
-        waiting = _Waiting(site, found.root_name, frame.backend, in_a_helper)
-        if _is_provisional(waiting) or not calls.is_ours(frame.backend):
-            session.waiting_sites[:] = [*session.waiting_sites[-_MOST_WAITING:], waiting]
-        else:
-            _publish(waiting)
+
+    def publish_for(model: Frame, *, inherited: bool = True) -> None:
+        # If the helper has been compiled before, Dynamo will not compile it again.
+        known = session.causes_by_line.get(key) if in_a_helper and resumed else None
+        waits = in_a_helper and not known and not inherited
+        for why in known or causes:
+            why = untraced.inherited(why) if inherited and depth is None else why
+            site = _site(model, why, *_line_of(found), approximate=depth is None)
+            waiting = _Waiting(site, found.root_name, model.backend, waits)
+            if _is_provisional(waiting) or not calls.is_ours(model.backend):
+                session.waiting_sites[:] = [*session.waiting_sites[-_MOST_WAITING:], waiting]
+            else:
+                _publish(waiting)
+
+    publish_for(frame, inherited=False)
+    reuse.remember(runs, frame, publish_for)
 
 
-def of_the_frame(frame: Frame, why: SiteCause) -> None:
-    """The whole function runs in PyTorch."""
+def at_the_limit(frame: Frame) -> None:
+    """The limit is the function's, so it holds for every model that has compiled the function."""
+    site = _of_the_frame(frame, untraced.at_the_limit(frame.recompile_reason))
+
+    def publish_for(model: Frame) -> None:
+        name, version = model.name_and_version
+        own = replace(site, model_name=name, model_version=version, call_id=model.call.id)
+        events.publish(replace(own, time_ns=time.time_ns()))
+
+    if calls.is_ours(frame.backend):
+        publish_for(frame)
+    for name, version in reuse.models_that_compiled(frame):
+        events.publish(replace(site, model_name=name, model_version=version))
+    reuse.remember(frame.code, frame, publish_for)
+
+
+def switched_off(frame: Frame, setting: str) -> None:
+    """Dynamo passes over every frame, and this is the model's first."""
+    _publish(_Waiting(_of_the_frame(frame, untraced.switched_off(setting)), "", None), always=True)
+
+
+def _of_the_frame(frame: Frame, why: SiteCause) -> UntracedSite:
     function = "" if frame.is_wrapper else frame.own_code.co_name
-    site = _site(frame, why, frame.location, function, approximate=frame.is_wrapper)
-    _publish(_Waiting(site, why.cause, frame.backend), always=True)
+    return _site(frame, why, frame.location, function, approximate=frame.is_wrapper)
+
+
+def _line_of(found: untraced.Break) -> tuple[Location, str]:
+    """The line and its function. For a break inside torch, it is the line that led there."""
+    if found.depth is None:
+        return stack.caller(), ""
+    holder = found.stack[found.depth]
+    return (holder.filename, holder.lineno or 0), holder.name
 
 
 def of_the_model(class_name: str, why: SiteCause) -> None:
@@ -80,8 +114,10 @@ def before_a_frame(code: CodeType) -> None:
 
 def after_a_frame(code: CodeType) -> None:
     """Dynamo may have passed the helper over, or a backend may have turned out to be ours."""
-    place = (code.co_filename, code.co_name)
-    _stop_waiting(lambda w: (w.site.file, w.site.function) == place or not _is_provisional(w))
+    lines = {(code.co_filename, code.co_name, line) for _, _, line in code.co_lines()}
+    _stop_waiting(
+        lambda w: (w.site.file, w.site.function, w.site.line) in lines or not _is_provisional(w)
+    )
 
 
 def _release_all() -> None:

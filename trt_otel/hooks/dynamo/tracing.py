@@ -9,7 +9,7 @@ import torch
 from trt_otel.analysis import untraced
 from trt_otel.control import forbidding
 from trt_otel.hooks import lifecycle, stack
-from trt_otel.hooks.dynamo import backend, calls, sites
+from trt_otel.hooks.dynamo import backend, calls, reuse, sites
 from trt_otel.hooks.dynamo.frame import Frame, compiling
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.session import session
@@ -30,7 +30,7 @@ def _callback(call: Call) -> Steps:
         frame = Frame(offered.f_code, {}, call["self"])
         if calls.is_ours(frame.backend) and session.is_first("site", "off", frame.class_name):
             setting = "TORCH_COMPILE_DISABLE or `torch._dynamo.config.disable`"
-            sites.of_the_frame(frame, untraced.switched_off(setting))
+            sites.switched_off(frame, setting)
 
 
 def _frame(call: Call) -> Steps:
@@ -42,6 +42,7 @@ def _frame(call: Call) -> Steps:
         one_graph=call["one_graph"],
         start_ns=time.time_ns(),
     )
+    reuse.publish_inherited(frame)
     token = compiling.set(frame)
     try:
         if calls.is_ours(frame.backend):
@@ -50,12 +51,20 @@ def _frame(call: Call) -> Steps:
             yield  # A backend of the user's own may yet turn out to call Torch-TensorRT's.
     finally:
         compiling.reset(token)
-    if call.error is None and frame.last_break:
-        sites.at_a_break(frame, frame.last_break, resumed=frame.resumed)
-    elif call.error is not None and _runs_eagerly(call, frame):
+    if call.error is None:
+        models = reuse.models_that_compiled(frame)
+        if calls.is_ours(frame.backend):
+            models[frame.name_and_version] = None
+        if frame.last_break:
+            runs = getattr(call.result.guarded_code, "code", frame.code)
+            sites.at_a_break(frame, frame.last_break, resumed=frame.resumed, runs=runs)
+    elif _is_recompile_limit(call.error):
+        sites.at_the_limit(frame)
+    elif _runs_eagerly(call, frame):
         in_a_block = bool(frame.last_break and frame.last_break.in_a_block)
         frame.inlined_depth = 0
-        sites.at_a_break(frame, untraced.read(call.error, in_a_block=in_a_block), resumed=False)
+        found = untraced.read(call.error, in_a_block=in_a_block)
+        sites.at_a_break(frame, found, resumed=False, runs=frame.code)
 
 
 def _our_frame(call: Call, frame: Frame) -> Steps:
@@ -73,8 +82,6 @@ def _our_frame(call: Call, frame: Frame) -> Steps:
         else:
             draft.dynamo = frame.record()
             backend.finish(call, draft, frame)
-            return
-    sites.of_the_frame(frame, untraced.at_the_limit(frame.recompile_reason))
 
 
 def _runs_eagerly(call: Call, frame: Frame) -> bool:

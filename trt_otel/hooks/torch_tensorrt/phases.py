@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from trt_otel import guards
+from trt_otel.hooks import lines
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import joins_current
@@ -29,6 +30,13 @@ def _export(call: Call) -> Steps:
         yield from timed(call, "export")
         if call.error is None:
             draft.guard_stacks.clear()
+
+
+def _decompose(call: Call) -> Steps:
+    if joins_current():
+        if call["self"].graph_module._modules:  # Subgraphs, whose lines are about to be lost.
+            lines.origins.keep_for(active())
+        yield from timed(call, "decompose")
 
 
 def _shape_guard(call: Call) -> Steps:
@@ -109,6 +117,7 @@ HOOKS = [
     Hook("mutable_export", (f"{_MUTABLE}.get_exported_program",), _export, only_in=current),
     # Not the function that makes the note: it would take our wrapper for the user's frame.
     Hook("shape_guard", ("torch._guards:SLoc.__init__",), _shape_guard, only_in=current),
+    Hook("decompose", (f"{_PROGRAM}.run_decompositions",), _decompose, only_in=current),
     Hook(
         "lift_buffers",
         (".dynamo.lowering._buffer_lifting:lift_mutated_buffers",),
@@ -119,7 +128,6 @@ HOOKS = [
     *(
         Hook(name, (target,), _phase(phase), only_in=current)
         for name, target, phase in (
-            ("decompose", f"{_PROGRAM}.run_decompositions", "decompose"),
             ("unlift", f"{_PROGRAM}.module", "unlift"),
             ("prepare", ".dynamo.partitioning.common:construct_submodule_inputs", "prepare"),
             ("refit_engine", ".dynamo._refit:_refit_single_trt_engine_with_gm", "refit"),

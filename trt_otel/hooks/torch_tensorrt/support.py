@@ -74,7 +74,7 @@ def _exit_watch(draft: Draft, node: Any) -> ExitWatch | None:
         verdict = graph.verdicts[node]
         wanted = verdict is not None and verdict.reason == "converter_rejected"
     else:
-        wanted = graph.accepted < getattr(graph.settings, "min_block_size", 1)
+        wanted = graph.accepted < graph.min_block_size
     if not wanted or node.target in graph.traced_targets:
         return None
     candidates = list(filter(validators.has_validator, _candidates(node.target)))

@@ -122,8 +122,8 @@ REMEDIES = (
     ),
     Remedy(
         name="histogram",
-        problem="TensorRT has no converter for `bincount`. It has one for `histc` from 2.15, for "
-        "a constant number of bins between a constant `min` and `max`.",
+        problem="TensorRT has no converter for `bincount`, nor for `histc` before 2.15. From then "
+        "`histc` needs a constant number of bins between a constant `min` and `max`.",
         advice="Fix the number of bins, work out each value's bin as an integer, and count with "
         "`(bin[:, None] == torch.arange(bins)).sum(0)`.",
         operators=("aten.bincount", "aten.histc"),

@@ -65,11 +65,35 @@ FAILURES = (
         ),
     ),
     KnownFailure(
+        phase="convert",
+        line=r"quantile\(",
+        remedy=Remedy(
+            name="quantile",
+            problem="`quantile` is lowered to a sort and to float64 positions, on which the "
+            "converters fail.",
+            advice="Take the two neighbouring values from `topk`, and interpolate between them.",
+            aliases=("torch.quantile", "torch.nanquantile"),
+            pairs=(
+                Pair(
+                    symptom=Fails("`quantile` is lowered"),
+                    before="return torch.quantile(x.sin(), 0.9)",
+                    after="""
+                    position = (1 - 0.9) * (x.numel() - 1)  # counted from the largest value
+                    top = x.sin().reshape(1, -1).topk(int(position) + 2, dim=1).values
+                    return (top[:, -2] + (top[:, -1] - top[:, -2]) * (position % 1)).sum()
+                    """,
+                    program=in_forward(_X),
+                    releases=Releases(first=(2, 14), last=(2, 14)),
+                ),
+            ),
+        ),
+    ),
+    KnownFailure(
         message=r"does not support float64|truncate_double=True",
         remedy=Remedy(
             name="float64_in_a_converter",
-            problem="TensorRT has no float64, and this line uses it. A constant that comes from "
-            "NumPy is float64 unless you say otherwise.",
+            problem="TensorRT has no float64, and this line, or what it is lowered to, uses it. "
+            "A constant that comes from NumPy is float64 unless you say otherwise.",
             advice="Pass `truncate_double=True`, which computes it in float32.",
             pairs=(
                 Pair(
