@@ -7,6 +7,9 @@ from tests.support import Telemetry
 from trt_otel import guards
 from trt_otel.session import session
 
+# The tests run side by side, and idle OpenMP threads spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(autouse=True)
 def clean_slate(monkeypatch):

@@ -54,14 +54,14 @@ def test_a_model_made_only_of_torchs_modules_points_at_the_compile_call(telemetr
     assert fallback.line == line_of(compile_model, "torch_tensorrt.compile")
 
 
-def test_torch_compile_gives_at_least_the_frame(telemetry):
+def test_torch_compile_gives_the_line_of_a_decomposed_call(telemetry):
     def spectrum(x):
         return torch.special.multigammaln(x.exp() + 2, 2).sin()  # Decomposes into lgamma.
 
     torch_compile(spectrum)(models.example())
     fallback = next(f for f in telemetry.only.fallbacks if f.reason == "no_converter")
     assert fallback.file == __file__
-    assert fallback.line - spectrum.__code__.co_firstlineno == (RELEASE >= (2, 15))
+    assert fallback.line - spectrum.__code__.co_firstlineno == 1
     assert telemetry.only.model_name == "spectrum"
 
 
@@ -173,6 +173,20 @@ def test_a_debugger_or_coverage_tracer_is_not_displaced(telemetry):
     assert sys.getprofile() is None
 
 
+@from_2_15
+def test_uint8(telemetry):
+    compile_case(between(lambda x: (x.to(torch.uint8) + 1).float()))
+    assert "uint8_tensor" in {fallback.reason for fallback in telemetry.only.fallbacks}
+
+
+@from_2_15
+def test_pytorch_plugin(telemetry, register):
+    register(requires_pytorch_plugin=True)
+    compile_case(between(halve, fallback_pytorch_plugin_ops=True))
+    assert counts(telemetry.only) == {"pytorch_plugin.torch.ops.field.halve.default": 1}
+
+
+@from_2_15
 @pytest.mark.skipif(not RTX, reason="only the RTX flavour has the check")
 def test_bfloat16_on_turing(telemetry, monkeypatch):
     monkeypatch.setattr(mode, "current", dataclasses.replace(mode.current, capability=(7, 5)))

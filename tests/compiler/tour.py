@@ -47,11 +47,13 @@ def through_each_partitioner():
     split, _ = partitioning.hierarchical_adjacency_partition(graph, min_block_size=1)
     support = operator_support.OperatorSupport({"relu": None, "sin": None})
     traced, settings = torch.fx.symbolic_trace(Gamma()), splitter_base._SplitterSettingBase()
+    ranged = torch_tensorrt.Input(min_shape=(3, 8), opt_shape=(4, 8), max_shape=(8, 8))
     modules = [
         split,
         splitter_base._SplitterBase(traced, [example()], support, settings)(),
         compile_model(Gamma(), use_fast_partitioner=False, dryrun=True),
         compile_model(Gamma(), enable_resource_partitioning=True, dryrun=True),
+        torch_tensorrt.compile(Only(lambda x: x[1:].sin()), inputs=[ranged], dryrun=True),
         compile_case(CASES["dynamic_shape_converter"](), dryrun=True),
     ]
     return list(map(structure, modules))
