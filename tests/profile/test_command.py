@@ -177,9 +177,32 @@ def test_diff_compares_a_saved_profile_with_a_trace(run, tmp_path):
     run(trace_of("mixed"), "--recording", recording_of("mixed"), "--output", before)
     text = run(before, trace_of("deformable_resnet"), command="diff")
     assert re.search(r"GPU busy +1.65 ms -> 0.76 ms", text)
-    assert re.search(r"median.dim  gone, was 1.43 ms\n.*deform_conv2d  new, 0.16 ms", text)
+    assert re.search(r"median.dim  gone, was 1.43 ms\n.*deform_conv2d  new, 0.16 ms", text, re.S)
     same = run(before, trace_of("mixed-loaded"), command="diff")
     assert "aten::median  1.43 ms -> 1.44 ms" in same
+
+
+def without(folder, unwanted):
+    events = [event for event in json.loads(MIXED)["traceEvents"] if not unwanted(event)]
+    (folder / "edited.json").write_text(json.dumps({"traceEvents": events}))
+    return folder / "edited.json"
+
+
+def test_a_trace_with_no_launches_is_refused_with_the_cause(run, tmp_path):
+    edited = without(tmp_path, lambda event: event.get("cat") in ("cuda_runtime", "cuda_driver"))
+    assert "not the calls that launched them" in run(edited, code=2)
+
+
+def test_diff_keeps_the_notes_of_each_side(run, tmp_path):
+    edited = without(tmp_path, lambda event: "ProfilerStep" in event.get("name", ""))
+    text = run(edited, trace_of("mixed"), command="diff")
+    assert "Before: The trace has no step marks" in text and "--recording" not in text
+
+
+def test_diff_gives_the_time_of_a_call_and_each_host_time_and_gain(run):
+    text = run(trace_of("resnet18"), trace_of("resnet18_add_excluded"), command="diff")
+    assert re.search(r"a profiled call +[\d.]+ ms -> [\d.]+ ms", text)
+    assert re.search(r"host +none -> [\d.]+ ms.*\n +gain +none -> about 2.8 ms", text)
 
 
 def test_diff_does_not_take_a_cuda_graph_for_a_fix(run):

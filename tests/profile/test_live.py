@@ -69,6 +69,38 @@ def test_work_share_counts_what_dynamo_left_out(name, telemetry):
     assert {(each.reason, each.line) for each in profile.pytorch} == expected
 
 
+@pytest.mark.parametrize("name", ["branching", "disabled_body"])
+def test_an_eager_call_is_not_taken_for_the_compiled_model(name, telemetry):
+    torch._dynamo.reset()
+    case = CASES[name]()
+    torch.compile(case.model, backend="tensorrt", options={"min_block_size": 1})(*case.calls)
+    published = []
+    with trt_otel.events.on_event(published.append):
+        profile = trt_otel.profile(lambda: case.model(*case.calls))
+    assert "entered no compiled code" in profile.notes[0]
+    assert (published, {each.reason for each in profile.pytorch}) == ([], {""})
+
+
+def test_a_graph_with_no_engine_is_still_compiled_code(telemetry):
+    x = torch.randn(2, 8, 8)
+    compiled = torch_tensorrt.dynamo.compile(
+        torch.export.export(Cut(), (x,)), [x], min_block_size=99
+    )
+    assert "No TensorRT engine ran in this call." in trt_otel.profile(lambda: compiled(x)).notes
+    assert telemetry.span("torchtrt.profile")
+
+
+def test_a_recompile_in_the_warm_up_is_noted_with_its_reason(telemetry):
+    torch._dynamo.reset()
+    case = CASES["no_break"]()
+    compiled = torch.compile(case.model, backend="tensorrt")
+    with torch.no_grad():
+        compiled(*case.calls)
+    (note,) = trt_otel.profile(lambda: compiled(*case.calls)).notes
+    assert "compile the model again" in note and "grad_mode" in note
+    assert trt_otel.profile(lambda: compiled(*case.calls)).notes == ()
+
+
 def test_an_exported_model_with_no_gpu(telemetry, tmp_path):
     with trt_otel.model("cut", 3):
         call, eager, compiled = compile_cut()

@@ -101,6 +101,31 @@ def test_tables_sort_and_go_back_to_their_own_order(fleet):
     assert len(set(sizes)) > 3
 
 
+def test_unknown_values_sort_last_in_both_directions(fleet):
+    for _ in range(2):
+        fleet.locator("#models th", has_text="Coverage").click()
+        assert model_names(fleet)[-1] == "Stream"
+        fleet.locator("#fallbacks th", has_text="Nodes").click()
+        expect(fleet.locator("#fallbacks tbody").last).to_contain_text("It is in no graph")
+
+
+def test_a_model_leads_to_its_failure_and_its_findings(fleet):
+    for model, link, words in (("Stream", "-failure-", "Stream"), ("MaskRCNN", "finding-", "Fix:")):
+        section = fleet.locator(f"section.model[data-context='{model}']")
+        section.locator(f"a[href*='{link}']").first.click()
+        target = fleet.locator(fleet.evaluate("location.hash"))
+        expect(target).to_be_in_viewport()
+        expect(target).to_contain_text(model)
+        expect(target).to_contain_text(words)
+
+
+def test_the_filter_leaves_no_heading_over_a_hidden_profile(fleet):
+    heading = fleet.locator(f"[data-context='{LONG_NAME}'] h3", has_text="The measured call")
+    expect(heading).to_be_visible()
+    fleet.fill("#filter", "bessel")
+    expect(heading).to_be_hidden()
+
+
 def test_a_fallback_leads_to_its_graph_and_that_to_its_model_and_runs(fleet):
     assert fleet.evaluate(
         "[...document.links].every((link) => document.getElementById(link.hash.slice(1)))"

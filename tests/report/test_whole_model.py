@@ -90,8 +90,8 @@ def test_an_approximate_line_is_marked_wherever_it_stands(shown, record):
 def test_two_failures_stay_two_with_the_cause_before_the_message(shown):
     first = replace(FAILURE, cause="The mask is too wide.", file="a.py", line=4, module_path="head")
     out = shown(samples.failed(failure=first), samples.failed(failure=replace(first, line=8)))
-    assert "a.py:4 in head" in out
-    assert "a.py:8 in head" in out
+    assert "a.py:4 in module head" in out
+    assert "a.py:8 in module head" in out
     assert out.index("The mask is too wide.") < out.index("could not be built")
     assert "Raise workspace_size" in out
 

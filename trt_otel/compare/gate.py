@@ -101,8 +101,21 @@ class _Comparison:
                 yield Difference(self._name, f"{message}, at one of these lines", tuple(suspects))
 
     def _more_fallbacks(self) -> Iterator[Difference]:
-        for finding in findings.of(self._run):
-            worse = [f for f in finding.fallbacks if not f.cpu_artifact and self._excess(f) > 0]
+        found = findings.of(self._run)
+        groups = [
+            [f for f in finding.fallbacks if not f.cpu_artifact and self._excess(f) > 0]
+            for finding in found
+        ]
+        apart = []
+        for fallback in dict.fromkeys(f for each in found for f in each.shared):
+            if self._excess(fallback) > 0:
+                pairs = zip(found, groups, strict=True)
+                blamed = [worse for finding, worse in pairs if worse and fallback in finding.shared]
+                if len(blamed) == 1:
+                    blamed[0].append(fallback)
+                else:
+                    apart.append([fallback])
+        for worse in (*groups, *apart):
             if worse:
                 records = self._swallowed(worse[0]) or (worse[0],)
                 others = tuple(map(self._change, worse[1:]))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from trt_otel.analysis.profile.causes import traced_name
+from trt_otel.analysis.profile.caveats import NEEDS_RECORDS
 from trt_otel.records import Profile
 from trt_otel.records.profile import CauseTime
 
@@ -35,6 +36,16 @@ class ProfileChange:
     figure: str
     causes: tuple[CauseChange, ...]  # The largest change first.
 
+    def notes(self) -> list[str]:
+        """Those of either profile, since what limits one limits the comparison."""
+        before, after = self.before.notes, self.after.notes
+        sides = {(True, True): "Both", (True, False): "Before", (False, True): "After"}
+        return [
+            f"{sides[note in before, note in after]}: {note}"
+            for note in dict.fromkeys((*before, *after))
+            if note != NEEDS_RECORDS  # A comparison shows no reasons or lines.
+        ]
+
 
 def compare(before: Profile, after: Profile) -> ProfileChange:
     """Pairs causes by name, which stays the same when a line moves or a reason changes."""
@@ -47,7 +58,7 @@ def compare(before: Profile, after: Profile) -> ProfileChange:
         return ProfileChange(before, after, "", ())
     old, new = _by_name(before), _by_name(after)
     changes = [CauseChange(old.get(name), new.get(name)) for name in old | new]
-    changes.sort(key=lambda change: -abs(change.growth(figure)))
+    changes.sort(key=lambda change: (-abs(change.growth("gain_ms")), -abs(change.growth(figure))))
     return ProfileChange(before, after, figure, tuple(changes))
 
 

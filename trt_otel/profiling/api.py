@@ -32,7 +32,8 @@ def profile(call: Callable[[], object], eager: Callable[[], object] | None = Non
     `torch.profiler`. With `eager`, the result also has the speed-up and the largest difference
     between the two outputs. With no GPU it has `work_share`, and no times.
 
-    Raises `RuntimeError` if a profiler is already running. The result is also sent as telemetry.
+    Raises `RuntimeError` if a profiler is already running. The result is also sent as telemetry,
+    unless the call entered no compiled code.
     """
     for name, value in (("call", call), ("eager", call if eager is None else eager)):
         if not callable(value):
@@ -43,6 +44,8 @@ def profile(call: Callable[[], object], eager: Callable[[], object] | None = Non
     from trt_otel.profiling import measurement  # It imports torch, which this module must not.
 
     start_ns = time.time_ns()
-    result = replace(measurement.measure(call, eager), start_ns=start_ns, end_ns=time.time_ns())
-    events.publish(result)
+    measured = measurement.measure(call, eager)
+    result = replace(measured.profile, start_ns=start_ns, end_ns=time.time_ns())
+    if measured.entered_compiled_code:
+        events.publish(result)
     return PrintableProfile(**{field.name: getattr(result, field.name) for field in fields(result)})

@@ -1,14 +1,16 @@
 """The steps of a live profile: warm up, compare, time, trace and analyse."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from trt_otel import naming
+from trt_otel import events, naming
 from trt_otel.analysis.profile import caveats, summary
 from trt_otel.analysis.profile.timeline import ENGINE, PYTORCH, Timeline
 from trt_otel.profiling import identity, outputs, timing, tracing
 from trt_otel.profiling.timing import Call
-from trt_otel.records import Profile
+from trt_otel.records import Compilation, Profile
 
 UNNAMED = "unknown"
 
@@ -16,9 +18,17 @@ _TRACED_CALLS = 5
 _TRACED_MS = 1000  # A slow call makes a large trace, so it is traced fewer times.
 
 
-def measure(call: Call, eager: Call | None) -> Profile:
+class Measurement(NamedTuple):
+    """A profile, and whether it says anything of a compiled model."""
+
+    profile: Profile
+    entered_compiled_code: bool
+
+
+def measure(call: Call, eager: Call | None) -> Measurement:
     """Does all that `trt_otel.profile` promises, but for publishing the result."""
-    with tracing.the_only_profiler():
+    compiled: list[Compilation] = []
+    with tracing.the_only_profiler(), events.on_compilation(compiled.append):
         call()  # Under `torch.compile` this may be the compile.
         with identity.watching_engines() as models_run:
             result = call()
@@ -34,7 +44,8 @@ def measure(call: Call, eager: Call | None) -> Profile:
         timeline = tracing.trace(call, calls, gpus)
         eager_timeline = tracing.trace(eager, 1, gpus) if gpus and eager is not None else None
 
-    model = identity.records_of(models_run, timeline)
+    entered = timeline.entered_compiled_code()
+    model = identity.records_of(models_run, timeline) if entered else None
     whole_work = _whole_work(timeline, eager_timeline, on_gpu=bool(gpus))
     profile = summary.analyse(
         timeline, model, latency_ms=latency.median_ms if latency else None, whole_work=whole_work
@@ -43,7 +54,8 @@ def measure(call: Call, eager: Call | None) -> Profile:
     if name in (None, profile.model_name):
         name, version = profile.model_name, version or profile.model_version
     notes += _notes(profile, timeline, eager_timeline, on_gpu=bool(gpus))
-    return replace(
+    notes += _recompiles([each for each in compiled if each.model_name == profile.model_name])
+    profile = replace(
         profile,
         model_name=name or UNNAMED,
         model_version=version,
@@ -52,6 +64,21 @@ def measure(call: Call, eager: Call | None) -> Profile:
         max_output_difference=difference,
         notes=(*notes, *profile.notes),
         no_gpu=not gpus,
+    )
+    return Measurement(profile, entered)
+
+
+def _recompiles(compiled: Sequence[Compilation]) -> Iterator[str]:
+    again = [each.dynamo for each in compiled if each.dynamo and each.dynamo.recompilation]
+    if not again:
+        return
+    # Dynamo starts a reason with the id of the graph that it could not use.
+    guards = {re.sub(r"^\d+/\d+: ", "", each.recompile_reason) for each in again} - {""}
+    why = f", because of {caveats.listed(guards)}" if guards else ""
+    yield (
+        f"Warming up made torch.compile compile the model again{why}. The model's nodes, engines "
+        "and compile time now count both compiles. To avoid that, profile in the same grad mode "
+        "and with the same kind of inputs as the call that compiled it."
     )
 
 
@@ -80,7 +107,13 @@ def _notes(
             "The profiler recorded no GPU events. Either the call does not use the GPU, or CUPTI "
             "could not start, which torch reports on standard error."
         )
-    if profile.engine_calls == 0:
+    if not timeline.entered_compiled_code():
+        yield (
+            "This call entered no compiled code, so it is charged to no model's findings and is "
+            "not sent as telemetry. Call what `torch.compile` or `torch_tensorrt.compile` "
+            "returned, and pass the original model as `eager=`."
+        )
+    elif profile.engine_calls == 0:
         yield "No TensorRT engine ran in this call."
     if timeline.unfollowed_engines:
         return  # The analysis has said so.

@@ -1,6 +1,6 @@
 """Groups and ranks what a model leaves to PyTorch, so that each finding is one thing to fix."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from trt_otel.records import reasons
@@ -20,6 +20,8 @@ class Finding:
     root: Fallback | UntracedSite
     followers: tuple[Fallback, ...] = ()
     measured: CauseTime | None = None  # From the run's profile.
+    # Collateral that other findings cause too. Neither its count nor its line is this one's.
+    shared: tuple[Fallback, ...] = ()
 
     @property
     def fallbacks(self) -> tuple[Fallback, ...]:
@@ -28,8 +30,14 @@ class Finding:
 
     @property
     def node_count(self) -> int:
-        """The nodes of all its fallbacks."""
-        return sum(fallback.count for fallback in self.fallbacks)
+        """The nodes of all its fallbacks, and its part of those that it shares."""
+        return sum(fallback.count for fallback in self.fallbacks) + self.shared_nodes
+
+    @property
+    def shared_nodes(self) -> int:
+        """Its part of the nodes of `shared`: those that it strands and no follower holds."""
+        held = sum(each.count for each in self.followers if each.kind == reasons.COLLATERAL)
+        return max(0, self.stranded_nodes - held) if self.shared else 0
 
     @property
     def is_wholesale(self) -> bool:
@@ -69,7 +77,7 @@ class Finding:
 
 
 def of(run: ModelRun) -> list[Finding]:
-    """Every site and fallback of the run, each in one finding, the costliest first."""
+    """Every site and fallback of the run, the costliest first. Only `shared` ones come twice."""
     rows: dict[tuple[str, ...], list[OperatorTime]] = {}
     for cause in run.profile.causes if run.profile else ():
         first = cause.rows[0]
@@ -81,9 +89,9 @@ def of(run: ModelRun) -> list[Finding]:
         return CauseTime(found) if found else None
 
     findings = [Finding(s, measured=measured((s.reason, s.location))) for s in run.untraced]
-    for root, *followers in _groups(run.fallbacks):
+    for (root, *followers), shared in _groups(run.fallbacks):
         keys = ((fallback.key,) for fallback in (root, *followers))
-        findings.append(Finding(root, tuple(followers), measured(*keys)))
+        findings.append(Finding(root, tuple(followers), measured(*keys), tuple(shared)))
     return sorted(findings, key=lambda finding: finding.rank)
 
 
@@ -93,16 +101,33 @@ def unexplained(run: ModelRun) -> list[CauseTime]:
     return [c for c in run.profile.causes if c.rows[0] not in explained] if run.profile else []
 
 
-def _groups(fallbacks: Sequence[Fallback]) -> Iterator[list[Fallback]]:
+def _groups(fallbacks: Sequence[Fallback]) -> list[tuple[list[Fallback], list[Fallback]]]:
+    """For each finding its own fallbacks, the root first, and those that it shares."""
     by_key = {fallback.key: fallback for fallback in reversed(fallbacks)}
     groups: dict[Hashable, list[Fallback]] = {}
+    shared: dict[Hashable, list[Fallback]] = {}
     roots = set()
     for fallback in fallbacks:
+        if len(sharers := _sharers(fallback, by_key)) > 1:
+            for group in sharers:
+                shared.setdefault(group, []).append(fallback)
+            continue
         root = fallback if fallback.cpu_artifact else _root(fallback, by_key)
         roots.add(root.key)
         groups.setdefault(_group_of(root), []).append(fallback)
-    for group in groups.values():
-        yield sorted(group, key=lambda fallback: fallback.key not in roots)
+    return [
+        (sorted(own, key=lambda fallback: fallback.key not in roots), shared.get(group, []))
+        for group, own in groups.items()
+    ]
+
+
+def _sharers(fallback: Fallback, by_key: Mapping[str, Fallback]) -> set[Hashable]:
+    """The groups that a collateral fallback's nodes belong to."""
+    if fallback.kind != reasons.COLLATERAL or fallback.cpu_artifact or len(fallback.caused_by) < 2:
+        return set()
+    causes = (by_key[key] for key in fallback.caused_by if key in by_key)
+    roots = (_root(cause, by_key) for cause in causes if not cause.cpu_artifact)
+    return {_group_of(root) for root in roots if root.kind != reasons.COLLATERAL}
 
 
 def _root(fallback: Fallback, by_key: Mapping[str, Fallback]) -> Fallback:

@@ -38,7 +38,7 @@ def _summary(run: ModelRun) -> dict[str, str]:
     traced_only = " of the traced graphs" if run.untraced and run.node_count else ""
     return {
         "outcome": ", ".join([wording.outcome(run), *wording.marks(run)]),
-        "graphs": f"{len(run.compilations):,}",
+        "graphs": f"{wording.graph_count(run):,}",
         "sites": f"{len(run.untraced):,}" if run.sites_watched else "not looked for",
         "engines": f"{run.engine_count:,}",
         "in PyTorch": f"{run.fallback_count:,} of {run.node_count:,} nodes",

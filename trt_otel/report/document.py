@@ -103,7 +103,7 @@ def _compilation(compilation: Compilation) -> dict[str, Any]:
 
 def _flat(found: Sequence[Finding]) -> list[Fallback]:
     """In the order of the findings, but with collateral after every cause."""
-    fallbacks = (fallback for finding in found for fallback in finding.fallbacks)
+    fallbacks = {id(f): f for each in found for f in (*each.fallbacks, *each.shared)}.values()
     return sorted(fallbacks, key=lambda f: (f.cpu_artifact, f.kind == reasons.COLLATERAL))
 
 
@@ -171,7 +171,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
     return {
         "root": finding.root.key,
         "reason": finding.root.reason,
-        "followers": [fallback.key for fallback in finding.followers],
+        "followers": [fallback.key for fallback in (*finding.followers, *finding.shared)],
         "node_count": finding.node_count,
         **_place(finding.root),
         "estimated_cost": _estimated_cost(finding) if finding.fallbacks else None,

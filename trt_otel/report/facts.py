@@ -1,7 +1,6 @@
 """What every format says of one fallback, site or failure: a few short texts, each with a label."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from trt_otel.records import Failure, Fallback, UntracedSite, reasons
 from trt_otel.records.findings import Finding
@@ -58,7 +57,10 @@ def where(record: Located) -> str:
     """The first line with its module or function, and then the other lines."""
     lines = [units.path(line) + units.APPROXIMATE * rough for line, rough in places(record)]
     first, *others = list(dict.fromkeys(lines)) or [""]
-    holder = record.function if isinstance(record, UntracedSite) else record.module_path
+    if isinstance(record, UntracedSite):
+        holder = record.function
+    else:
+        holder = f"module {record.module_path}" if record.module_path else ""
     # Further lines of the same file need no second path.
     same_file = f"{units.path(record.file)}:"
     others = [f"line {p[len(same_file) :]}" if p.startswith(same_file) else p for p in others]
@@ -69,6 +71,8 @@ def where(record: Located) -> str:
 def estimate(finding: Finding) -> str:
     """What the graph says of its cost. Nothing there does not mean that it is free."""
     if isinstance(finding.root, UntracedSite):
+        if finding.measured:
+            return "its time is not known; `trt_otel.profile` measures it on a GPU"
         return "not known from the graphs; `trt_otel.profile` measures it"
     parts = []
     if finding.boundaries:
@@ -100,14 +104,17 @@ def measurement(finding: Finding) -> str:
 
 def of_finding(finding: Finding, limit: int | None = None) -> Facts:
     """With `limit`, only so many of its other fallbacks are named, and the inputs are left out."""
-    root, measured = finding.root, measurement(finding)
-    costs = {"measured": measured, "cost": "" if measured else estimate(finding)}
+    root = finding.root
+    # A share of the multiply-adds says nothing of hand-overs, so only a time replaces the estimate.
+    timed = finding.measured is not None and finding.measured.gpu_ms is not None
+    costs = {"measured": measurement(finding), "cost": "" if timed else estimate(finding)}
     if isinstance(root, UntracedSite):
         return known(
             why=why(root), detail=root.detail, where=where(root), **costs, fix=remedy(root)
         )
-    if root.kind == reasons.FAILED:  # The failure itself is shown, with its cause and remedy.
-        root = replace(root, explanation="", remedy="")
+    if root.kind == reasons.FAILED:  # The failure itself is shown, with its cause and its line.
+        why_here = "A graph whose compile failed runs whole in PyTorch."
+        return known(why=why_here, **costs, fix="See the failure above.")
     wholesale = finding.is_wholesale
     return known(
         why=why(root),
@@ -164,6 +171,17 @@ def _inputs(fallback: Fallback) -> str:
 
 def _members(finding: Finding, limit: int | None) -> str:
     members: Sequence[Fallback] = finding.fallbacks if finding.is_wholesale else finding.followers
-    if limit:
-        return units.some([f"{each.operator} x{each.count}" for each in members], limit)
-    return "\n".join(map(brief, members))
+    texts = [f"{each.operator} x{each.count}" if limit else brief(each) for each in members]
+    if finding.shared:
+        texts.append(_share(finding, limit))
+    return units.some(texts, limit) if limit else "\n".join(texts)
+
+
+def _share(finding: Finding, limit: int | None) -> str:
+    """Its own part of the collateral that has several causes, whose line may be another's."""
+    (first, *others), count = finding.shared, finding.shared_nodes
+    if count and not others:
+        return f"{first.operator} x{count}" + ("" if limit else f" ({reason(first)})")
+    names = list(dict.fromkeys(each.operator for each in finding.shared))
+    nodes = units.count(count, "node") if count else "some nodes"
+    return f"{nodes} among {units.some(names, limit or len(names))}"

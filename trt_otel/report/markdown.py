@@ -45,8 +45,8 @@ def _blocks(report: overview.Overview, with_table: bool) -> Iterator[str]:
 
 def _model(run: ModelRun) -> Iterator[str]:
     yield f"### {code(wording.title(run))}: {_outcome(run)}"
-    graphs = f" Its {len(run.compilations):,} graphs took {wording.time(run)}."
-    yield wording.result(run) + graphs * (len(run.compilations) > 1)
+    graphs = wording.graph_count(run)
+    yield wording.result(run) + f" Its {graphs:,} graphs took {wording.time(run)}." * (graphs > 1)
     for failure in run.failures:
         yield from _failure(failure)
     if run.profile:
@@ -88,7 +88,7 @@ def _finding(finding: Finding) -> list[str]:
         names,
         code(facts.reason(finding.root)) + detail,
         f"{finding.node_count:,}" if finding.fallbacks else "-",
-        prose(texts.get("measured") or texts["cost"]),
+        prose("; ".join(texts[label] for label in ("measured", "cost") if label in texts)),
         code(texts.get("where", "")),
         _sentences(f"{texts['why']} {texts['fix']}"),
     ]

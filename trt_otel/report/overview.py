@@ -50,7 +50,7 @@ class Overview:
         failed = sum(bool(run.failures) for run in runs)
         return [
             f"{len(runs):,}" + (f", {failed:,} failed" if failed and len(runs) > 1 else ""),
-            f"{len(model.compilations):,}",
+            f"{wording.graph_count(model):,}",
             f"{len(model.untraced):,}" if model.sites_watched else "unknown",
             f"{model.engine_count:,}",
             f"{model.fallback_count:,} of {model.node_count:,}" if model.node_count else "-",

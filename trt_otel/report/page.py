@@ -30,7 +30,7 @@ def write(recording: Recording, file: TextIO) -> None:
         "page.html",
         file,
         report=report,
-        contents=Contents(report),
+        contents=Contents(report, rows[:MOST_FINDINGS]),
         rows=rows[:MOST_FINDINGS],
         omitted_rows=max(0, len(rows) - MOST_FINDINGS),
         recorded_ns=max(run.start_ns for run in recording.runs),
@@ -48,9 +48,9 @@ def write(recording: Recording, file: TextIO) -> None:
 
 
 class Contents:
-    """The runs and graphs that fit on the page, and the anchor of each."""
+    """The runs, graphs and findings that fit on the page, and the anchor of each."""
 
-    def __init__(self, report: overview.Overview) -> None:
+    def __init__(self, report: overview.Overview, rows: list[tuple[ModelRun, Finding]]) -> None:
         earlier = [run for runs in report.runs.values() for run in runs[1:]]
         earlier.sort(key=lambda run: -run.start_ns)
         runs = [*report.models, *earlier[:MOST_EARLIER_RUNS]]
@@ -61,8 +61,16 @@ class Contents:
         self._models = {run.model_name: f"model-{n}" for n, run in enumerate(report.models, 1)}
         self._anchors = {id(run): f"run-{n}" for n, run in enumerate(runs, 1)}
         self._anchors |= {id(graph): f"graph-{n}" for n, graph in enumerate(graphs, 1)}
+        self._findings: dict[str, list[Finding]] = {}
+        for n, (run, finding) in enumerate(rows, 1):
+            self._anchors[id(finding)] = f"finding-{n}"
+            self._findings.setdefault(run.model_name, []).append(finding)
 
-    def anchor(self, record: ModelRun | Compilation) -> str:
+    def findings(self, model: ModelRun) -> list[Finding]:
+        """Those of its latest run that are in the table."""
+        return self._findings.get(model.model_name, [])
+
+    def anchor(self, record: ModelRun | Compilation | Finding) -> str:
         """Nothing, if it is not on the page."""
         return self._anchors.get(id(record), "")
 

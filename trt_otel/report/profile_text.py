@@ -15,6 +15,7 @@ _CAUSES_SHOWN = 15
 _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "latency_ms": ("latency", wording.ms),
     "speedup": ("speed-up", lambda speedup: "-" if speedup is None else f"{speedup:.2f}x"),
+    "traced_ms": ("a profiled call", wording.ms),
     "gpu_ms": ("GPU busy", wording.ms),
     "gpu_share": ("in engines", units.percent),
     "work_share": ("multiply-adds in engines", units.percent),
@@ -78,14 +79,20 @@ def show_changes(printer: Printer, change: ProfileChange, indent: int = 2) -> No
             facts[label] = f"{before} -> {after}"
     printer.facts(facts, indent, max(map(len, facts), default=0) + 2)
     if change.causes:
-        what = "GPU time" if change.figure == "gpu_ms" else "Share of the multiply-adds"
-        printer.line((f"{what} in PyTorch, the largest change first:", "dim"), indent=indent)
+        heading = (
+            "GPU time in PyTorch, the largest change in estimated gain first:"
+            if change.figure == "gpu_ms"
+            else "Share of the multiply-adds in PyTorch, the largest change first:"
+        )
+        printer.line((heading, "dim"), indent=indent)
     for cause in change.causes[:_CAUSES_SHOWN]:
         figures = _before_and_after(cause, change.figure)
         printer.line((cause.name, "cyan"), f"  {figures}", indent=indent + 2)
+        if change.figure == "gpu_ms":
+            printer.facts(_host_and_gain(cause), indent + 4, 6)
     if (rest := len(change.causes) - _CAUSES_SHOWN) > 0:
         printer.line((f"and {rest:,} more", "dim"), indent=indent + 2)
-    for note in _cautions(change):
+    for note in (*_cautions(change), *change.notes()):
         printer.line(note, indent=indent, label=("!  ", "yellow"))
 
 
@@ -97,6 +104,16 @@ def _before_and_after(cause: CauseChange, figure: str) -> str:
     if cause.after is None:
         return f"gone, was {show_figure(before)}"
     return f"{show_figure(before)} -> {show_figure(after)}"
+
+
+def _host_and_gain(cause: CauseChange) -> dict[str, str]:
+    pair = cause.before, cause.after
+    hosts = (wording.ms(each.host_ms) if each else "none" for each in pair)
+    gains = (wording.gain(each) if each else "none" for each in pair)
+    return {
+        "host": " -> ".join(hosts) + " under the profiler",
+        "gain": " -> ".join(gains) + " (estimate)",
+    }
 
 
 def _cautions(change: ProfileChange) -> Iterator[str]:

@@ -87,8 +87,8 @@ def _model(printer: Printer, run: ModelRun, *, short: bool = False) -> None:
 
 
 def _heading(printer: Printer, run: ModelRun) -> None:
-    several = len(run.compilations) > 1
-    graphs = f"{units.count(len(run.compilations), 'compilation')} in " if several else ""
+    count = wording.graph_count(run)
+    graphs = f"{count:,} compilations in " if count > 1 else ""
     printer.line(
         (wording.title(run), "bold"),
         "  ",

@@ -50,6 +50,11 @@ def result(run: ModelRun) -> str:
     )
 
 
+def graph_count(run: ModelRun) -> int:
+    """A save that failed is recorded as a compilation, but is no graph."""
+    return sum(compilation.frontend != "save" for compilation in run.compilations)
+
+
 def graph_result(graph: Compilation) -> str:
     """The same for one graph, which under `torch.compile` need not be the whole model."""
     return _nodes(ModelRun(compilations=(graph,)), whole=not graph.dynamo)
@@ -129,7 +134,9 @@ def span_note(phase: Phase) -> str:
 def builds_nothing(run: ModelRun) -> bool:
     """Whether it stopped before every engine, as a dry run and `--no-build` do."""
     sizes = [engine.size_bytes for graph in run.compilations for engine in graph.engines]
-    stopped = run.dry_run or (run.no_gpu and bool(sizes))
+    # The engine at which a compile crashed has no size either, though it was meant to be built.
+    finished = any(graph.engines and not graph.failure for graph in run.compilations)
+    stopped = run.dry_run or (run.no_gpu and finished)
     return stopped and all(size is None for size in sizes)
 
 
@@ -199,7 +206,8 @@ def _nodes(run: ModelRun, *, whole: bool) -> str:
     shares = units.percent(run.coverage) + " of nodes"
     if whole and (flops := flops_share(run)) is not None:
         shares += f", an estimated {units.percent(flops)} of FLOPs"
-    return f"{run.node_count - run.fallback_count:,} of {nodes} in {built}: {shares}."
+    placed = f"{run.node_count - run.fallback_count:,} of {nodes} in {built}"
+    return f"{placed}: {shares}." if whole else f"{placed} ({shares})."
 
 
 def _uncounted(run: ModelRun) -> list[str]:

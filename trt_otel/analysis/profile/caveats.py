@@ -12,6 +12,12 @@ from trt_otel.records.model import ModelRun
 # The share of the GPU's time that may have no known owner, with the engines' share still given.
 NEGLIGIBLE = 0.02
 
+NEEDS_RECORDS = (
+    "Reasons, lines and remedies need the records of the compile. Pass `--recording` to "
+    "`trt-otel profile`. For `trt_otel.profile()`, instrument the process before the compile, and "
+    "name a copied or loaded module with `trt_otel.model(...)`."
+)
+
 _ACTIVITIES = "`activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]`"
 
 
@@ -22,6 +28,12 @@ def require_engines_on_a_gpu(timeline: Timeline) -> None:
             f"it has no GPU events. Take it on a machine with a GPU, with {_ACTIVITIES}. If you "
             "did, look in that program's log for a CUPTI error. With no GPU, `trt_otel.profile()` "
             "can still give the engines' share of the work"
+        )
+    if not any(run.gpu_events for run in timeline.runs()):
+        raise TraceError(
+            "it has kernels but not the calls that launched them (the `cuda_runtime` and "
+            "`cuda_driver` events), so no kernel can be traced to an engine or an operator. Use "
+            f"the file as the profiler wrote it, or take it again with {_ACTIVITIES}"
         )
     if any(timeline.runs(ENGINE)) or any(timeline.runs(CUDA_GRAPH)):
         return
@@ -129,12 +141,8 @@ def _cuda_graph(timeline: Timeline) -> str:
 def _of_the_records(profile: Profile, timeline: Timeline, model: ModelRun | None) -> Iterator[str]:
     unexplained = {row.operator for row in profile.pytorch if not (row.reason or row.function)}
     if model is None:
-        if unexplained:
-            yield (
-                "Reasons, lines and remedies need the records of the compile. Pass `--recording` "
-                "to `trt-otel profile`. For `trt_otel.profile()`, instrument the process before "
-                "the compile, and name a copied or loaded module with `trt_otel.model(...)`."
-            )
+        if unexplained and timeline.entered_compiled_code():
+            yield NEEDS_RECORDS
         return
     ((found, same_engines),) = fit(timeline, [model])
     other_engines = timeline.has_steps and not same_engines

@@ -17,6 +17,7 @@ _FRAMEWORK = re.compile(
     r"(.*-packages/)?torch(_tensorrt)?/|(.*/)?trt_otel/(profiling|nogpu|hooks)/|<frozen "
     r"|.*/lib/python[\d.]+/(?!.*-packages/)"
 )
+_DISABLED = "_fn"  # The wrapper of `torch.compiler.disable`, which an eager model runs too.
 _RESUMED = re.compile(r"torch_dynamo_resume_in_(.+)_at_\d+")
 
 
@@ -50,7 +51,7 @@ def parse(name: str) -> Frame | None:
     if function in ("forward", "_forward") and _ENGINE_FILE.fullmatch(file):
         return Frame(ENGINE)
     if file.endswith("torch/_dynamo/eval_frame.py"):
-        return Frame(DYNAMO)
+        return Frame(DYNAMO, function)
     if _FRAMEWORK.match(file) or file.removesuffix(".py") in sys.stdlib_module_names:
         return None
     written = as_written(function)
@@ -67,6 +68,14 @@ def as_written(function: str) -> str:
 def in_a_graph(stack: Stack) -> bool:
     """Whether the innermost code is a graph's."""
     return next((f.kind for f in reversed(stack) if f.kind in (USER, GRAPH)), None) == GRAPH
+
+
+def is_compiled(stack: Stack) -> bool:
+    """Whether it is inside a graph or `torch.compile`, even where Dynamo then compiled nothing."""
+    return any(
+        frame.kind in (GRAPH, REGION) or (frame.kind == DYNAMO and frame.function != _DISABLED)
+        for frame in stack
+    )
 
 
 def function_of(stack: Stack) -> Frame | None:

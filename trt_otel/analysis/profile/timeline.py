@@ -70,6 +70,12 @@ class Timeline:
     def runs(self, kind: str | None = None) -> Iterator[Run]:
         return (run for runs in self.sequences for run in runs if kind in (None, run.kind))
 
+    def entered_compiled_code(self) -> bool:
+        """Only a trace with stacks can show that it did not."""
+        return not self.has_stacks or any(
+            run.kind in (ENGINE, CUDA_GRAPH) or frames.is_compiled(run.stack) for run in self.runs()
+        )
+
     def gpu_events(self) -> list[GpuEvent]:
         return [event for run in self.runs() for event in run.gpu_events] + self.unlaunched
 

@@ -113,7 +113,9 @@ function makeSortable(table) {
       if (order) {
         header.setAttribute("aria-sort", order);
         const sign = order === "ascending" ? 1 : -1;
-        keyed.sort(([a], [b]) => sign * (a - b || String(a).localeCompare(b, "en", { numeric: true })));
+        const compare = (a, b) => sign * (a - b || String(a).localeCompare(b, "en", { numeric: true }));
+        // An empty key is an unknown value, which comes last in both directions.
+        keyed.sort(([a], [b]) => (a === "") - (b === "") || compare(a, b));
       }
       rows[0]?.parentElement.append(...keyed.map(([, row]) => row));
     });
