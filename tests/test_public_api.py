@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import random
 from importlib import metadata
 
 import trt_otel
@@ -61,3 +62,13 @@ def test_a_trial_is_labelled_and_production_is_not(telemetry):
         events.publish(dataclasses.replace(COMPILATION, **trial))
     counted = telemetry.counts("torchtrt.compilations", "torchtrt.trial")
     assert counted == {"None": 1, "dry_run": 1, "no_gpu": 1}
+
+
+def test_a_seeded_program_keeps_its_numbers_and_gets_new_ids(telemetry):
+    drawn = []
+    for _ in range(2):
+        random.seed(0)
+        events.publish(COMPILATION)
+        drawn.append(random.random())
+    assert drawn == [random.Random(0).random()] * 2
+    assert len({span.context.trace_id for span in telemetry.spans()}) == 2

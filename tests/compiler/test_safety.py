@@ -7,6 +7,7 @@ import logging
 import pickle
 import sys
 import weakref
+from collections import Counter
 
 import pytest
 import torch
@@ -67,9 +68,10 @@ def test_a_fault_in_any_hook_leaves_the_compile_intact(when, without_us, faults,
         waiting = [hook for hook in waiting if not broken[hook.name]]
     errors = telemetry.counts("torchtrt.instrumentation.errors", "torchtrt.hook")
     logged = [record.args[0] for record in caplog.records if "hook failed" in record.getMessage()]
-    for name, times in broken.items():
-        assert errors.get(name, 0) == len(times)
-        assert logged.count(name) == bool(times)
+    assert errors == Counter(faults)
+    assert sorted(logged) == sorted(errors)
+    for name, times in broken.items():  # A hook can also fail for want of a broken one's result.
+        assert errors.get(name, 0) >= len(times)
     assert "full" not in {c.outcome for c in telemetry.compilations if c.model_name == "Gamma"}
 
 

@@ -9,7 +9,7 @@ from opentelemetry.context import Context
 
 from trt_otel import __version__, environment, guards, standard_variables
 from trt_otel.records import Compilation, Event
-from trt_otel.telemetry import application, logs, schema, summary
+from trt_otel.telemetry import application, logs, randomness, schema, summary
 from trt_otel.telemetry.limits import Limits
 from trt_otel.telemetry.metrics import MetricWriter
 from trt_otel.telemetry.spans import SpanWriter
@@ -55,6 +55,18 @@ class Recorder:
 
     def write(self, event: Event) -> None:
         """Writes the event's spans, counts and log records, and delivers them."""
+        with randomness.of_our_own():
+            self._record(event)
+        with guards.guard("summary"):
+            summary.log(event)
+        failure = event.failure if isinstance(event, Compilation) else None
+        # After a signal, the process may end with no exit handler run.
+        if failure and failure.category == "interrupted":
+            self.flush()
+        elif self.delivery:
+            self.delivery.deliver()
+
+    def _record(self, event: Event) -> None:
         context = Context()
         for spans in self._spans:
             with guards.guard("spans"):
@@ -69,14 +81,6 @@ class Recorder:
         for records in self._logs:
             with guards.guard("logs"):
                 records.write(event, context)
-        with guards.guard("summary"):
-            summary.log(event)
-        failure = event.failure if isinstance(event, Compilation) else None
-        # After a signal, the process may end with no exit handler run.
-        if failure and failure.category == "interrupted":
-            self.flush()
-        elif self.delivery:
-            self.delivery.deliver()
 
     def flush(self) -> None:
         """Returns within the delivery timeout."""

@@ -1,8 +1,6 @@
 """Writes each finished record as a span or a span tree, with the times that were recorded."""
 
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import TypeVar
@@ -31,11 +29,6 @@ class SpanWriter:
 
     def write(self, event: Event) -> Context:
         """Returns a context that holds the event's own span, for exemplars and log records."""
-        under_dynamo = isinstance(event, UntracedSite) or getattr(event, "dynamo", None)
-        with _fresh_random_numbers() if under_dynamo else nullcontext():
-            return self._write(event)
-
-    def _write(self, event: Event) -> Context:
         if isinstance(event, Compilation):
             return self._write_compilation(event)
         if isinstance(event, UntracedSite):
@@ -127,17 +120,6 @@ class SpanWriter:
         ranked = sorted(fallbacks, key=lambda fallback: fallback.rank)
         kept = ranked[: min(room - len(values), self._caps.span_events)]
         return values | attributes.of_pairs(kept, len(ranked) - len(kept)), kept
-
-
-@contextmanager
-def _fresh_random_numbers() -> Iterator[None]:
-    """The SDK takes ids from `random`, which Dynamo rewinds after each frame. They would repeat."""
-    state = random.getstate()
-    random.seed()
-    try:
-        yield
-    finally:
-        random.setstate(state)
 
 
 def _remember(recent: dict[str, Value], key: str, value: Value) -> None:
