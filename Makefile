@@ -4,14 +4,18 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint format docs test-versions test-oldest test-operators test-stack test-gpu \
-	bench up fill down
+.PHONY: demo test test-slow lint format docs test-versions test-oldest test-operators test-stack \
+	test-gpu bench up fill down
 
 demo: $(READY)
 	$(BIN)/trt-otel demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal --ignore=tests/stack -m "not gpu"
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal --ignore=tests/stack -m "not gpu and not slow"
+
+# Those that install the package, start the compiler in new processes, or compile a large model.
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal --ignore=tests/stack -m "slow and not gpu"
 
 lint: $(READY)
 	$(BIN)/ruff check .

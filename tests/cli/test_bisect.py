@@ -1,11 +1,14 @@
 """`trt-otel bisect`, through real processes."""
 
+import os
 import re
+import subprocess
 import sys
 
 import pytest
 
-from tests.support import cli
+from tests.cli import warm_python
+from tests.support import ROOT, cli
 
 # The planted engines each add a small error to their output. The script allows some.
 SCRIPT = """
@@ -36,10 +39,21 @@ def bisect(tmp_path, *command):
     return cli("bisect", "--no-gpu", "--", *command, cwd=tmp_path, TRT_OTEL_NO_GPU_BUILD="0")
 
 
+def bisect_the_script(tmp_path, *arguments):
+    (tmp_path / "chain.py").write_text(SCRIPT)
+    for name in ("variables", "exit_code"):
+        os.mkfifo(tmp_path / name)
+    command = [sys.executable, "-m", warm_python.__name__, tmp_path, "chain.py", *arguments]
+    with subprocess.Popen(list(map(str, command)), cwd=ROOT) as server:
+        try:
+            return bisect(tmp_path, *warm_python.COMMAND)
+        finally:
+            server.kill()
+
+
 @pytest.mark.slow
 def test_one_bad_engine_among_16(tmp_path):
-    (tmp_path / "chain.py").write_text(SCRIPT)
-    result = bisect(tmp_path, sys.executable, "chain.py", 16, 0, 11)
+    result = bisect_the_script(tmp_path, 16, 0, 11)
     assert result.returncode == 1
     assert re.findall(r"engine (\d+) of Chain", result.stdout) == ["11"]
     for words in ("torch.ops.aten.add.Tensor", "chain.py:11", "TRT_OTEL_FORCE_FALLBACK=11\n"):
@@ -50,8 +64,7 @@ def test_one_bad_engine_among_16(tmp_path):
 
 @pytest.mark.slow
 def test_a_pair_that_only_fails_together(tmp_path):
-    (tmp_path / "chain.py").write_text(SCRIPT)
-    result = bisect(tmp_path, sys.executable, "chain.py", 4, 1, 0, 3)
+    result = bisect_the_script(tmp_path, 4, 1, 0, 3)
     assert "fail together" in result.stdout
     assert re.findall(r"engine (\d+) of Chain", result.stdout) == ["0", "3"]
     assert "TRT_OTEL_FORCE_FALLBACK=3\n" in result.stdout

@@ -53,7 +53,8 @@ def test_forked_children_start_from_zero(make, kind, protocol):
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver"])
-def test_workers_deliver_their_last_count_to_a_distant_backend(backend, spool, method):
+def test_workers_deliver_their_last_count_to_a_distant_backend(backend, spool, method, monkeypatch):
+    monkeypatch.delenv("TMPDIR")  # The test's own folder can be too long a path for a socket.
     backend.delay = 0.08
     result = job(
         f"""
