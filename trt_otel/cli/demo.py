@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     device = "cpu" if mode.current else "cuda"
     model = demo_model.KeywordSpotter().eval().requires_grad_(False).to(device)
     audio = demo_model.example_audio().to(device)
-    if releases.installed() < releases.ADAPTS_COMPLEX_NUMBERS:  # It would fail on the spectrum.
+    if releases.installed() < releases.LOWERS_COMPLEX_GRAPHS:  # It would fail on the spectrum.
         audio = model.split_off_spectrogram()(audio)
     compilations: list[trt_otel.Compilation] = []
     with trt_otel.on_compilation(compilations.append):

@@ -13,6 +13,7 @@ SUPPORT_COUNT = (
 )
 
 ADAPTS_COMPLEX_NUMBERS = (2, 12)
+LOWERS_COMPLEX_GRAPHS = (2, 14)  # Before that, an STFT in mid-graph fails to compile.
 KEEPS_LINES_UNDER_TORCH_COMPILE = (2, 15)
 RECORDS_REFUSALS = (2, 15)  # From here on, a support check notes why it refused a node.
 # Its general text covers three causes, which the look-up tells apart.
