@@ -50,6 +50,6 @@ for release in "$@"; do
   if [ "$release" = 2.15 ]; then
     echo "== Torch-TensorRT $release, taking itself for the RTX flavour"
     TEST_AS_RTX=1 run_tests "$environment" tests/compiler/test_{cases,upstream_agrees,fallbacks,engines}.py \
-      tests/remedies -m "not slow"
+      tests/remedies --ignore=tests/remedies/test_pairs.py
   fi
 done
