@@ -9,10 +9,24 @@ from traceback import walk_tb
 from types import FrameType
 
 from trt_otel.session import session
+from trt_otel.text import printable
 
 logger = logging.getLogger("trt_otel")
 
 _counting = threading.local()
+
+
+def _escape_arguments(record: logging.LogRecord) -> bool:
+    """A model's name or a file's must not forge a line of the log, or drive the terminal."""
+    if isinstance(record.args, tuple):
+        record.args = tuple(
+            printable(str(each)) if isinstance(each, str | Exception) else each
+            for each in record.args
+        )
+    return True
+
+
+logger.addFilter(_escape_arguments)
 
 
 @contextmanager

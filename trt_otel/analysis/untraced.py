@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from traceback import FrameSummary
 from typing import NamedTuple
 
-from trt_otel.analysis import source
+from trt_otel.analysis import privacy, source
 from trt_otel.records import reasons
 from trt_otel.records.remedies import untraced
 from trt_otel.records.remedies.entry import Remedy
@@ -76,9 +76,9 @@ def read(error: BaseException, *, in_a_block: bool = False) -> Break:
 
 def causes(found: Break, *, resumed: bool) -> list[SiteCause]:
     """One, or two where a disabled call also cost the rest of its function."""
-    detail = _explanation(found.message)
+    detail = privacy.of_prose(_explanation(found.message))
     common = _common_cause(found)
-    remedy = _in_words(common) if common else _hints(found.message)
+    remedy = _in_words(common) if common else privacy.of_prose(_hints(found.message))
     remedy = remedy or reasons.describe(GRAPH_BREAK if resumed else FRAME_SKIPPED).remedy
     disabled = [SiteCause(COMPILER_DISABLED, reasons.slug(_DISABLED), detail, remedy)]
     if resumed:

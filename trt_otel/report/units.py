@@ -6,16 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 
-# Control characters, and those that reorder or break a line.
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from trt_otel.text import printable as printable
+
 _INSTALLED = re.compile(r".*[/\\](site|dist)-packages[/\\]")
 
 APPROXIMATE = " (approximate)"
-
-
-def printable(text: str) -> str:
-    """One line, in which a control character is spelled out as in Python."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def path(file: str) -> str:

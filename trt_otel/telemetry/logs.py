@@ -13,6 +13,7 @@ from trt_otel import __version__, environment
 from trt_otel.records import Compilation, Event, Fallback, UntracedSite, reasons
 from trt_otel.telemetry import attributes, limits, schema
 from trt_otel.telemetry.attributes import Attributes
+from trt_otel.text import printable
 
 # The record's own field for the name is younger than OpenTelemetry 1.30, and some backends drop it.
 EVENT_NAME = "event.name"
@@ -67,7 +68,7 @@ class LogWriter:
                 "timestamp": event.end_ns if isinstance(event, Compilation) else event.time_ns,
                 "severity_text": entry.severity,
                 "severity_number": self._severities[entry.severity],
-                "body": limits.text(f"{event.model_name}: {entry.body}"),
+                "body": limits.text(printable(f"{event.model_name}: {entry.body}")),
                 "attributes": attributes.tidy(entry.attributes | shared | {EVENT_NAME: entry.name}),
                 "event_name": entry.name,
                 "context": context,

@@ -130,7 +130,9 @@ SITES_WATCHED = _root(
 ENDS_IN_A_BREAK = _root("torchtrt.dynamo.ends_in_a_break", "The graph ends at an untraced site")
 COMPILE_ID = _root("torchtrt.dynamo.compile_id", "Dynamo's id, as in its logs")
 RECOMPILATION = _root("torchtrt.dynamo.recompilation", "The frame was compiled before")
-RECOMPILE_REASON = _root("torchtrt.dynamo.recompile_reason", "The guard that failed")
+RECOMPILE_REASON = _root(
+    "torchtrt.dynamo.recompile_reason", "The guard that failed, without its values"
+)
 ERROR_TYPE = _root("error.type", "The exception's class. Also on the spans that it ended")
 FAILURE_CATEGORY = _root("torchtrt.failure.category", "See the failure categories")
 FAILURE_PHASE = _root("torchtrt.failure.phase", "The phase that failed")

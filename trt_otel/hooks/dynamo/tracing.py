@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from trt_otel.analysis import untraced
+from trt_otel.analysis import privacy, untraced
 from trt_otel.control import forbidding
 from trt_otel.hooks import lifecycle, stack
 from trt_otel.hooks.dynamo import backend, calls, reuse, sites
@@ -118,7 +118,7 @@ def _gave_up(call: Call) -> Steps:
 def _recompile_reasons(call: Call) -> Steps:
     yield
     if (frame := compiling.get()) and call.result:
-        frame.recompile_reason = str(call.result[0])
+        frame.recompile_reason = privacy.of_a_guard(str(call.result[0]), frame.code.co_consts)
 
 
 def _switched_off(call: Call) -> Steps:
