@@ -11,6 +11,7 @@ from trt_otel import environment, guards, importing
 from trt_otel.control import policy
 from trt_otel.nogpu import mode
 from trt_otel.session import session
+from trt_otel.telemetry import randomness
 from trt_otel.telemetry.recorder import Delivery, Recorder
 
 _lock = threading.RLock()
@@ -50,6 +51,7 @@ def uninstrument() -> None:
         importing.cancel(_attach)
         session.release_held_events()
         session.use(None)
+        randomness.patches.undo()
         if attachment := sys.modules.get("trt_otel.hooks.attachment"):
             attachment.detach()
 

@@ -87,7 +87,10 @@ class Providers:
             metric_readers=[self._reader, *others],
             resource=self._resource,
             exemplar_filter=_EXEMPLAR_FILTERS[exemplar_filter](),
-            views=[View(instrument_type=metrics.Counter, exemplar_reservoir_factory=_keep_last)],
+            views=[
+                View(instrument_type=kind, exemplar_reservoir_factory=_keep_last)
+                for kind in (metrics.Counter, metrics.ObservableGauge)
+            ],
             shutdown_on_exit=False,
         )
 
@@ -129,7 +132,7 @@ class Providers:
 
 
 def _keep_last(_: object) -> Callable[..., metrics.ExemplarReservoir]:
-    """A counter's default reservoir draws from `random`, and would shift the program's numbers."""
+    """The default reservoir draws from `random`, and would shift the program's numbers."""
     return lambda **_: metrics.AlignedHistogramBucketExemplarReservoir(boundaries=())
 
 

@@ -102,8 +102,9 @@ class Recorder:
 
     def error(self, hook: str) -> None:
         """Counts a fault of ours, or of a callback."""
-        for counts in self._metrics:
-            counts.write_error(hook)
+        with randomness.of_our_own():
+            for counts in self._metrics:
+                counts.write_error(hook)
 
     def _add(
         self,
