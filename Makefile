@@ -20,7 +20,8 @@ test-slow: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict trt_otel deploy docs
+	$(BIN)/mypy --strict trt_otel
+	$(BIN)/mypy --strict --python-version 3.11 deploy docs  # Grafana's SDK needs 3.11.
 	$(BIN)/python -m deploy.generate --check
 	$(BIN)/lint-imports --no-cache
 

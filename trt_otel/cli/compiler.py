@@ -33,7 +33,8 @@ def load() -> Any:
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             import torch_tensorrt
     except Exception as error:
         raise UsageError(
