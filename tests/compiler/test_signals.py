@@ -94,6 +94,8 @@ def test_a_time_limit_in_mid_build_is_raised_and_cancels_nothing(telemetry, monk
 
     monkeypatch.setattr(builder._Monitor, "_start", alarm_once)
     previous = signal.signal(signal.SIGALRM, handler)
+    # A shell's background jobs start with it ignored.
+    on_interrupt = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises((TimeoutError, UnboundLocalError)):  # 2.11 logs it, and then trips.
             compile_model(Gamma())
@@ -101,4 +103,5 @@ def test_a_time_limit_in_mid_build_is_raised_and_cancels_nothing(telemetry, monk
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGALRM, previous)
+        signal.signal(signal.SIGINT, on_interrupt)
     assert telemetry.span("torchtrt.build").attributes["error.type"] == "TimeoutError"
