@@ -15,7 +15,7 @@ from tests.compiler import RELEASE, RTX
 from tests.compiler.models import compile_model, deformable_resnet, torch_compile
 from tests.support import counts
 from trt_otel.analysis import layout
-from trt_otel.nogpu import mode
+from trt_otel.nogpu import attention_choice, mode
 
 FORMS = json.loads((Path(__file__).parent / "h200/attention.json").read_text())
 ANSWERS = json.loads((Path(__file__).parent / "h200/answers.json").read_text())
@@ -150,12 +150,61 @@ def test_the_users_own_choice_of_kernel_holds():
         assert kernel_of(traced(*attention()).graph) == "math"
 
 
-def test_a_choice_that_cannot_be_known_is_marked(telemetry):
-    for width in (256, 32):
-        model, inputs = attention(head_width=width)
+def test_the_choice_is_a_guess_on_a_newer_torch(telemetry, monkeypatch):
+    model, inputs = attention(head_width=256)
+    for newest in (attention_choice.TORCH, (2, 10)):
+        monkeypatch.setattr(attention_choice, "_NEWEST_TORCH", newest)
+        torch._dynamo.reset()
         torch_compile(model)(*inputs)
-    wide, narrow = telemetry.compilations
-    assert ("version of cuDNN" in wide.caveats[0], narrow.caveats) == (True, ())
+    known, newer = telemetry.compilations
+    assert (known.caveats, "This torch is newer" in newer.caveats[0]) == ((), True)
+
+
+def call(heads=(8, 8, 8), batch=(2,), rows=4, widths=(8, 8), offset=0, grad=False, **options):
+    """The keywords that are left are the function's own."""
+    shapes = zip(heads, (rows, 4, 4), (widths[0], *widths), strict=True)
+    query, key, value = (torch.randn(*batch, *shape).half() for shape in shapes)
+    query = torch.cat([query.new_zeros(offset), query.flatten()])[offset:].view(query.shape)
+    inputs = (query.requires_grad_(grad), key, value, options.pop("attn_mask", None))
+    return lambda q, k, v, mask: scaled_dot_product_attention(q, k, v, mask, **options), inputs
+
+
+MASK = torch.arange(16.0).view(4, 4) / 8
+HUGE_BATCH = {"batch": (1 << 16,), "heads": (1, 1, 1)}
+
+
+# Each is what torch's own selection gives for CUDA tensors, from that release of torch on.
+@pytest.mark.parametrize(
+    ("capability", "form", "since"),
+    [
+        ((9, 0), {"heads": (8, 1, 1)}, {11: "math", 14: "cudnn"}),
+        ((8, 9), {"heads": (8, 1, 1)}, {11: "math", 14: "flash"}),
+        ((7, 5), {"heads": (8, 1, 1)}, {11: "math", 14: "efficient"}),
+        ((9, 0), {"heads": (8, 2, 4), "enable_gqa": True}, {11: "cudnn"}),
+        ((8, 9), {"heads": (8, 2, 4), "enable_gqa": True}, {11: "math"}),
+        ((9, 0), {"attn_mask": MASK}, {11: "cudnn"}),
+        ((8, 9), {"attn_mask": MASK}, {11: "efficient"}),
+        ((8, 9), {"attn_mask": MASK.half(), "offset": 1}, {11: "efficient", 13: "math"}),
+        ((9, 0), {"dropout_p": 0.1}, {11: "cudnn", 12: "flash"}),
+        ((9, 0), {"dropout_p": 0.5}, {11: "cudnn"}),
+        ((9, 0), {"dropout_p": 0.5, "rows": 1}, {11: "flash"}),
+        ((9, 0), HUGE_BATCH, {11: "cudnn", 13: "flash", 15: "efficient"}),
+        ((8, 9), {"batch": ()}, {11: "math", 14: "flash"}),
+        ((9, 0), {"widths": (256, 256)}, {11: "cudnn"}),
+        ((10, 0), {"widths": (256, 256)}, {11: "flash", 14: "cudnn"}),
+        ((10, 0), {"widths": (192, 128)}, {11: "cudnn"}),
+        ((8, 9), {"widths": (200, 200), "grad": True}, {11: "efficient"}),
+    ],
+    ids=lambda value: "-".join(map(str, value)),
+)
+def test_the_kernel_follows_the_release(capability, form, since, target):
+    target(*capability)
+    function, inputs = call(**form)
+    graph = traced(function, inputs)
+    expected = since[max(minor for minor in since if (2, minor) <= attention_choice.TORCH)]
+    assert kernel_of(graph.graph).removesuffix("_attention") == expected
+    if "dropout_p" not in form:
+        torch.testing.assert_close(graph(*inputs), function(*inputs), atol=0.03, rtol=0.03)
 
 
 @pytest.mark.parametrize("no_gpu", [True, False])

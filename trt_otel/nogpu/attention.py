@@ -15,12 +15,12 @@ from torch.nn.attention import SDPBackend
 from torch.utils import _pytree
 
 from trt_otel.nogpu import attention_choice
-from trt_otel.nogpu.attention_choice import Attention
+from trt_otel.nogpu.attention_choice import TORCH, Attention
 from trt_otel.session import session
 
 _aten = torch.ops.aten
 _ALIGNMENT = 8
-_LOWEST_HALF = -65504.0  # What cuDNN is given in place of minus infinity.
+_HIDDEN_FROM_CUDNN = -math.inf if TORCH >= (2, 12) else -65504.0
 
 _library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
 
@@ -35,12 +35,18 @@ def install() -> None:
 
 
 def _lower(*args: Any, **kwargs: Any) -> Any:
-    call = Attention(*args, **kwargs)
-    kernel, doubt = attention_choice.choose(call, torch.cuda.get_device_capability())
-    if doubt:
+    given = Attention(*args, **kwargs)
+    call = given.batched()
+    kernel = attention_choice.choose(call, torch.cuda.get_device_capability())
+    if doubt := attention_choice.doubt():
         session.no_gpu_guesses[doubt] = None
     if kernel == SDPBackend.MATH:
         return _unfused(args, kwargs)
+    output = _fused(call, kernel)
+    return output if call is given else output.squeeze(0)
+
+
+def _fused(call: Attention, kernel: Any) -> Any:
     query, key, value = tensors = call[:3]
     flags = (call.dropout_p, call.is_causal)
     if kernel == SDPBackend.FLASH_ATTENTION:
@@ -48,13 +54,15 @@ def _lower(*args: Any, **kwargs: Any) -> Any:
         scale = 1 / math.sqrt(width) if call.scale is None else call.scale
         padded = map(_padded, tensors) if width % _ALIGNMENT else tensors
         output = _aten._scaled_dot_product_flash_attention(*padded, *flags, scale=scale)[0]
-        return output[..., :width] if width % _ALIGNMENT else output
-    for_backward = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+        return _aten.slice(output, -1, 0, width) if width % _ALIGNMENT else output
+    for_backward = call.needs_gradients
     if kernel == SDPBackend.CUDNN_ATTENTION:
-        operator, bias = _aten._scaled_dot_product_cudnn_attention, _bias(call, _LOWEST_HALF)
+        operator = _aten._scaled_dot_product_cudnn_attention
+        bias = _bias(call, _HIDDEN_FROM_CUDNN)
     else:
         operator, bias = _aten._scaled_dot_product_efficient_attention, _bias(call, -math.inf)
         if bias is not None:
+            for_backward |= TORCH >= (2, 14) and torch.is_grad_enabled() and bias.requires_grad
             bias = _aligned(bias).expand(*query.shape[:3], key.shape[2])
     return operator(query, key, value, bias, for_backward, *flags, scale=call.scale)[0]
 
