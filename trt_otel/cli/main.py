@@ -54,6 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UsageError, SettingError) as error:
         print(f"trt-otel {arguments.subcommand}: {error}", file=sys.stderr)
         return BAD_INPUT
+    except MemoryError:
+        print(f"trt-otel {arguments.subcommand}: the input does not fit in memory", file=sys.stderr)
+        return BAD_INPUT
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

@@ -2,7 +2,7 @@
 
 import argparse
 import gc
-import gzip
+import json
 import re
 import zlib
 from dataclasses import replace
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from trt_otel import unpacking
 from trt_otel.analysis.profile import caveats, matching, summary, timeline, trace
 from trt_otel.cli import output, recordings
 from trt_otel.cli.errors import FINE, UsageError
@@ -18,9 +19,11 @@ from trt_otel.records import Profile
 from trt_otel.records.model import ModelRun
 from trt_otel.report import units
 
+MOST_PROFILE_BYTES = 64 * 1000**2  # Of one that was saved as JSON.
+
 _WRITERS = {"text": "text", "json": "json", "markdown": "markdown", "html": "page"}
-_TRACE_KEYS = re.compile(rb'"(traceEvents|schemaVersion|deviceProperties)"\s*:')
-_PROFILE_KEYS = re.compile(rb'"calls"\s*:\s*\d+\s*,\s*"')
+_TRACE_KEYS = re.compile(r'"(traceEvents|schemaVersion|deviceProperties)"\s*:')
+_PROFILE_KEYS = re.compile(r'"calls"\s*:\s*\d+\s*,\s*"')
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,17 +81,20 @@ def load_if_profile(path: str) -> Profile | None:
         if not Path(path).is_file():
             return None
         with open(path, "rb") as file:
-            source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            head = source.read(4096)
+            start = unpacking.stream(file).read(8192)
+            head = start.decode(encoding := json.detect_encoding(start), "replace")
             if _TRACE_KEYS.search(head):
                 return of_trace(path, [])
-            if b'"gpu_share"' not in head or not _PROFILE_KEYS.search(head):
+            if '"gpu_share"' not in head or not _PROFILE_KEYS.search(head):
                 return None
-            content = head + source.read(trace.MOST_BYTES)
-        return msgspec.json.decode(content.decode("utf-8-sig"), type=Profile)
+            file.seek(0)
+            content = b"".join(unpacking.chunks(file, MOST_PROFILE_BYTES))
+        return msgspec.json.decode(content.decode(encoding), type=Profile)
+    except unpacking.TooLargeError as error:
+        raise UsageError(units.printable(f"{path} holds {error} for a profile")) from None
     except (OSError, EOFError, zlib.error):
         return None  # The reader of recordings names the cause.
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise UsageError(units.printable(f"{path} is not a whole profile: {error}")) from None
 
 

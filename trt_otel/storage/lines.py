@@ -8,10 +8,17 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from trt_otel import unpacking
+
+MAX_FILE_BYTES = 2 * 1000**3  # Once unpacked: about 65,000 compilations.
+MAX_FILE_LINES = 10_000_000
+MAX_SKIPPED = 100_000
+MAX_LINE_VALUES = 5_000_000  # A real line of the greatest length has about 3 million.
 MAX_LINE_LENGTH = 64 * 2**20  # Characters: room for a Collector's batch of many compilations.
 SIGNALS = ("resourceSpans", "resourceMetrics", "resourceLogs")
 NOT_OTLP = "not an OTLP export request"
@@ -20,6 +27,7 @@ NOT_OTLP = "not an OTLP export request"
 _FILE_NAME = re.compile(r"\.(jsonl?|ndjson)([.-][0-9-]+)?(\.gz)?$", re.IGNORECASE)
 # Joined files have byte-order marks in the middle, and a crash can leave a run of zeros.
 _PADDING = " \t\n\0\x1a\ufeff"
+_BAD_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 _ZEROS = "\0" * 64  # Fewer than any record has characters.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _OPENS_INDENTED = re.compile(r'[\[{][\s\[{]*("\w+"\s*:[\s\[{]*)*')
@@ -27,11 +35,11 @@ _CLOSES_INDENTED = re.compile(r"[\]}][\s\]}]*")
 _FIRST_KEY = re.compile(r'\{\s*"(\w+)"')
 _KEYS_OF_SPANS = ("resourceSpans", "batches", "data", "result", "trace")
 _PIECE_OF_SPANS = re.compile(r'"spanI[dD]"|"torchtrt\.|\}\]\}\]\}$')
-# A process that cannot write a record leaves an empty file with this suffix, which needs no space.
-_LOST_SUFFIX = ".lost"
+# A process whose records are not all here leaves an empty file, which needs no space.
+LOST_SUFFIX = ".lost"
 _LOST = (
-    "a process could not write some of its records here (is the disk full?); "
-    "delete this file to accept the recording as it is"
+    "some of a process's records are not here, because the disk or the spool was full, or they "
+    "were delivered or not sampled; delete this file to accept the recording as it is"
 )
 
 Request = TypeVar("Request")
@@ -64,15 +72,18 @@ class Skipped:
 
 def find_files(paths: Iterable[StrPath] | StrPath) -> list[Path]:
     """Each file that is named, and the JSON files at any depth in each folder."""
-    return [file for file in _found(paths) if file.suffix != _LOST_SUFFIX]
+    return [file for file in _found(paths) if file.suffix != LOST_SUFFIX]
 
 
 def losses(paths: Iterable[StrPath] | StrPath) -> list[Skipped]:
-    """The signs that a process left there of records which it could not write."""
+    """The signs that a process left there of records which are missing."""
+    files = dict.fromkeys(_found(paths))
     return [
         Skipped(str(file), 1, _LOST, harmless=_holds_no_spans(file))
-        for file in _found(paths)
-        if file.suffix == _LOST_SUFFIX or _was_never_written(file)
+        for file in files
+        if file.suffix == LOST_SUFFIX or _was_never_written(file)
+        # What a spool lacks is no loss if the process wrote a file of its own as well.
+        if not (file.parent.name.startswith("undelivered") and _copy_of(file) in files)
     ]
 
 
@@ -91,6 +102,9 @@ def requests(
     for file in find_files(paths):
         found: list[Skipped] = []
         for place, text in _documents(_lines(file, found), found):
+            if len(text) > MAX_LINE_VALUES and sum(map(text.count, "{[,")) > MAX_LINE_VALUES:
+                found.append(Skipped(*place, f"over {MAX_LINE_VALUES:,} values"))
+                continue
             try:
                 request = parse(text)
             except RecursionError:
@@ -110,7 +124,7 @@ def _found(paths: Iterable[StrPath] | StrPath) -> list[Path]:
             if path.is_dir():
                 files += sorted(_files_in(path))
             else:
-                files += [path, *filter(os.path.exists, [path.with_suffix(_LOST_SUFFIX)])]
+                files += [path, *filter(os.path.exists, [path.with_suffix(LOST_SUFFIX)])]
         except FileNotFoundError:
             raise InputError(f"{path} does not exist") from None
         except OSError as error:
@@ -123,10 +137,14 @@ def _files_in(folder: Path) -> Iterator[Path]:
         raise error
 
     for parent, _, names in os.walk(folder, onerror=fail):
-        wanted = (n for n in names if _FILE_NAME.search(n) or n.endswith(_LOST_SUFFIX))
+        wanted = (n for n in names if _FILE_NAME.search(n) or n.endswith(LOST_SUFFIX))
         # macOS leaves "._name" beside each file that it archives.
         paths = (Path(parent, name) for name in wanted if not name.startswith("._"))
         yield from filter(Path.is_file, paths)
+
+
+def _copy_of(mark: Path) -> Path:
+    return mark.parent.parent / f"{mark.stem}.jsonl"
 
 
 def _holds_no_spans(file: Path) -> bool:
@@ -168,11 +186,18 @@ def _documents(
 def _lines(file: Path, skipped: list[Skipped]) -> Iterator[tuple[Place, str]]:
     name, number = str(file), 1
     try:
-        with file.open("rb") as raw, _as_text(raw) as stream:
+        with file.open("rb") as raw:
             if raw.peek(4).startswith(b"PK\x03\x04"):
                 skipped.append(Skipped(name, 1, "a zip archive, such as a saved model", True))
                 return
+            if raw.seekable():
+                _measure(raw)
+            stream = _as_text(raw)
             while line := stream.readline(MAX_LINE_LENGTH + 1):
+                if len(skipped) > MAX_SKIPPED:
+                    raise unpacking.TooLargeError(
+                        f"more than {MAX_SKIPPED:,} unusable lines, which is the limit"
+                    )
                 if len(line) > MAX_LINE_LENGTH and not line.endswith("\n"):
                     skipped.append(Skipped(name, number, f"over {MAX_LINE_LENGTH:,} characters"))
                     while line and not line.endswith("\n"):
@@ -185,14 +210,29 @@ def _lines(file: Path, skipped: list[Skipped]) -> Iterator[tuple[Place, str]]:
                     if line.lstrip(_PADDING):
                         yield Place(name, number), line
                 number += 1
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except unpacking.TooLargeError as error:
+        skipped.insert(0, Skipped(name, number, f"a file of {error}"))
+    except _BAD_GZIP:
         skipped.append(Skipped(name, number, "the gzip data is cut short or damaged from here on"))
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
 
 
+def _measure(raw: io.BufferedReader) -> None:
+    """Takes a small part of the time that parsing would, so that a refusal is quick."""
+    lines = 0
+    with suppress(*_BAD_GZIP):  # What comes before the damage can still be read.
+        for chunk in unpacking.chunks(raw, MAX_FILE_BYTES):
+            lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
+            if lines > MAX_FILE_LINES:
+                raise unpacking.TooLargeError(
+                    f"more than {MAX_FILE_LINES:,} lines, which is the limit"
+                )
+    raw.seek(0)
+
+
 def _as_text(raw: io.BufferedReader) -> io.TextIOWrapper:
-    stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+    stream = unpacking.stream(raw)
     start = stream.peek(2)[:2]
     if start in (codecs.BOM_UTF16_LE, b"{\0"):
         return io.TextIOWrapper(stream, "utf-16-le", "replace")

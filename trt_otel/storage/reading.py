@@ -97,6 +97,9 @@ class _Spans:
                 except (ValueError, RecursionError) as error:
                     cause = f"a malformed {span.name[:80]} span ({str(error)[:200]})"
                     self.skipped.append(Skipped(*place, cause))
+                    if len(self.skipped) > lines.MAX_SKIPPED:
+                        many = f"more than {lines.MAX_SKIPPED:,} spans are malformed"
+                        raise InputError(f"{many}, which is the limit: {self.skipped[0]}") from None
 
     def _add_record(self, span: otlp.Span, process: Hashable, place: Place) -> None:
         key = hash((span.trace_id, span.span_id))

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from trt_otel import unpacking
 from trt_otel.analysis.profile import frames
 
 MOST_BYTES = 1000**3  # Once unpacked. Reading takes about twice a trace's size in memory.
@@ -120,14 +121,12 @@ def _unpack(path: str | os.PathLike[str]) -> bytearray:
     content = bytearray()
     try:
         with open(path, "rb") as file:
-            source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            while chunk := source.read(1 << 22):
+            for chunk in unpacking.chunks(file, MOST_BYTES):
                 content += chunk
-                if len(content) > MOST_BYTES:
-                    raise TraceError(
-                        f"it holds more than {MOST_BYTES // 1000**2:,} MB, which is the limit. "
-                        "Profile fewer calls, or leave `with_stack` and `record_shapes` off"
-                    )
+    except unpacking.TooLargeError as error:
+        raise TraceError(
+            f"it holds {error}. Profile fewer calls, or leave `with_stack` and `record_shapes` off"
+        ) from None
     except EOFError:
         raise _cut_short() from None
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -227,7 +226,7 @@ def _decode(raw: msgspec.Raw) -> _Event | None:
             event = _EVENT.decode(raw)
         except (msgspec.DecodeError, UnicodeError):  # A name may not be UTF-8.
             event = _EVENT.decode(bytes(raw).decode(errors="replace"))
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return None
     return event if abs(event.ts) + abs(event.dur) < 1e20 else None  # Also if either is NaN.
 
