@@ -170,6 +170,8 @@ class GrpcBackend(Received):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.attempts = []
         self.refusal = None  # A status code and the trailing metadata.
+        self.excuse = "not now"
+        self.warning = ""
         self._tls = tls
         self._server = None
 
@@ -201,6 +203,8 @@ class GrpcBackend(Received):
         self.attempts.append(("", dict(context.invocation_metadata())))
         if self.refusal:
             context.set_trailing_metadata(self.refusal[1])
-            context.abort(self.refusal[0], "not now")
+            context.abort(self.refusal[0], self.excuse)
         self.requests.append(request)
-        return messages.response_to(request)
+        reply = messages.response_to(request)
+        reply.partial_success.error_message = self.warning
+        return reply

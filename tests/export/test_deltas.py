@@ -74,11 +74,60 @@ def test_what_may_have_arrived_is_kept_and_sent_only_by_name(backend, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("code", "suffix"),
-    [(None, ".jsonl"), ("UNAVAILABLE", ".jsonl"), ("DEADLINE_EXCEEDED", ".unconfirmed")],
+    "answer",
+    [
+        (400, {}, b"one sample was invalid"),
+        (500, {}, b""),
+        (502, {}, b""),
+        (503, {}, b"upstream disconnect/reset before headers"),
+        (504, {}, b""),
+        (524, {}, b""),
+        (200, {"content-type": "text/html"}, b"OK"),
+    ],
+    ids=lambda answer: answer[0],
 )
-def test_over_grpc(make, monkeypatch, spool, code, suffix):
+@pytest.mark.parametrize("source", ["live", "spooled", "recorded"])
+def test_an_answer_that_leaves_a_doubt_is_the_last_attempt(backend, monkeypatch, source, answer):
+    backend.answer = answer if source == "live" else (401, {}, b"")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "" if source == "recorded" else backend.url)
+    trt_otel.configure()
+    compile_once()
+    shutdown()
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
+    for backend.answer in (answer, (200, {}, b"")):
+        main(["send"])
+    assert len(backend.attempts) == 1 + (source == "spooled")
+
+
+def test_a_proxy_that_hangs_up_may_have_passed_it_on(make, backend, monkeypatch, spool, warnings):
+    proxy = make().start()
+    proxy.hangs_up = True
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "other.invalid")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
+    trt_otel.configure()
+    compile_once()
+    shutdown()
+    assert (counted(proxy), [path.suffix for path in spool.iterdir()]) == (1, [".unconfirmed"])
+    assert "not sent again" in warnings()[-1]
+
+
+@pytest.mark.parametrize(
+    ("code", "excuse", "suffix"),
+    [
+        (None, "", ".jsonl"),
+        ("UNAVAILABLE", "the queue is full", ".jsonl"),
+        ("UNAUTHENTICATED", "", ".jsonl"),
+        ("UNAVAILABLE", "Received http2 header with status: 502", ".unconfirmed"),
+        ("UNAVAILABLE", "ping timeout", ".unconfirmed"),
+        ("DEADLINE_EXCEEDED", "", ".unconfirmed"),
+        ("DATA_LOSS", "", ".unconfirmed"),
+        ("INTERNAL", "", ".unconfirmed"),
+    ],
+)
+def test_over_grpc(make, monkeypatch, spool, code, excuse, suffix):
     backend = make(GrpcBackend)
+    backend.excuse = excuse
     if code:
         backend.start().refusal = (grpc.StatusCode[code], ())
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
@@ -109,3 +158,29 @@ def test_send_turns_a_recording_into_deltas(backend, monkeypatch, hangs_up):
     assert main(["send"]) == int(hangs_up)
     backend.hangs_up = False
     assert (main(["send"]), counted(backend)) == (0, 4)
+
+
+def test_send_does_not_repeat_what_the_job_delivered_itself(backend, monkeypatch, capsys):
+    monkeypatch.setenv("OTEL_METRICS_EXPORTER", "otlp,file")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
+    trt_otel.configure()
+    compile_once()
+    shutdown()
+    assert (main(["send"]), counted(backend)) == (0, 1)
+    assert "exported its own metrics" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("source", ["spooled", "recorded"])
+def test_what_cannot_be_marked_as_sent_is_not_sent(backend, monkeypatch, data, capsys, source):
+    backend.answer = (401, {}, b"")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "" if source == "recorded" else backend.url)
+    trt_otel.configure()
+    compile_once()
+    shutdown()
+    (file,) = data.rglob("*.jsonl")
+    for in_the_way in (file.with_suffix(".unconfirmed"), file.with_name(".trt-otel-sent")):
+        in_the_way.mkdir()
+    backend.answer = (200, {}, b"")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
+    assert (main(["send"]), counted(backend)) == (1, 0)
+    assert "cannot be written" in capsys.readouterr().err

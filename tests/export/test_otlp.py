@@ -157,6 +157,27 @@ def test_a_partial_success_is_reported_and_not_sent_again(backend, monkeypatch, 
     assert "1 spans rejected: too large" in warnings()[0]
 
 
+@pytest.mark.parametrize("signal", messages.SIGNALS)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_each_warning_of_the_backend_is_shown_once(make, monkeypatch, warnings, protocol, signal):
+    backend = make(PROTOCOLS[protocol]).start()
+    for each in messages.SIGNALS:
+        monkeypatch.setenv(f"OTEL_{each.upper()}_EXPORTER", "otlp" if each == signal else "none")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
+    trt_otel.configure(protocol=protocol)
+    reply = messages.response_to(messages.empty(signal))
+    for words in ("upgrade", "too old: 1", "too old: 2"):
+        backend.warning = reply.partial_success.error_message = words
+        backend.answer = (200, {}, reply.SerializeToString())
+        if protocol == "http/json":
+            backend.answer = (200, {"content-type": "application/json"}, messages.to_line(reply))
+        compile_once()
+    said = [
+        f"trt_otel: {backend.url} answered with a warning ({w})." for w in ("upgrade", "too old: 1")
+    ]
+    assert warnings() == said
+
+
 @pytest.mark.parametrize(
     ("code", "retry_info", "retried"),
     [

@@ -86,6 +86,27 @@ def test_a_partial_success_is_reported_kept_and_not_sent_again(waiting, backend,
     assert list(data.rglob("traces-*"))
 
 
+@pytest.mark.parametrize(("words", "code"), [("please upgrade", 0), ("timestamp too old", 1)])
+def test_a_warning_is_shown_and_its_request_kept(waiting, backend, data, capsys, words, code):
+    reply = messages.response_to(messages.empty("metrics"))
+    reply.partial_success.error_message = words
+    backend.answer = (200, {}, reply.SerializeToString())
+    assert main(["send"]) == code
+    assert words in capsys.readouterr().err and list(data.rglob("metrics-*"))
+    assert (main(["send"]), arrived(backend)) == (0, (3, 3, 3))
+
+
+def test_an_old_recording_is_not_pushed_if_its_process_was_counted(backend, monkeypatch):
+    monkeypatch.setenv("OTEL_METRICS_EXPORTER", "file")
+    monkeypatch.setenv("TRT_OTEL_PUSHGATEWAY", backend.url)
+    trt_otel.configure(delivery_timeout=30)
+    compile_once()
+    shutdown()
+    backend.groups.clear()
+    monkeypatch.setattr(resend, "PROCESS_MEMORY", 0)
+    assert (main(["send"]), backend.pushed_total()) == (0, 0)
+
+
 @pytest.mark.parametrize("waiting", ["spooled"], indirect=True)
 def test_spooled_metrics_keep_to_their_route(waiting, backend, monkeypatch, capsys):
     monkeypatch.delenv("TRT_OTEL_PUSHGATEWAY")
@@ -94,12 +115,13 @@ def test_spooled_metrics_keep_to_their_route(waiting, backend, monkeypatch, caps
 
 
 @pytest.mark.parametrize("waiting", ["spooled"], indirect=True)
-def test_old_snapshots(waiting, backend, monkeypatch, capsys):
+def test_old_snapshots(waiting, backend, monkeypatch, spool, capsys):
     monkeypatch.setattr(resend, "PROCESS_MEMORY", 0)
     monkeypatch.setattr(resend, "LATENESS", 0)
     assert (main(["send"]), arrived(backend)) == (1, (3, 3, 0))
     said = capsys.readouterr()
     assert "may drop" in said.out and "counted again" in said.err
+    assert list(spool.glob("metrics-*.unconfirmed")), "it can still go straight to Prometheus"
 
 
 @pytest.mark.parametrize("waiting", ["recorded"], indirect=True)
@@ -147,5 +169,7 @@ def test_bad_usage(backend, monkeypatch, tmp_path, capsys):
     assert "missing does not exist" in capsys.readouterr().err
     (tmp_path / "notes.txt").write_text("hello\n")
     assert main(["send", "notes.txt"]) == 2
+    (tmp_path / "big.json").write_bytes(b'{"resourceSpans":[' + b"{}," * 1_100_000 + b"{}]}")
+    assert (main(["send", "big.json"]), backend.attempts) == (2, [])
     assert main(["send"]) == 0
     assert "nothing to send" in capsys.readouterr().out

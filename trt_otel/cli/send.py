@@ -56,10 +56,12 @@ def main(arguments: argparse.Namespace) -> int:
         for folder, group in folders.items():
             sender.send_folder(folder, group)
 
+    for folder in {mark.parent for mark in path.absolute().glob(f"**/*{lines.LOST_SUFFIX}")}:
+        spool.clear_marks(folder)
     doubtful = set(path.absolute().glob(f"**/*{spool.UNCONFIRMED}"))
     doubtful -= {file for files in sender.tally.problems.values() for file in files}
     if doubtful:
-        note = f"deltas that may have been counted; name a {spool.UNCONFIRMED} file to send it"
+        note = f"they may have been counted; name a {spool.UNCONFIRMED} file to send it again"
         sender.tally.notes[note] += len(doubtful)
     if sender.tally == resend.Tally() and not reader.skipped:
         print(f"There is nothing to send in {path}.")
@@ -106,6 +108,7 @@ def _print_tally(tally: Tally) -> None:
             f"{count(tally.late, 'metric snapshot')} dated from over 3 hours ago. A Collector "
             "takes those, but the Prometheus behind it may drop them as too old."
         )
+    _print_list("Warnings", list(tally.warnings))
     for folder, problem in tally.unrecorded.items():
         print(f"Cannot note what was sent in {folder} ({problem}).", file=sys.stderr)
     for problem, files in tally.problems.items():

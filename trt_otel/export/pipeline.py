@@ -48,6 +48,7 @@ class Pipeline:
         self._exporting = threading.RLock()
         self._last_whole = time.monotonic()
         self._partial = False  # Some series have not been exported since others were.
+        self._unsampled = False  # An event has had no trace.
         self._in_worker = False
         self._closed = threading.Event()
 
@@ -87,6 +88,8 @@ class Pipeline:
 
     def deliver(self) -> None:
         """Returns when what has been recorded is delivered or on disk."""
+        if not self._providers.has(TRACES):
+            self._unsampled = True
         self._export_then(self._budget.wait_briefly)
 
     def flush(self) -> None:
@@ -169,6 +172,9 @@ class Pipeline:
         with self._exporting:
             with guards.guard("export"):  # First, so that they travel while spans are encoded.
                 self._export_metrics(heartbeat, last)
+            if self._unsampled:
+                self._unsampled = False
+                self._router.skip_a_trace()
             while self._recorded:
                 for signal, recorded in self._recorded.popleft().items():
                     self._router.write(self._providers.encode(signal, recorded))

@@ -102,6 +102,10 @@ class Providers:
             provider.add_log_record_processor(processor)
         return provider
 
+    def has(self, signal: str) -> bool:
+        """Whether `take` would give any of it."""
+        return signal in self._ended.by_signal
+
     def take(self) -> dict[str, list[Any]]:
         """The spans and log records of this thread since it last asked: one whole event."""
         taken, self._ended.by_signal = self._ended.by_signal, {}

@@ -11,7 +11,7 @@ import stat
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from trt_otel.export.delivery import spool
 from trt_otel.export.delivery.endpoints import Endpoint
 from trt_otel.export.delivery.sent_log import SentLog
 from trt_otel.export.delivery.transport import Attempt, Status
+from trt_otel.export.files.appending import EXPORTED_SUFFIX
 from trt_otel.export.messages import METRICS, Request
 from trt_otel.export.prometheus import exposition
 
@@ -30,6 +31,8 @@ PROCESS_MEMORY = 24 * 3600
 
 _TOO_OLD = re.compile(r"too.old|too far in the past|out.of.bounds|out.of.order", re.IGNORECASE)
 _TAKEN = (Status.DELIVERED, Status.PARTLY_DELIVERED)
+_EXPORTED = f"its process exported its own metrics; to send them again, delete *{EXPORTED_SUFFIX}"
+_UNNOTED = "deltas, which would go again next time because this folder cannot be written"
 _PAUSES = (0.5, 1.0)
 _LONGEST_PAUSE = 30.0
 
@@ -41,6 +44,7 @@ class Tally:
     delivered: Counter[str] = field(default_factory=Counter)  # By destination.
     sent_before: int = 0
     late: int = 0  # Taken, but so old that a Prometheus behind a Collector may drop them.
+    warnings: Counter[str] = field(default_factory=Counter)  # Of backends that rejected nothing.
     notes: Counter[str] = field(default_factory=Counter)  # Left alone for a good reason.
     problems: dict[str, list[Path]] = field(default_factory=dict)
     unrecorded: dict[Path, str] = field(
@@ -80,7 +84,10 @@ class Resender:
             for found in pushes.values():
                 found.sort(key=lambda pair: _taken(pair[0]))
                 last = totals.merged([snapshot for snapshot, _ in found])
-                self._send_once(GATEWAY, last, last, found[-1][1], sent)
+                if _age(last) > PROCESS_MEMORY and _was_exported(found[-1][1]):
+                    self.tally.notes[_EXPORTED] += 1
+                else:
+                    self._send_once(GATEWAY, last, last, found[-1][1], sent)
             if sent.problem:
                 self.tally.unrecorded[folder] = sent.problem
 
@@ -105,16 +112,28 @@ class Resender:
         elif route == GATEWAY and _age(request) > PROCESS_MEMORY:
             self._problem("too old: after a day, their process would be counted again", file)
         else:
-            if messages.has_deltas(request):
-                file = disk.rename(file, spool.UNCONFIRMED)
-            attempt = self._send(route, request)
-            if attempt.status is Status.DELIVERED:
-                disk.remove(file)
-            elif attempt.status is Status.PARTLY_DELIVERED:
-                file = disk.rename(file, spool.REJECTED)
-            elif file.suffix == spool.UNCONFIRMED and not attempt.maybe_taken:
+            self._send_and_remove(route, request, file)
+
+    def _send_and_remove(self, route: str, request: Request, file: Path) -> None:
+        if messages.has_deltas(request):
+            file = disk.rename(file, spool.UNCONFIRMED)
+            if file.suffix != spool.UNCONFIRMED:
+                self._problem(_UNNOTED, file)
+                return
+        attempt = self._send(route, request)
+        if attempt.status in _TAKEN:
+            with suppress(OSError):
+                spool.note_missing(file.parent, file.name)
+        if attempt.status is Status.PARTLY_DELIVERED:
+            file = disk.rename(file, spool.REJECTED)
+        elif attempt.status is not Status.DELIVERED:
+            if file.suffix == spool.UNCONFIRMED and not attempt.maybe_taken:
                 file = disk.rename(file, spool.SENDABLE)
-            self._count(route, request, attempt, file)
+        elif attempt.detail or _is_late(route, request):  # It may yet have been dropped.
+            file = disk.rename(file, spool.UNCONFIRMED)
+        else:
+            disk.remove(file)
+        self._count(route, request, attempt, file)
 
     def _spooled(self, route: str, file: Path) -> Request | None:
         signal = METRICS if route == GATEWAY else route
@@ -133,7 +152,11 @@ class Resender:
             signal = messages.signal_of(request)
             pushed = signal == METRICS and GATEWAY in self.endpoints
             outgoing = request
-            if signal == METRICS and self._as_deltas and not messages.has_deltas(request):
+            converted = signal == METRICS and self._as_deltas and not messages.has_deltas(request)
+            if converted and _was_exported(file):
+                self.tally.notes[_EXPORTED] += 1
+                outgoing = None
+            elif converted:
                 parts = messages.by_resource(request)
                 outgoing = messages.joined(so_far[_process(p)].as_deltas(p) for p in parts)
             if signal not in self.endpoints and not pushed:
@@ -153,6 +176,10 @@ class Resender:
         marked_first = messages.has_deltas(outgoing) and route not in self._unavailable
         if marked_first:
             sent.add(url, recorded)
+            if sent.problem:
+                sent.withdraw(url, recorded)
+                self._problem(_UNNOTED, file)
+                return
         attempt = self._send(route, outgoing)
         if attempt.status in _TAKEN and not marked_first:
             sent.add(url, recorded)
@@ -164,13 +191,17 @@ class Resender:
         attempt = self._unavailable.get(route) or self._attempt(route, request)
         if attempt.status is Status.UNAVAILABLE:
             self._unavailable[route] = replace(attempt, maybe_taken=False)  # For those to come.
+        elif attempt.status is Status.DELIVERED and _TOO_OLD.search(attempt.detail):
+            return replace(attempt, status=Status.PARTLY_DELIVERED)
         return attempt
 
     def _count(self, route: str, request: Request, attempt: Attempt, file: Path) -> None:
         url = self.endpoints[route].url
         if attempt.status is Status.DELIVERED:
             self.tally.delivered[url] += 1
-            self.tally.late += route == METRICS and _age(request) > LATENESS
+            self.tally.late += _is_late(route, request)
+            if attempt.detail:
+                self.tally.warnings[f"{url} answered with a warning ({attempt.detail})"] += 1
         elif attempt.maybe_taken and messages.has_deltas(request):
             doubt = f"deltas that {url} may have counted ({attempt.detail})"
             self._problem(f"{doubt}, which are not sent again", file)
@@ -205,6 +236,15 @@ def _is_another_users(file: Path) -> bool:
     if folder.st_mode & stat.S_ISVTX:
         return file.stat().st_uid != os.geteuid()
     return not os.access(file.parent, os.W_OK)
+
+
+def _was_exported(file: Path) -> bool:
+    """By its stem, since it may have been gzipped or rotated."""
+    return (file.parent / (file.name.partition(".")[0] + EXPORTED_SUFFIX)).exists()
+
+
+def _is_late(route: str, request: Request) -> bool:
+    return route == METRICS and _age(request) > LATENESS
 
 
 def _process(request: Request) -> object:

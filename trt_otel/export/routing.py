@@ -13,8 +13,8 @@ from trt_otel.export.delivery.backlogs import Backlog, RequestBacklog, TotalsBac
 from trt_otel.export.delivery.endpoints import Endpoint
 from trt_otel.export.delivery.outbox import Outbox
 from trt_otel.export.delivery.spool import Spool
-from trt_otel.export.files.appending import append
-from trt_otel.export.messages import METRICS, Request
+from trt_otel.export.files.appending import append, note_loss
+from trt_otel.export.messages import METRICS, TRACES, Request
 from trt_otel.export.settings import Route
 from trt_otel.telemetry import application
 
@@ -56,6 +56,12 @@ class Router:
     def repeat(self, totals: Request) -> None:
         """Takes totals that are no news, for the backends that forget."""
         self._write(totals, lambda route: not (route.deltas or route.kind in settings.KEEPING))
+
+    def skip_a_trace(self) -> None:
+        """For one that was not sampled, which leaves the files incomplete."""
+        self._spool.skip_a_trace()
+        if any(route.kind == settings.FILE for route in self.active(TRACES)):
+            note_loss(self._directory, self._owner)
 
     def serve(self) -> None:
         """Opens the scrape port, if that is an active route."""
@@ -116,8 +122,11 @@ class Router:
         return outbox
 
     def _append(self, request: Request) -> None:
+        exported = messages.signal_of(request) == METRICS and any(
+            route.kind not in settings.KEEPING for route in self.active(METRICS)
+        )
         try:
-            append(self._directory, self._owner, request)
+            append(self._directory, self._owner, request, exported=exported)
         except OSError as error:
             guards.raise_if_from_a_signal_handler(error)
             self._warn(

@@ -86,8 +86,7 @@ class RequestBacklog:
     def settle(self, attempt: Attempt) -> None:
         if attempt.status in (Status.DELIVERED, Status.PARTLY_DELIVERED):
             for queued in self._taken:
-                if queued.request is None:
-                    self._spool.remove(queued.stem + queued.suffix)
+                self._spool.remove(queued.stem + queued.suffix, written=queued.request is None)
         elif self._at_most_once and attempt.maybe_taken:
             self._store(self._taken)
         else:

@@ -15,12 +15,14 @@ from trt_otel import guards, threads
 class DeadlineAdapter(HTTPAdapter):
     """Knows its newest connection, so that it can cut it. It serves one request at a time."""
 
+    sent = False  # Whether the last request went out whole, so that the server may have taken it.
     _connection: Any = None
     _socket: Any = None  # Kept apart, since a connection drops it while the body is being read.
 
     @contextmanager
     def deadline(self, seconds: float) -> Iterator[None]:
         """Raises `TimeoutError` if the block had to be cut short."""
+        self.sent = False
         ended, cut = threading.Event(), threading.Event()
 
         def watch() -> None:
@@ -54,6 +56,10 @@ class DeadlineAdapter(HTTPAdapter):
                 adapter._connection = self
                 super().connect()
                 adapter._socket = self.sock
+
+            def getresponse(self, *args: Any, **kwargs: Any) -> Any:
+                adapter.sent = True
+                return super().getresponse(*args, **kwargs)
 
         conn.ConnectionCls = Known
 

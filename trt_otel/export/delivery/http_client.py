@@ -14,9 +14,11 @@ from google.rpc.status_pb2 import Status as RpcStatus
 from trt_otel import __version__, guards
 from trt_otel.export.delivery import endpoints
 from trt_otel.export.delivery.deadline import DeadlineAdapter
-from trt_otel.export.delivery.transport import Attempt, Status
+from trt_otel.export.delivery.transport import CUT_OFF, Attempt, Status
 
 _RETRYABLE = (429, 502, 503, 504)
+# These are decided before a request is stored. After any other, such as 400, a part may have been.
+_TURNED_AWAY = (*range(300, 400), 401, 403, 404, 405, 407, 413, 414, 415, 421, 429, 431, 501)
 _LONGEST_ANSWER = 1 << 20
 
 
@@ -60,7 +62,7 @@ class HttpClient:
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             guards.raise_if_from_a_signal_handler(error)
             cause = endpoint.redact(_cause(error))
-            return Attempt(Status.UNAVAILABLE, cause, maybe_taken=not _never_connected(error))
+            return Attempt(Status.UNAVAILABLE, cause, maybe_taken=self._adapter.sent)
         return self._judge(response, answer)
 
     def close(self) -> None:
@@ -86,16 +88,12 @@ class HttpClient:
             words = self._endpoint.redact(_explanation(answer, kind) or response.reason or "")
             status = Status.UNAVAILABLE if code in _RETRYABLE else Status.REFUSED
             detail = f"HTTP {code} {words}".strip()
-            return Attempt(status, detail, _retry_after(response), maybe_taken=code == 504)
+            untouched = code in _TURNED_AWAY or (code == 503 and not CUT_OFF.search(words))
+            return Attempt(status, detail, _retry_after(response), maybe_taken=not untouched)
         if answer and "text/html" in kind:
-            return Attempt(Status.REFUSED, "it answered with a web page; check the port and path")
+            detail = "it answered with a web page; check the port and path"
+            return Attempt(Status.REFUSED, detail, maybe_taken=True)
         return Attempt(Status.DELIVERED, body=answer, content_type=kind)
-
-
-def _never_connected(error: Exception) -> bool:
-    """urllib3 would retry only what it has not sent, and wraps that in a `MaxRetryError`."""
-    cause = next(iter(error.args), None)
-    return isinstance(cause, urllib3.exceptions.MaxRetryError)
 
 
 def _explanation(answer: bytes, kind: str) -> str:

@@ -4,6 +4,7 @@ Whatever they do not wait for is spooled, and removed from the spool once it has
 """
 
 import math
+import re
 import secrets
 import shlex
 import threading
@@ -17,10 +18,11 @@ from trt_otel.export.delivery.backlogs import Backlog
 from trt_otel.export.delivery.endpoints import Endpoint
 from trt_otel.export.delivery.spool import Spool
 from trt_otel.export.delivery.transport import Attempt, Status, Transport
-from trt_otel.export.messages import Request
+from trt_otel.export.messages import Request, has_deltas
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 0.25, 5.0, 3600.0
 _OVERDUE = 3.0  # Seconds. A distant endpoint that keeps up is not worth a warning.
+_MOST_REMARKS = 10  # Different ones. A backend may name another series each time.
 _TOO_SLOW = "it is too slow to answer"
 
 
@@ -41,6 +43,7 @@ class Outbox:
         self._backlog = backlog
         self._spool = spool
         self._warn = warn
+        self._remarks: set[str] = set()
         self._changed = threading.Condition()
         self._running = self._closed = False
         self._sending_since: float | None = None
@@ -102,7 +105,8 @@ class Outbox:
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         while load := self._next():
             started = time.monotonic()
-            attempt = Attempt(Status.REFUSED, "trt_otel failed to send it")
+            request = None
+            attempt = Attempt(Status.REFUSED, "trt_otel failed to send it", maybe_taken=True)
             with guards.guard("export"):
                 request = load()
                 attempt = self._transport.send(request) if request else Attempt(Status.DELIVERED)
@@ -112,6 +116,10 @@ class Outbox:
                 self._sending_since = None
                 self._changed.notify_all()
                 self._settle(attempt)
+                if attempt.maybe_taken and request and has_deltas(request):
+                    self._remark(
+                        "may have counted some deltas, so they are kept and not sent again"
+                    )
         self._transport.close()
 
     def _next(self) -> Callable[[], Request | None] | None:
@@ -132,10 +140,16 @@ class Outbox:
         else:
             self._backoff = 0.0
         if attempt.status is Status.PARTLY_DELIVERED:
-            origin = self._origin
-            self._warn(f"partly {origin}", f"{origin} took only a part ({attempt.detail}).")
+            self._remark(f"took only a part ({attempt.detail})")
         elif attempt.status is not Status.DELIVERED:
             self._report(attempt.detail)
+        elif attempt.detail:
+            self._remark(f"answered with a warning ({attempt.detail})")
+
+    def _remark(self, remark: str) -> None:
+        if len(self._remarks) < _MOST_REMARKS:
+            self._remarks.add(topic := self._origin + re.sub(r"\d+", "", remark))
+            self._warn(topic, f"{self._origin} {remark}.")
 
     def _back_off(self, retry_after: float) -> None:
         now = time.monotonic()

@@ -2,7 +2,8 @@
 
 A file is `<route>-<uuid>-<number>.jsonl` for one request, or `<route>-<uuid>.jsonl` for a process's
 totals. Each process holds a lock on `<uuid>.lock` while it lives, because until then its files are
-its own to deliver.
+its own to deliver. `traces-<uuid>.lost` says that some of that process's traces are not here, so
+that the rest cannot pass for a whole recording.
 """
 
 import json
@@ -16,10 +17,12 @@ from pathlib import Path
 
 from trt_otel import guards
 from trt_otel.export import disk, messages
+from trt_otel.export.messages import TRACES
+from trt_otel.storage.lines import LOST_SUFFIX
 
 FOLDER = "undelivered"
 SENDABLE = ".jsonl"
-UNCONFIRMED = ".unconfirmed"  # Deltas that the backend may have counted.
+UNCONFIRMED = ".unconfirmed"  # The backend may have stored it, or not.
 REJECTED = ".rejected"  # The backend took a part of it.
 
 _NAME = re.compile(
@@ -41,6 +44,22 @@ def lock_of(path: Path) -> Path | None:
     return path.with_name(f"{match[2]}.lock") if match and spooled else None
 
 
+def note_missing(folder: Path, name: str) -> None:
+    """Call it before a file goes. Without room for the mark, it raises `OSError`."""
+    if (match := _NAME.fullmatch(name)) and match[1] == TRACES:
+        mark = folder / f"{TRACES}-{match[2]}{LOST_SUFFIX}"
+        if not mark.exists():  # It may be another user's.
+            mark.touch()
+
+
+def clear_marks(folder: Path) -> None:
+    """Once a spool has no traces left, nothing in it can be taken for a recording."""
+    if not any(folder.glob(f"{TRACES}-*{SENDABLE}")):
+        for mark in folder.glob(f"{TRACES}-*{LOST_SUFFIX}"):
+            if (lock := lock_of(mark.with_suffix(SENDABLE))) and not disk.is_locked(lock):
+                disk.remove(mark)
+
+
 class Spool:
     """One process's files in the folder. A write that fails is a warning, and returns False."""
 
@@ -53,6 +72,8 @@ class Spool:
         self._warn = warn
         self._descriptor: int | None = None
         self._room = 0  # Bytes that may be written before the folder is measured again.
+        self._traces: set[str] = set()  # The names of those that have not been delivered.
+        self._skipped_a_trace = False
         self._mutex = threading.RLock()
 
     @cached_property
@@ -64,12 +85,17 @@ class Spool:
         """Makes or replaces a file."""
         try:
             with self._mutex:
+                if name.startswith(TRACES):
+                    self._traces.add(name)
                 self._open()
+                self._mark()
                 line = messages.to_line(request)
                 self._reserve(len(line))
                 disk.replace(self.folder / name, line)
         except OSError as error:
             guards.raise_if_from_a_signal_handler(error)
+            if name.startswith(TRACES):
+                self.skip_a_trace()
             self._warn(
                 "spool",
                 f"cannot keep undelivered telemetry in {self.folder} ({error.strerror}), so it "
@@ -98,9 +124,22 @@ class Spool:
         """Marks a file as `SENDABLE` or `UNCONFIRMED`."""
         disk.rename(self.folder / name, suffix)
 
-    def remove(self, name: str) -> None:
+    def remove(self, name: str, *, written: bool = True) -> None:
         """For what has arrived."""
-        disk.remove(self.folder / name)
+        with self._mutex:
+            if name.startswith(TRACES):
+                self.skip_a_trace()
+            if written:
+                disk.remove(self.folder / name)
+            if self._traces == {name}:
+                disk.remove(self.folder / f"{TRACES}-{self.owner}{LOST_SUFFIX}")
+            self._traces.discard(name)
+
+    def skip_a_trace(self) -> None:
+        """Notes that this process has a trace which is not in the spool."""
+        with self._mutex:
+            self._skipped_a_trace = True
+            self._mark()
 
     def close(self) -> None:
         """Leaves the files to `trt-otel send`."""
@@ -109,6 +148,11 @@ class Spool:
                 os.close(self._descriptor)
                 self._descriptor = None
                 self.remove(f"{self.owner}.lock")
+
+    def _mark(self) -> None:
+        if self._skipped_a_trace and self._traces:
+            with guards.ignoring(OSError):
+                note_missing(self.folder, next(iter(self._traces)))
 
     def _open(self) -> None:
         with guards.ignoring(FileExistsError):
@@ -137,7 +181,10 @@ class Spool:
                     files.append((counts, status.st_mtime_ns, entry.name, status.st_size))
         excess = sum(size for *_, size in files) + self._room - self._limit
         for _, _, name, size in sorted(files):
-            if excess > 0 and disk.remove(self.folder / name):
+            if excess <= 0:
+                break
+            note_missing(self.folder, name)
+            if disk.remove(self.folder / name):
                 excess -= size
                 self._warn(
                     "spool full",

@@ -5,15 +5,24 @@ back from the spool, they take a partial success for a whole one, and they do no
 failed, on which it depends whether a request may be sent again.
 """
 
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Protocol
 
 from trt_otel.export.messages import Request
 
+# "Unavailable" turns a request down. But Envoy, gRPC and a Collector also say it of one that they
+# had passed on before the connection broke or the time ran out, and only these words tell.
+CUT_OFF = re.compile(
+    r"reset|clos(ed|ing)|terminat|broken|\bEOF\b|end of tcp|stream removed|recvmsg|goaway|cancel"
+    r"|time.?out|timed out|deadline|gateway|status\D*50[024]",
+    re.IGNORECASE,
+)
+
 
 class Status(Enum):
-    """What the endpoint did with a request."""
+    """What the endpoint did with a request, from the best to the worst."""
 
     DELIVERED = auto()
     PARTLY_DELIVERED = auto()  # OTLP forbids sending it again.
@@ -26,7 +35,7 @@ class Attempt:
     """How one attempt ended."""
 
     status: Status
-    detail: str = ""  # Free of credentials.
+    detail: str = ""  # Free of credentials. After a delivery, it is the endpoint's warning.
     retry_after: float = 0.0
     maybe_taken: bool = False  # It failed, but the endpoint may have got the request.
     body: bytes = b""  # Of an HTTP success.

@@ -1,6 +1,5 @@
 """OTLP over gRPC."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from google.rpc.status_pb2 import Status as RpcStatus
 from trt_otel import __version__, guards
 from trt_otel.export import messages
 from trt_otel.export.delivery import endpoints
-from trt_otel.export.delivery.transport import Attempt, Status
+from trt_otel.export.delivery.transport import CUT_OFF, Attempt, Status
 from trt_otel.export.otlp.responses import accepted
 
 _METHODS = {
@@ -26,8 +25,9 @@ _RETRYABLE = (
     *("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED"),
     *("OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS"),
 )
-# gRPC gives a connection that broke in mid-call the same code as a server that turns it down.
-_CUT_OFF = re.compile(r"socket closed|reset|stream removed|end of tcp|recvmsg|cancelling all", re.I)
+# These are decided before a request is stored.
+_TURNED_AWAY = ("UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED", "RESOURCE_EXHAUSTED")
+_NEVER_CONNECTED = ("failed to connect", "DNS resolution failed", "errors resolving")
 _COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
 _OPTIONS = (
     ("grpc.primary_user_agent", f"trt-otel/{__version__}"),
@@ -84,11 +84,12 @@ class GrpcTransport:
     def _judge(self, error: Any) -> Attempt:
         code, delay = error.code().name, _retry_delay(error)
         retryable = code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and delay is not None)
-        detail = f"gRPC {code} {self._endpoint.redact(error.details() or '')}".strip()
-        unanswered = code in ("CANCELLED", "DEADLINE_EXCEEDED") or _CUT_OFF.search(detail)
-        maybe_taken = bool(unanswered) and "failed to connect" not in detail.lower()
+        words = error.details() or ""
+        detail = f"gRPC {code} {self._endpoint.redact(words)}".strip()
+        turned_down = words.startswith(_NEVER_CONNECTED) or not CUT_OFF.search(words)
+        untouched = code in _TURNED_AWAY or (code == "UNAVAILABLE" and turned_down)
         status = Status.UNAVAILABLE if retryable else Status.REFUSED
-        return Attempt(status, detail, delay or 0.0, maybe_taken=maybe_taken)
+        return Attempt(status, detail, delay or 0.0, maybe_taken=not untouched)
 
 
 def _retry_delay(error: Any) -> float | None:

@@ -30,20 +30,21 @@ class Splitting:
     def send(self, request: Request) -> Attempt:
         if request.ByteSize() <= LARGEST:
             return self._transport.send(request)
-        result = Attempt(Status.DELIVERED)
+        result, maybe_taken = Attempt(Status.DELIVERED), False
         for piece in _pieces(request):
             key = hashlib.sha256(piece.SerializeToString()).digest()
             if key in self._arrived:
                 continue
             attempt = self._transport.send(piece)
+            maybe_taken |= attempt.maybe_taken
             if attempt.status is Status.UNAVAILABLE:
-                return replace(attempt, maybe_taken=attempt.maybe_taken or bool(self._arrived))
+                return replace(attempt, maybe_taken=maybe_taken or bool(self._arrived))
             if attempt.status is not Status.REFUSED:
                 self._arrived.add(key)
-            if attempt.status is not Status.DELIVERED and result.status is not Status.REFUSED:
-                result = attempt
+            result = max(result, attempt, key=lambda one: (one.status.value, bool(one.detail)))
         arrived, self._arrived = self._arrived, set()
-        return replace(result, maybe_taken=bool(arrived))
+        refused = result.status is Status.REFUSED
+        return replace(result, maybe_taken=refused and (maybe_taken or bool(arrived)))
 
     def close(self) -> None:
         self._transport.close()
