@@ -40,6 +40,13 @@ def test_a_real_engine_is_built_loaded_and_run(torch, telemetry):
     assert any(span.name.startswith("torchtrt.build.") for span in telemetry.spans())
 
 
+def ask_for_the_python_runtime(torch_tensorrt, settings):
+    if hasattr(torch_tensorrt.dynamo.CompilationSettings(), "use_python_runtime"):
+        settings["use_python_runtime"] = True
+    elif torch_tensorrt.ENABLED_FEATURES.torch_tensorrt_runtime:
+        pytest.skip("from 2.13 only a build without the C++ runtime uses the Python one")
+
+
 @pytest.mark.parametrize("route", ["export", "torch_compile", "loaded", "python_runtime"])
 def test_a_live_profile_ranks_the_heavy_fallback_first(torch, telemetry, tmp_path, route):
     import torch_tensorrt
@@ -58,11 +65,14 @@ def test_a_live_profile_ranks_the_heavy_fallback_first(torch, telemetry, tmp_pat
     x = torch.randn(8, 3, 64, 64, device="cuda")
     settings = {"min_block_size": 1}
     if route == "python_runtime":
-        settings["use_python_runtime"] = True
+        ask_for_the_python_runtime(torch_tensorrt, settings)
     if route == "torch_compile":
         compiled = torch.compile(model, backend="tensorrt", dynamic=False, options=settings)
     else:
         compiled = torch_tensorrt.compile(model, inputs=[x], **settings)
+    if route == "python_runtime":
+        engines = [each for each in compiled.modules() if hasattr(each, "engine")]
+        assert engines and not any(isinstance(each.engine, torch.ScriptObject) for each in engines)
     if route == "loaded":
         path = str(tmp_path / "mixed.pt2")
         torch_tensorrt.save(compiled, path, inputs=[x], retrace=False)

@@ -52,6 +52,7 @@ class Session:
         self.matched_exclusions: set[str] = set()  # Entries of `torch_executed_ops`.
         # The model that each engine module was built for, so that a profile can find its records.
         self.engine_models: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+        self.saved_models: dict[str, str] = {}  # By the real path of the file.
         # Backends of the user's own that have been seen to call Torch-TensorRT's.
         self.tensorrt_backends: WeakSet[Any] = WeakSet()
         # What came of each graph break, for the next model that calls the same compiled helper.

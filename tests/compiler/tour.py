@@ -76,6 +76,7 @@ def into_refusals(folder):
         lambda: torch_tensorrt.cross_compile_for_windows(Gamma(), folder, inputs=[example()]),
         lambda: torch_tensorrt.dynamo.cross_compile_for_windows(program, [example()]),
         lambda: torch_tensorrt.save(Gamma(), f"{folder}/model.pt2"),
+        lambda: torch.export.load(f"{folder}/missing.pt2"),
     ):
         with contextlib.ExitStack() as stack:
             stack.push(lambda kind, *_: errors.append(kind) or True)

@@ -80,9 +80,9 @@ class Sketch:
     def frame(self, name):
         return self.span(name, "python_function")
 
-    def launch(self, gpu, kernel="kernel"):
+    def launch(self, gpu, kernel="kernel", api="cudaLaunchKernel"):
         correlation = len(self.events) + 1
-        with self.span("cudaLaunchKernel", "cuda_runtime", correlation=correlation):
+        with self.span(api, "cuda_runtime", correlation=correlation):
             self.now += 10
         start = max(self.now, self.gpu_free)
         self.gpu_free = start + gpu

@@ -6,6 +6,7 @@ from pytest import approx
 from tests.profile.sketch import Sketch, fallback, model, row
 from trt_otel.records import UntracedSite
 from trt_otel.records.model import ModelRun
+from trt_otel.report import profile_wording as wording
 
 SORT = "no_converter.torch.ops.aten.sort.default"
 
@@ -149,6 +150,25 @@ def test_stacks_name_the_engines_of_the_python_runtime(sketch):
         sketch.operator("sort", gpu=10)
     profile = sketch.profile()
     assert (profile.engine_calls, profile.gpu_share) == (1, 0.75)
+
+
+def test_a_cuda_graph_inside_an_engine_is_noticed_and_hides_nothing(sketch):
+    with sketch.step():
+        with sketch.span("tensorrt::execute_engine"):
+            sketch.launch(gpu=30, api="cudaGraphLaunch")
+        sketch.operator("sort", gpu=10)
+    profile = sketch.profile(model(fallback("sort.default"), engines=1), latency_ms=1)
+    assert (profile.cuda_graph, profile.gpu_share, profile.notes) == (True, 0.75, ())
+    assert "already replays a CUDA graph" in wording.findings(profile)[0]
+    assert wording.heading(profile, profile.causes) == "Left in PyTorch"
+
+
+def test_operators_that_the_profiler_did_not_follow_are_not_said_to_be_absent(sketch):
+    with sketch.step():
+        with sketch.frame("nn.Module: TorchTensorRTModule_0"):
+            sketch.launch(gpu=1000)
+        sketch.launch(gpu=10)
+    assert "No operator ran in PyTorch." not in wording.findings(sketch.profile())
 
 
 def test_each_part_of_a_broken_function_goes_to_the_site_that_ends_it(sketch):

@@ -11,6 +11,8 @@ from tests.profile.sketch import Sketch, recording_of, text_of, trace_of
 from tests.support import python
 from trt_otel.analysis.profile import trace
 from trt_otel.cli.main import main
+from trt_otel.records import Profile
+from trt_otel.report import profile_json
 
 MIXED = text_of("mixed")
 
@@ -208,3 +210,11 @@ def test_diff_gives_the_time_of_a_call_and_each_host_time_and_gain(run):
 def test_diff_does_not_take_a_cuda_graph_for_a_fix(run):
     text = run(trace_of("mixed"), trace_of("mixed-cuda_graphs"), command="diff")
     assert "gone" not in text and "cannot be compared" in text
+
+
+def test_diff_shows_that_a_fix_changed_the_answer(run, tmp_path):
+    paths = [tmp_path / "before.json", tmp_path / "after.json"]
+    for path, difference in zip(paths, (0.0, 2.5), strict=True):
+        with path.open("w") as file:
+            profile_json.write(Profile(max_output_difference=difference), file)
+    assert "0 -> 2.5" in run(*paths, command="diff")

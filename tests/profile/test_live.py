@@ -1,10 +1,13 @@
 """`trt_otel.profile` on the real compiler with no GPU, and its GPU path on a recorded trace."""
 
+import copy
 import cProfile
 import dataclasses
 import gzip
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,9 +23,13 @@ from tests.compiler.whole_model import CASES
 from tests.profile.sketch import row, trace_of
 from tests.recordings import write_compilations
 from trt_otel.nogpu import mode
-from trt_otel.profiling import outputs, timing
+from trt_otel.profiling import timing
+from trt_otel.session import session
 from trt_otel.storage.reading import read
 
+CudaGraphsTorchTensorRTModule = import_module(
+    "torch_tensorrt.dynamo.runtime._CudaGraphsTorchTensorRTModule"
+).CudaGraphsTorchTensorRTModule
 pytestmark = pytest.mark.usefixtures("no_build")
 
 
@@ -144,6 +151,46 @@ def test_it_works_with_nothing_instrumented():
     assert elsewhere.work_share is None and "another thread" in elsewhere.notes[0]
 
 
+@pytest.fixture
+def whole(telemetry):
+    """A model that leaves nothing in PyTorch, and so nothing in a trace to know it by."""
+    x = torch.randn(2, 8)
+    program = torch.export.export(nn.Linear(8, 8).requires_grad_(False), (x,))
+    with trt_otel.model("whole", 2):
+        return torch_tensorrt.dynamo.compile(program, [x], min_block_size=1), x
+
+
+def test_a_module_that_replays_a_whole_cuda_graph_has_its_models_name(whole):
+    compiled, x = whole
+    # Capturing needs a GPU. Like a replay, this calls none of the modules inside.
+    wrapper = CudaGraphsTorchTensorRTModule.__new__(CudaGraphsTorchTensorRTModule)
+    nn.Module.__init__(wrapper)
+    wrapper.compiled_module, wrapper.cudagraph = compiled, None
+    wrapper.forward = torch.fx.symbolic_trace(nn.Identity()).forward
+    assert trt_otel.profile(lambda: wrapper(x)).model_name == "whole"
+
+
+def test_a_loaded_module_has_the_name_of_the_model_that_was_saved(whole, telemetry, tmp_path):
+    compiled, x = whole
+    path = str(tmp_path / "served.pt2")
+    torch_tensorrt.save(compiled, path, arg_inputs=[x])
+    for load in (torch_tensorrt.load, torch.export.load):
+        loaded = load(path).module()
+        profile = trt_otel.profile(partial(loaded, x))
+        assert (profile.model_name, profile.model_version) == ("whole", "2")
+    assert profile.work_share is None and "wholly in PyTorch" in str(profile)
+    assert "torchtrt.profile" not in [span.name for span in telemetry.spans()]
+
+    session.saved_models.clear()  # As in another process.
+    assert trt_otel.profile(partial(torch.export.load(path).module(), x)).model_name == "served"
+
+
+def test_a_model_that_is_known_only_by_its_fallbacks_is_marked_as_a_guess(telemetry):
+    _, _, compiled = compile_cut()
+    copied, x = copy.deepcopy(compiled), torch.randn(2, 8, 8)
+    assert "a guess that this call runs `Cut`" in trt_otel.profile(lambda: copied(x)).notes[0]
+
+
 UNIT = torch.ones(1, 1)
 QUERY, KEY = torch.ones(2, 4, 5, 8), torch.ones(2, 4, 7, 8)
 
@@ -207,29 +254,6 @@ def test_the_calls_own_exception_comes_through_and_leaves_no_profiler():
     assert trt_otel.profile(UNIT.sin).calls == 1
 
 
-NAN, INF = float("nan"), float("inf")
-
-
-@pytest.mark.parametrize(
-    ("ours", "theirs", "expected"),
-    [
-        ({"a": UNIT, "b": [UNIT.half(), None]}, (UNIT, UNIT * 3), 2),
-        (torch.tensor([NAN, INF, 1]), torch.tensor([NAN, INF, 1.5]).numpy(), 0.5),
-        (torch.tensor([1], dtype=torch.uint8), torch.tensor([3], dtype=torch.uint8), 2),
-        (torch.tensor([NAN]), torch.tensor([1.0]), "NaN"),
-        (UNIT, UNIT[0], "shape"),
-        (UNIT, (UNIT, UNIT), "number of tensors"),
-        (None, None, "not compared"),
-    ],
-)
-def test_outputs_are_compared(ours, theirs, expected):
-    difference, notes = outputs.compare(outputs.snapshot(ours), outputs.snapshot(theirs))
-    if isinstance(expected, str):
-        assert difference is None and expected in notes[0]
-    else:
-        assert (difference, notes) == (expected, [])
-
-
 @pytest.fixture
 def gpu(monkeypatch):
     """Stands in for the driver: time passes in a synchronize, and traces are an H200's."""
@@ -238,6 +262,9 @@ def gpu(monkeypatch):
     def synchronize(device):
         assert device == 1
         gpu.now, gpu.queued = gpu.now + gpu.queued, 0.0
+
+    def pluggable_allocator(device):
+        raise RuntimeError("CUDAPluggableAllocator does not yet support getDeviceStats.")
 
     def export(_, path):
         Path(path).write_bytes(gzip.decompress(trace_of(gpu.traces.pop(0)).read_bytes()))
@@ -252,10 +279,12 @@ def gpu(monkeypatch):
     cuda = SimpleNamespace(
         is_initialized=lambda: True,
         device_count=lambda: 2,
-        memory_reserved=lambda device: device,
+        memory_reserved=pluggable_allocator,
         synchronize=synchronize,
     )
-    monkeypatch.setattr(timing, "torch", SimpleNamespace(cuda=cuda))
+    contexts = SimpleNamespace(_cuda_hasPrimaryContext=lambda device: device == 1)
+    assert hasattr(torch._C, "_cuda_hasPrimaryContext")
+    monkeypatch.setattr(timing, "torch", SimpleNamespace(cuda=cuda, _C=contexts))
     monkeypatch.setattr(torch.profiler.profile, "export_chrome_trace", export)
     return gpu
 

@@ -14,6 +14,10 @@ from trt_otel.records import Compilation, Profile
 
 UNNAMED = "unknown"
 
+_NO_STAND_INS = (
+    "With no GPU, a loaded module runs wholly in PyTorch and does not show where its engines are, "
+    "so nothing is sent as telemetry. Profile the module that the compile returned."
+)
 _TRACED_CALLS = 5
 _TRACED_MS = 1000  # A slow call makes a large trace, so it is traced fewer times.
 
@@ -45,7 +49,7 @@ def measure(call: Call, eager: Call | None) -> Measurement:
         eager_timeline = tracing.trace(eager, 1, gpus) if gpus and eager is not None else None
 
     entered = timeline.entered_compiled_code()
-    model = identity.records_of(models_run, timeline) if entered else None
+    model, guessed = identity.records_of(models_run, timeline) if entered else (None, [])
     whole_work = _whole_work(timeline, eager_timeline, on_gpu=bool(gpus))
     profile = summary.analyse(
         timeline, model, latency_ms=latency.median_ms if latency else None, whole_work=whole_work
@@ -53,11 +57,15 @@ def measure(call: Call, eager: Call | None) -> Measurement:
     name, version = naming.chosen_model()
     if name in (None, profile.model_name):
         name, version = profile.model_name, version or profile.model_version
-    notes += _notes(profile, timeline, eager_timeline, on_gpu=bool(gpus))
+    if models_run and not gpus and not any(timeline.runs(ENGINE)):
+        profile, entered = Profile(notes=(_NO_STAND_INS,)), False
+    else:
+        notes += _notes(profile, timeline, eager_timeline, on_gpu=bool(gpus))
+    notes += guessed
     notes += _recompiles([each for each in compiled if each.model_name == profile.model_name])
     profile = replace(
         profile,
-        model_name=name or UNNAMED,
+        model_name=name or max(models_run, key=models_run.__getitem__, default=UNNAMED),
         model_version=version,
         latency_spread_ms=latency.spread_ms if latency else None,
         eager_ms=eager_latency.median_ms if eager_latency else None,

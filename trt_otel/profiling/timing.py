@@ -25,10 +25,11 @@ class Latency(NamedTuple):
 
 
 def gpus_in_use() -> list[int]:
-    """Those on which this process has memory. Touching another would make a context there."""
+    """Those on which this process has a context. Touching another would make one there."""
     if mode.current is not None or not torch.cuda.is_initialized():
         return []
-    return [gpu for gpu in range(torch.cuda.device_count()) if torch.cuda.memory_reserved(gpu)]
+    # The statistics of memory would do, but a pluggable allocator raises when asked for them.
+    return list(filter(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count())))
 
 
 def wait_for(gpus: Sequence[int]) -> None:

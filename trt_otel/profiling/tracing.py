@@ -73,4 +73,4 @@ def trace(call: timing.Call, calls: int, gpus: Sequence[int]) -> timeline.Timeli
         try:
             return timeline.of(trace_file.read(path, inputs=True))
         except trace_file.TraceError as error:
-            raise RuntimeError(f"The profiler's trace in {folder} is of no use: {error}") from None
+            raise RuntimeError(f"The profiler's trace is of no use: {error}") from None

@@ -15,6 +15,7 @@ _CAUSES_SHOWN = 15
 _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "latency_ms": ("latency", wording.ms),
     "speedup": ("speed-up", lambda speedup: "-" if speedup is None else f"{speedup:.2f}x"),
+    "max_output_difference": ("difference from eager", lambda d: "-" if d is None else f"{d:.3g}"),
     "traced_ms": ("a profiled call", wording.ms),
     "gpu_ms": ("GPU busy", wording.ms),
     "gpu_share": ("in engines", units.percent),

@@ -50,14 +50,15 @@ def findings(profile: Profile) -> list[str]:
     """The result in a few sentences. Being bound by the host comes first: it has its own fix."""
     sentences = [_speed(profile), _shares(profile), _work(profile), _difference(profile)]
     sentences.insert(0 if profile.bound_by == "host" else 2, _bound(profile))
-    if profile.gpu_share is not None and not profile.pytorch:
+    # A note may be about operators that the trace could not show.
+    if profile.gpu_share == 1 and not profile.pytorch and not profile.notes:
         sentences.append("No operator ran in PyTorch.")
     return [sentence for sentence in sentences if sentence]
 
 
 def heading(profile: Profile, causes: Sequence[CauseTime]) -> str:
     """What the causes are. A model's report lists only those that it has not named already."""
-    if profile.cuda_graph:
+    if profile.cuda_graph and profile.gpu_share is None:
         return "Outside the CUDA graph"
     return "Left in PyTorch" if len(causes) == len(profile.causes) else "Also left in PyTorch"
 
@@ -200,6 +201,8 @@ def _work(profile: Profile) -> str:
     share = f"Engines do {units.percent(profile.work_share)} of the model's multiply-adds"
     if not profile.no_gpu:
         return "" if profile.work_share is None else share + "."
+    if profile.engine_calls is None:
+        return ""
     calls = _engine_calls(profile)
     return (
         (f"A call makes {calls}." if profile.work_share is None else f"{share}, in {calls}.")

@@ -15,7 +15,7 @@ NEGLIGIBLE = 0.02
 NEEDS_RECORDS = (
     "Reasons, lines and remedies need the records of the compile. Pass `--recording` to "
     "`trt-otel profile`. For `trt_otel.profile()`, instrument the process before the compile, and "
-    "name a copied or loaded module with `trt_otel.model(...)`."
+    "name a copied module with `trt_otel.model(...)`."
 )
 
 _ACTIVITIES = "`activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]`"
@@ -63,7 +63,8 @@ def of(
 ) -> Iterator[str]:
     """The notes of a profile."""
     yield from _of_the_trace(timeline)
-    if profile.cuda_graph:
+    hidden = any(timeline.runs(CUDA_GRAPH))  # A graph inside an engine hides nothing.
+    if hidden:
         yield _cuda_graph(timeline)
     elif profile.gpu_ms is not None and profile.gpu_share is None:
         yield (
@@ -77,10 +78,10 @@ def of(
             "were inferred from the kernels that no operator launched, so their number, their "
             "share and the hand-overs are estimates. A trace with `with_stack=True` names them."
         )
-    if not profile.cuda_graph:
+    if not hidden:
         yield from _of_the_records(profile, timeline, model)
     waiting = {run.name for run in timeline.runs(PYTORCH) if run.waited}
-    if waiting and profile.bound_by == "host" and not profile.cuda_graph:
+    if waiting and profile.bound_by == "host" and not hidden:
         yield (
             f"The host waits for the GPU inside {listed(waiting)}. A CUDA graph cannot capture "
             "that, so replace it or keep it outside the graph."

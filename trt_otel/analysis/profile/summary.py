@@ -5,7 +5,7 @@ from dataclasses import replace
 from trt_otel.analysis.profile import caveats, costs
 from trt_otel.analysis.profile.causes import Causes
 from trt_otel.analysis.profile.costs import Cost
-from trt_otel.analysis.profile.timeline import CUDA_GRAPH, ENGINE, PYTORCH, Timeline
+from trt_otel.analysis.profile.timeline import ENGINE, PYTORCH, Timeline
 from trt_otel.records import OperatorTime, Profile
 from trt_otel.records.model import ModelRun
 
@@ -33,7 +33,7 @@ def analyse(
         calls=timeline.calls,
         engine_calls=sum(1 for _ in timeline.runs(ENGINE)) / timeline.calls,
         latency_ms=latency_ms,
-        cuda_graph=any(timeline.runs(CUDA_GRAPH)),
+        cuda_graph=any(run.replays_graph for run in timeline.runs()),
     )
     rows = [replace(row, count=cost.count / timeline.calls) for row, cost in by_operator.items()]
     if any(run.gpu_events for run in timeline.runs()):

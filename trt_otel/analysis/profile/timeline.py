@@ -23,6 +23,7 @@ _LONGEST_GAP_US = 2000.0
 
 _ENGINE_OPERATOR = "tensorrt::execute_engine"
 _OPERATOR_NAME = re.compile(r"\w+::[\w.]+")
+_GRAPH_LAUNCH = "GraphLaunch"
 _INDUCTOR_KERNEL = "triton_"
 # The Python runtime allocates an engine's outputs outside every operator.
 _ALLOCATIONS = ("aten::empty", "aten::record_stream")
@@ -43,6 +44,7 @@ class Run(msgspec.Struct, gc=False, eq=False):
     waited: float = 0.0  # For the GPU, inside it.
     waited_before: float = 0.0  # For the GPU, since the run before it.
     multiply_adds: int = 0
+    replays_graph: bool = False  # It is a CUDA graph, or an engine or operator that launched one.
 
     @property
     def gpu_time(self) -> float:
@@ -164,6 +166,7 @@ class _Thread:
         if launched:
             run = run or self._outside_operators(event)
             run.gpu_events += launched
+            run.replays_graph |= _GRAPH_LAUNCH in event.name
             run.first_launch = event.start if run.first_launch is None else run.first_launch
             run.last_launch = event.end
         # A copy to the host returns only when the GPU has caught up.
@@ -175,7 +178,7 @@ class _Thread:
                 self._stray = None
 
     def _outside_operators(self, event: HostEvent) -> Run:
-        if "GraphLaunch" in event.name:
+        if _GRAPH_LAUNCH in event.name:
             return self._begin(CUDA_GRAPH, event)
         if self._stray is None or event.start - self._stray.end > _LONGEST_GAP_US:
             self._stray = self._begin(STRAY, event)
