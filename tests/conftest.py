@@ -9,10 +9,14 @@ from trt_otel.session import session
 
 # The tests run side by side, and idle OpenMP threads spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# What no-GPU mode saves goes to a cache folder of the tests' own, but uv keeps its downloads.
+_CACHES = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+os.environ.setdefault("UV_CACHE_DIR", os.path.join(_CACHES, "uv"))
 
 
 @pytest.fixture(autouse=True)
-def clean_slate(monkeypatch):
+def clean_slate(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     for name in list(os.environ):
         if name.startswith(("OTEL_", "TRT_OTEL_", "TRACEPARENT", "TRACESTATE", "GITHUB_")):
             monkeypatch.delenv(name)

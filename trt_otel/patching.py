@@ -1,6 +1,8 @@
 """Replaces attributes, and the copies that `from x import y` made of them, reversibly."""
 
+import functools
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -31,6 +33,16 @@ class Patches:
         self._made.append((owner, name, original, replacement))
         if copies:
             self._copied.append((original, replacement))
+
+    def wrap(self, owner: Any, name: str, stand_in: Callable[..., Any]) -> None:
+        """Has `stand_in` called in its place, with the original and then the arguments."""
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return stand_in(original, *args, **kwargs)
+
+        self.replace(owner, name, wrapper, copies=not isinstance(owner, type))
 
     def spread(self) -> None:
         _swap_in_every_module({id(original): new for original, new in self._copied})

@@ -1,6 +1,7 @@
 """`torch_tensorrt.save` is observed: its time, its size and its failures."""
 
 import io
+import os
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ import torch
 from tests.compiler import torch_tensorrt
 from tests.compiler.models import Gamma, compile_model, example
 from trt_otel import events
+from trt_otel.nogpu import diversion
 from trt_otel.records import SavedModule
 
 
@@ -23,7 +25,7 @@ def test_a_save_has_its_model_time_and_size(telemetry, saved, no_build, tmp_path
     torch_tensorrt.save(compile_model(Gamma()), path, inputs=[example()])
     (record,) = saved
     assert (record.model_name, record.file) == (telemetry.only.model_name, __file__)
-    assert record.size_bytes == path.stat().st_size
+    assert record.size_bytes == os.path.getsize(diversion.for_reading(path))
     assert record.seconds > 0
     assert telemetry.span("torchtrt.save").status.is_ok
 

@@ -22,6 +22,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _FRAMEWORK = (
     *(os.path.dirname(package.__file__) + os.sep for package in (torch, torch_tensorrt)),
     *(os.path.join(_PACKAGE, part, "") for part in ("control", "hooks", "nogpu", "profiling")),
+    os.path.join(_PACKAGE, "patching.py"),
     "torch/",  # The nodes that torch adds itself have such a path.
     "<eval_with_key>",
     "<frozen ",

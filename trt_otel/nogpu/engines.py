@@ -2,7 +2,6 @@
 
 import base64
 import copy
-import functools
 import logging
 import re
 import sys
@@ -15,6 +14,7 @@ import torch_tensorrt
 from torch_tensorrt.dynamo import _compiler, _refit, runtime
 from torch_tensorrt.dynamo.conversion import _conversion, _TRTInterpreter
 
+from trt_otel.nogpu import saving
 from trt_otel.patching import Patches
 
 _NO_DRIVER = re.compile(
@@ -38,6 +38,13 @@ class _Engine:
     def __getstate__(self) -> tuple[list[bytes]]:
         """As the real one's does, it has the encoded engine at `ENGINE_IDX`."""
         return ([base64.b64encode(self._serialized)] * (_refit.ENGINE_IDX + 1),)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        saving.hand_over()
+        return super().__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: object) -> "_Engine":
+        return self
 
     def __setstate__(self, state: tuple[list[bytes]]) -> None:
         self._serialized = base64.b64decode(state[0][-1])
@@ -98,9 +105,9 @@ def install(wants_builds: Callable[[], bool]) -> None:
         (_refit, "_refit_single_trt_engine_with_gm", _refit_engine),
         (_TRTInterpreter.TRTInterpreter, "_populate_trt_builder_config", _builder_config),
     ):
-        patches.replace(owner, name, _around(getattr(owner, name), stand_in), copies=True)
-    if check := getattr(_compiler, "assert_predicted_kv_aliased", None):  # From 2.14.
-        patches.replace(_compiler, "assert_predicted_kv_aliased", _around(check, _only_if_built))
+        patches.wrap(owner, name, stand_in)
+    if hasattr(_compiler, "assert_predicted_kv_aliased"):  # From 2.14.
+        patches.wrap(_compiler, "assert_predicted_kv_aliased", _only_if_built)
     patches.spread()
     logging.getLogger("torch_tensorrt [TensorRT Conversion Context]").addFilter(_is_news)
 
@@ -108,14 +115,6 @@ def install(wants_builds: Callable[[], bool]) -> None:
 def _is_news(record: logging.LogRecord) -> bool:
     """TensorRT reports the missing driver at every build, and then builds all the same."""
     return record.levelno < logging.WARNING or not _NO_DRIVER.fullmatch(record.getMessage())
-
-
-def _around(original: Callable[..., Any], stand_in: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return stand_in(original, *args, **kwargs)
-
-    return wrapper
 
 
 def _setup_engine(self: Any) -> None:

@@ -78,7 +78,9 @@ def _stand_in_for_the_device() -> None:
 
 
 def _stand_in_for_engines() -> None:
-    from trt_otel.nogpu import attention, engines
+    from trt_otel.nogpu import attention, caches, engines, saving
 
     engines.install(lambda: _chosen().build)
+    caches.install()
+    saving.install()
     attention.install()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from trt_otel.hooks import circumstances, lifecycle, result, stack
 from trt_otel.hooks.draft import Draft, active
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import as_root, joined_or_root, joins_current
+from trt_otel.nogpu import diversion, mode
 from trt_otel.records import SavedModule
 from trt_otel.session import session
 
@@ -75,7 +77,11 @@ def _save(call: Call) -> Steps:
             lifecycle.finish(draft, call.error)
             return
     path = call["file_path"]
-    written = isinstance(path, str | os.PathLike) and os.path.isfile(path)
+    written = False
+    if isinstance(path, str | os.PathLike):
+        path = diversion.for_reading(path) if mode.current else path
+        written = os.path.isfile(path)
+        session.saved_models[os.path.realpath(path)] = draft.model_name
     events.publish(
         SavedModule(
             model_name=draft.model_name,
@@ -93,6 +99,29 @@ def _name_of_saved(module: Any) -> str:
     parts = module.modules() if isinstance(module, torch.nn.Module) else ()
     names = (session.engine_models[part] for part in parts if part in session.engine_models)
     return next(names, "") or source.class_name(module)
+
+
+def _load(call: Call) -> Steps:
+    """A file does not name its model. Unless this process saved it, its own name has to do."""
+    yield
+    file = call["f"]
+    path = file if isinstance(file, str | os.PathLike) else getattr(file, "name", None)
+    if call.error is not None or not isinstance(path, str | os.PathLike):
+        return
+    path = diversion.for_reading(path) if mode.current else path
+    # What no-GPU mode saves has no engine, but still has the names of the engines' modules.
+    nodes = call.result.graph.nodes
+    parts = (f"{node.target} {node.meta.get('nn_module_stack')}" for node in nodes)
+    if name := session.saved_models.get(os.path.realpath(path)):
+        session.engine_models[call.result] = name
+    elif any("execute_engine" in part or "_run_on_acc_" in part for part in parts):
+        session.engine_models[call.result] = Path(path).stem
+
+
+def _loaded_module(call: Call) -> Steps:
+    yield
+    if call.error is None and (name := session.engine_models.get(call["self"])):
+        session.engine_models[call.result] = name
 
 
 def _compile_module(call: Call) -> Steps:
@@ -136,6 +165,8 @@ _NEW_WEIGHTS = _argument(1, "new_weight_module")
 HOOKS = [
     Hook("compile", ("._compile:compile",), _top_level, ("module", "ir", "inputs")),
     Hook("save_module", ("._compile:save",), _save, ("module", "file_path")),
+    Hook("load", ("torch.export:load",), _load, ("f",)),
+    Hook("loaded_module", ("torch.export:ExportedProgram.module",), _loaded_module, ("self",)),
     Hook(
         "compile_module",
         (f"{_COMPILER}:compile_module",),

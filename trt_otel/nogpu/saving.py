@@ -1,0 +1,151 @@
+"""Diverts each way by which an engine or a compiled module reaches a file, and comes back."""
+
+import inspect
+import io
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import torch
+import torch._inductor
+from torch_tensorrt import _compile
+from torch_tensorrt.dynamo import _compiler, runtime
+
+from trt_otel.nogpu import diversion
+from trt_otel.patching import Patches
+
+_ENGINE_MODULE = "_run_on_acc_"  # How Torch-TensorRT names one, and so the keys of its state.
+_COMPILED = "compiled_with_no_gpu"  # In the `meta` of a compiled module, which may have no engine.
+_in_a_save: ContextVar[bool] = ContextVar("trt_otel_in_a_save", default=False)
+
+
+def install() -> None:
+    patches = Patches()
+    stand_ins: list[tuple[Any, str, Callable[..., Any]]] = [
+        (_compile, "save", partial(_save, "file_path", lambda arguments: True)),
+        (torch, "save", partial(_save, "f", _pickles_a_compiled_module)),
+        (torch.export, "save", partial(_save, "f", _is_compiled)),
+        (torch.jit, "save", partial(_save, "f", _is_compiled)),
+        (torch.jit.RecursiveScriptModule, "save", partial(_save, "f", _is_compiled)),
+        (torch.jit.TopLevelTracedModule, "save", partial(_save, "f", _is_compiled)),
+        (torch._inductor, "aoti_compile_and_package", partial(_save, "package_path", _is_compiled)),
+        (_compile, "load", partial(_load, "file_path")),
+        *((owner, "load", partial(_load, "f")) for owner in (torch, torch.export, torch.jit)),
+        (torch._inductor, "aoti_load_package", partial(_load, "path")),
+        (_compiler, "compile_module", _marked),
+        (_compiler, "convert_exported_program_to_serialized_trt_engine", _engine_bytes),
+    ]
+    for owner, name, stand_in in stand_ins:
+        patches.wrap(owner, name, stand_in)
+    for name in ("TorchTensorRTModule", "PythonTorchTensorRTModule"):
+        if module_class := vars(runtime).get(name):
+            patches.replace(module_class, "serialized_engine", property(_get_engine, _set_engine))
+    patches.spread()
+
+
+def hand_over() -> None:
+    """The script is being given an engine, and we cannot know where it will put it."""
+    if not _in_a_save.get():
+        diversion.say(
+            "the engine that this script now holds was not built for a GPU. trt_otel cannot "
+            "divert what the script writes itself, so do not deploy that file."
+        )
+
+
+def _save(
+    parameter: str,
+    is_compiled: Callable[[dict[str, Any]], bool],
+    original: Callable[..., Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    bound = inspect.signature(original).bind(*args, **kwargs)
+    path: Any = bound.arguments.get(parameter)
+    nested = _in_a_save.get()
+    token = _in_a_save.set(True)
+    try:
+        ours = path and not nested and is_compiled(bound.arguments)
+        # A save into a folder that does not exist fails, as it would on a GPU.
+        if ours and _is_a_path(path) and os.path.isdir(os.path.dirname(os.path.abspath(path))):
+            bound.arguments[parameter] = diversion.for_writing(path, "the saved model")
+        result = original(*bound.args, **bound.kwargs)
+    finally:
+        _in_a_save.reset(token)
+    if ours and not _is_a_path(path):
+        hand_over()
+    elif not ours and not nested and _is_a_path(path):
+        diversion.discard(path)
+    return result
+
+
+def _load(parameter: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    bound = inspect.signature(original).bind(*args, **kwargs)
+    path = bound.arguments.get(parameter)
+    if path and _is_a_path(path) and (ours := diversion.for_reading(path)) is not path:
+        diversion.say(f"{os.fspath(path)} is loaded from {ours}.")
+        bound.arguments[parameter] = ours
+    return original(*bound.args, **bound.kwargs)
+
+
+def _is_a_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _marked(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    module = original(*args, **kwargs)
+    module.meta[_COMPILED] = True
+    return module
+
+
+def _is_compiled(arguments: dict[str, Any]) -> bool:
+    """Tracing leaves the engine modules' names, and export leaves the module's `meta` too."""
+    saved = next(iter(arguments.values()))
+    if isinstance(saved, torch.export.ExportedProgram):
+        stacks = (str(node.meta.get("nn_module_stack")) for node in saved.graph.nodes)
+        names = [*saved.graph_module.meta, *saved.constants, *stacks]
+    else:
+        names = [name for name, _ in saved.named_modules()] if hasattr(saved, "modules") else []
+    return any(map(_is_a_mark, names))
+
+
+def _is_a_mark(value: object) -> bool:
+    return type(value) is str and (_ENGINE_MODULE in value or value == _COMPILED)
+
+
+def _pickles_a_compiled_module(arguments: dict[str, Any]) -> bool:
+    """A checkpoint of the user's own is theirs, and is saved where they ask."""
+    found = []
+
+    class Search(arguments.get("pickle_module", pickle).Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: object) -> int | None:
+            if _is_a_mark(value):
+                found.append(value)
+            return (
+                0 if found or isinstance(value, torch.Tensor) or torch.is_storage(value) else None
+            )
+
+    # If this raises then so would the save, but only after it had emptied the user's file.
+    Search(io.BytesIO(), arguments.get("pickle_protocol", 2)).dump(arguments["obj"])
+    return bool(found)
+
+
+def _engine_bytes(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    engine = original(*args, **kwargs)
+    hand_over()
+    return engine
+
+
+def _get_engine(module: Any) -> Any:
+    reader = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+    if reader not in ("torch", "torch_tensorrt", "trt_otel"):
+        hand_over()
+    return vars(module).get("serialized_engine")
+
+
+def _set_engine(module: Any, engine: Any) -> None:
+    vars(module)["serialized_engine"] = engine
