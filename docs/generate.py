@@ -83,7 +83,8 @@ def telemetry_page() -> list[str]:
         "`torchtrt.fallback.nodes.no_converter.torch.ops.aten.lgamma.default = 2`. The root also "
         f"has one `{schema.FALLBACK_EVENT}` event for each operator and reason. What is unknown or "
         f"empty is left out. Text is cut at {limits.TEXT_LENGTH:,} characters, and lists at "
-        f"{limits.LIST_LENGTH} items. No tensor value is recorded, but an exception's message is.",
+        f"{limits.LIST_LENGTH} items. No tensor value is recorded, and an exception's message "
+        "has `<value>` or `<str>` in place of your strings.",
     ]
     for place, attributes in schema.ATTRIBUTES.items():
         parts += [f"### {place}", named(attributes, "Attribute")]

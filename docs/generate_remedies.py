@@ -21,9 +21,10 @@ validator's name, a reason, or the cause of a graph break. It needs no compiler.
 
 In each example, the lines marked `-` have the problem and the lines marked `+` do not. A test runs
 both on the real compiler, in no-GPU mode. It checks that the first falls back or fails for this
-reason, that the second is built into engines, and that the second's output matches that of the
-first in plain PyTorch. With no GPU, that output comes from running the lowered graph in PyTorch, so
-the test says nothing of an engine's speed or rounding: measure both on your own model.
+reason, and that the second is built into engines. It then calls the second three times with fresh
+inputs, and compares its outputs, inputs, buffers and attributes with those of the first in plain
+PyTorch. With no GPU, they come from running the lowered graph in PyTorch, so the test says nothing
+of an engine's speed or rounding: measure both on your own model.
 
 The examples use small CPU tensors. On a GPU, move the model and its inputs there. With no GPU, save
 one as `example.py` and run `TRT_OTEL_NO_GPU=1 trt-otel run -- python example.py`.

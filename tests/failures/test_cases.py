@@ -20,7 +20,7 @@ FROM_2_14, UP_TO_2_14 = ((2, 14), (2, 15)), ((2, 11), (2, 14))
 # The phase, the module, a word of the remedy, and the first and last release that fail like this.
 EXPECTED = {
     "batch_tuned_for_one": ("export", "", "`opt_shape` of 2", ANY),
-    "returned_buffer": ("lift_buffers", "", "clone()", FROM_2_14),
+    "returned_buffer": ("lift_buffers", "", "Keep the update out", FROM_2_14),
     "fourier_block": ("lower", "", "Keep the FFTs out", FROM_2_14),
     "instance_norm_under_autocast": ("convert", "up", "GroupNorm", UP_TO_2_14),
     "saving_torch_compile": ("save", "", "dynamo", ANY),

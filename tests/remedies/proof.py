@@ -4,13 +4,13 @@ import contextlib
 import dataclasses
 import gc
 import re
-import runpy
 from unittest import mock
 
 import torch
 
 import trt_otel
 from tests.compiler import torch_tensorrt
+from tests.remedies import calls
 from trt_otel.nogpu import mode
 from trt_otel.records.remedies.entry import Fails, FallsBack, Ignored, Untraced
 
@@ -19,7 +19,7 @@ from trt_otel.records.remedies.entry import Fails, FallsBack, Ignored, Untraced
 class Run:
     compilations: list = dataclasses.field(default_factory=list)
     sites: list = dataclasses.field(default_factory=list)
-    result: object = None
+    calls: list = dataclasses.field(default_factory=list)
     error: Exception | None = None
 
     @property
@@ -58,15 +58,9 @@ class Run:
         return "; ".join(found) or repr(self.error)
 
 
-def _execute(script, path):
-    path.write_text(script)  # Code run from a string would have no lines.
-    torch.manual_seed(0)
+def compiled(script, path, *, build, target_gpu="", times=calls.CALLS):
     torch._dynamo.reset()
     gc.freeze()  # The compiler collects garbage after every engine.
-    return runpy.run_path(str(path))["result"]
-
-
-def compiled(script, path, *, build, target_gpu=""):
     run = Run()
     capability = mode.parse_capability(target_gpu or mode.DEFAULT_TARGET, "target_gpu")
     with contextlib.ExitStack() as stack:
@@ -75,7 +69,7 @@ def compiled(script, path, *, build, target_gpu=""):
         stack.enter_context(trt_otel.on_compilation(run.compilations.append))
         stack.enter_context(trt_otel.on_untraced(run.sites.append))
         try:
-            run.result = _execute(script, path)
+            run.calls = calls.run(script, path, times)
         except Exception as error:
             run.error = error
         trt_otel.flush()
@@ -86,11 +80,12 @@ def eager(script, path):
     """What the program gives when nothing is compiled."""
 
     def unchanged(model, *args, **kwargs):
-        return model.module() if isinstance(model, torch.export.ExportedProgram) else model
+        return model
 
     with (
         mock.patch.object(torch, "compile", unchanged),
+        mock.patch.object(torch.export, "export", unchanged),
         mock.patch.multiple(torch_tensorrt, compile=unchanged, save=unchanged),
         mock.patch.object(torch_tensorrt.dynamo, "compile", unchanged),
     ):
-        return _execute(script, path)
+        return calls.run(script, path)

@@ -3,12 +3,10 @@
 import functools
 
 import pytest
-import torch
 from torch._export import utils
-from torch.utils._pytree import tree_leaves
 
 from tests.compiler import RELEASE, RTX
-from tests.remedies import proof
+from tests.remedies import calls, proof
 from trt_otel.records.remedies.catalogue import REMEDIES
 from trt_otel.records.remedies.entry import Fails, FallsBack
 
@@ -41,7 +39,9 @@ def test_the_remedy_works(remedy, pair, telemetry, tmp_path):
             pytest.importorskip(package)
 
     fails = isinstance(pair.symptom, Fails)
-    before = proof.compiled(first, tmp_path / "before.py", build=fails, target_gpu=pair.target_gpu)
+    before = proof.compiled(
+        first, tmp_path / "before.py", build=fails, target_gpu=pair.target_gpu, times=1
+    )
     assert before.showing(pair.symptom), f"before: {before}"
     if isinstance(pair.symptom, FallsBack):
         advised = [f for f in before.showing(pair.symptom) if f.reason in EXPLAINED]
@@ -56,12 +56,27 @@ def test_the_remedy_works(remedy, pair, telemetry, tmp_path):
     assert not after.showing(pair.symptom), f"after: {after}"
     assert any(engine.size_bytes for c in after.compilations for engine in c.engines)
 
-    expected = tree_leaves(proof.eager(first, tmp_path / "eager.py"))
-    assert expected
-    torch.testing.assert_close(
-        tree_leaves(after.result),
-        expected,
-        rtol=pair.tolerance,
-        atol=pair.tolerance,
-        check_dtype=False,
-    )
+    calls.assert_same(after.calls, proof.eager(first, tmp_path / "eager.py"), pair.tolerance)
+
+
+STATEFUL = """
+import torch
+
+model, x = torch.nn.Module(), torch.randn(2)
+model.register_buffer("total", torch.zeros(2))
+model.steps = 0
+
+def step(x):
+    {}
+    return x * 0 + torch.rand(2)
+
+result = step(x)
+"""
+
+
+@pytest.mark.parametrize("update", ["model.total.add_(x)", "model.steps += 1", "x.add_(1)"])
+def test_the_proof_misses_no_lost_update(update, tmp_path):
+    kept, lost = (calls.run(STATEFUL.format(line), tmp_path / "a.py") for line in (update, "pass"))
+    calls.assert_same(kept, kept, 0)
+    with pytest.raises(AssertionError):
+        calls.assert_same(lost, kept, 0)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTERS
 
-from trt_otel.analysis import source
+from trt_otel.analysis import libraries, source
 from trt_otel.analysis.calls import WrittenCall, written_call
 from trt_otel.analysis.conditions import dtypes, layers, shapes
 from trt_otel.analysis.conditions.arguments import Arguments, dtype, is_static, shape
 from trt_otel.analysis.graph import Op, Refusal
 from trt_otel.guards import guard
+from trt_otel.records import reasons
 from trt_otel.records.remedies import attention, catalogue
 from trt_otel.records.remedies.entry import Remedy
 
@@ -22,12 +23,7 @@ CONDITIONS = {
 }
 
 _GENERAL = {r.name: r for r in catalogue.REMEDIES if r not in attention.IN_TRANSFORMERS}
-_FRAME = re.compile(r'File "(.+)", line \d+, in ')
 _TRANSFORMERS = re.compile(r"[/\\]transformers[/\\](models|integrations|generation|\w+_utils\.py)")
-_NO_OPTION = (
-    "The line is inside transformers, which has no known option that avoids it, so any rewrite "
-    "means replacing that module's `forward`."
-)
 
 
 class Advice(NamedTuple):
@@ -57,16 +53,20 @@ def _advise(op: Op, refusal: Refusal, file: str, origin: Any) -> Advice:
         found = _unsupported(op, refusal, call)
     elif refusal.reason == "dynamic_shape":
         found = _GENERAL["assume_dynamic_shape_support"], _dynamic_shapes(op)
+    package = libraries.package_of(libraries.frames_of(origin))
+    outside = [libraries.from_outside(package, source.module_path(origin))] if package else []
     if found is None:
+        reason = reasons.describe(refusal.reason)
+        if outside and reason.kind == reasons.REFUSED:
+            return Advice(call.text, remedy=" ".join([refusal.remedy or reason.remedy, *outside]))
         return Advice(call.text, remedy=refusal.remedy)
     remedy, explanation = found
-    sentences = [remedy.advice]
+    sentences = [remedy.advice, *outside]
     if refusal.reason == "converter_rejected" and ": " in refusal.detail:
         sentences.insert(0, refusal.remedy)  # It names the operator that is refused in a branch.
-    if _TRANSFORMERS.search(_innermost_file(origin) or file):
-        option = _option_of_transformers(op, refusal, call)
-        sentences = [option.advice] if option else [*sentences, _NO_OPTION]
-        remedy = option or remedy
+    in_transformers = _TRANSFORMERS.search(_innermost_file(origin) or file)
+    if in_transformers and (option := _option_of_transformers(op, refusal, call)):
+        remedy, sentences = option, [option.advice]
     if remedy.pairs:
         sentences.append(f"`trt-otel explain {remedy.name}` shows an example.")
     return Advice(call.text, explanation, " ".join(sentences))
@@ -125,7 +125,7 @@ def _option_of_transformers(op: Op, refusal: Refusal, call: WrittenCall) -> Reme
 
 def _innermost_file(node: Any) -> str:
     """A fallback's own line is the user's where there is one, even if the call is a library's."""
-    files = _FRAME.findall(node.meta.get("stack_trace") or "")
+    files = [file for file, _ in libraries.frames_of(node)]
     return next((file for file in reversed(files) if not source.is_framework(file)), "")
 
 

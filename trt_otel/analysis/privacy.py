@@ -9,7 +9,7 @@ from collections.abc import Collection, Sized
 import torch
 
 # All that `repr` makes of a string, even cut short. It uses double quotes only round an apostrophe.
-_QUOTED = r"""(?<!\w)b?(?:'(?:[^'\\\n]|\\.)*(?:'|$)|"(?=[^"\n]*')(?:[^"\\\n]|\\.)*(?:"|$))"""
+QUOTED = r"""(?<!\w)b?(?:'(?:[^'\\\n]|\\.)*(?:'|$)|"(?=[^"\n]*')(?:[^"\\\n]|\\.)*(?:"|$))"""
 _NUMBER = r"-?\d[\d.]*(?:e[-+]?\d+)?j?(?!\w)"
 _CLASS = re.compile(r"<(?:class|enum) '([\w.<>]+)'>")
 _TENSOR = re.compile(r"(tensor|expected type of) '(.*)' (\w+ mismatch.*|to be a tensor type)")
@@ -28,7 +28,7 @@ def of_a_guard(failed: str, written: Collection[object] = ()) -> str:
     if tensor := _TENSOR.match(guard):
         return f"{number}{tensor[1]} '{_without_literals(tensor[2], written)}' {tensor[3]}"
     # A comment follows the guard, with the line of source and the place that read the value.
-    comment = next((m for m in re.finditer(f"{_QUOTED}|( # )", guard) if m[1]), None)
+    comment = next((m for m in re.finditer(f"{QUOTED}|( # )", guard) if m[1]), None)
     guard, comment_text = (
         (guard[: comment.start()], guard[comment.end() :]) if comment else (guard, "")
     )
@@ -41,7 +41,7 @@ def of_a_guard(failed: str, written: Collection[object] = ()) -> str:
 def of_prose(text: str) -> str:
     """An explanation or a hint, in which Dynamo may have put the `repr` of any value."""
     text = re.sub(
-        _QUOTED, lambda m: m[0] if _is_a_name(m[0][1:-1]) else "<str>", _CLASS.sub(r"\1", text)
+        QUOTED, lambda m: m[0] if _is_a_name(m[0][1:-1]) else "<str>", _CLASS.sub(r"\1", text)
     )
     return re.sub(rf"(?:(?<=[\[{{(=`])|(?<=[,:] )){_NUMBER}", "<number>", text)
 
@@ -53,7 +53,7 @@ def _condition(guard: str, written: Collection[object]) -> str:
         return (
             f"type({subject}) is {kind}" if typed[1] == "type" else f"{subject} is the same {kind}"
         )
-    equals = next((m for m in re.finditer(f"{_QUOTED}|( == )", guard) if m[1]), None)
+    equals = next((m for m in re.finditer(f"{QUOTED}|( == )", guard) if m[1]), None)
     subject = _without_literals(guard[: equals.start()] if equals else guard, written)
     if equals is None or _SHAPE.search(subject):
         return _without_literals(guard, written)
@@ -77,7 +77,7 @@ def _without_literals(code: str, written: Collection[object]) -> str:
         is_a_name = _NAMESPACE.search(code, 0, match.start()) or match[0][1:-1] in written
         return match[0] if is_a_name else "<str>"
 
-    masked = re.sub(_QUOTED, string, code)
+    masked = re.sub(QUOTED, string, code)
     # A short subscript is a position. A long one may be a key, such as a customer's number.
     masked = re.sub(r"\[-?\d{3,}\]", "[<number>]", masked)
     return (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from traceback import FrameSummary
 from typing import NamedTuple
 
-from trt_otel.analysis import privacy, source
+from trt_otel.analysis import libraries, privacy, source
 from trt_otel.records import reasons
 from trt_otel.records.remedies import untraced
 from trt_otel.records.remedies.entry import Remedy
@@ -80,6 +80,8 @@ def causes(found: Break, *, resumed: bool) -> list[SiteCause]:
     common = _common_cause(found)
     remedy = _in_words(common) if common else privacy.of_prose(_hints(found.message))
     remedy = remedy or reasons.describe(GRAPH_BREAK if resumed else FRAME_SKIPPED).remedy
+    if package := libraries.package_of((f.filename, function_name(f.name)) for f in found.stack):
+        remedy = f"{remedy} {libraries.from_outside(package)}"
     disabled = [SiteCause(COMPILER_DISABLED, reasons.slug(_DISABLED), detail, remedy)]
     if resumed:
         ordinary = SiteCause(GRAPH_BREAK, reasons.slug(found.name), detail, remedy)

@@ -1,6 +1,5 @@
 """Attaches every hook that fits the installed compiler, and says which do not."""
 
-import logging
 import threading
 from types import ModuleType
 
@@ -36,6 +35,7 @@ HOOKS = [
     *resource_partitioner.HOOKS,
     *fx_splitter.HOOKS,
     *engines.HOOKS,
+    *builder.HOOKS,
 ]
 
 # For each hook: ATTACHED, NOT_IN_THIS_RELEASE, or why it does not fit.
@@ -66,14 +66,12 @@ def detach() -> None:
         _attached = set()
         _patches.undo()
         states.clear()
-        logging.getLogger(builder.TENSORRT_LOGGER).removeFilter(builder.keep_errors)
 
 
 def _attach_all() -> None:
     states.update({hook.name: _attach(hook) for hook in HOOKS})
     states.update({tap.name: _attach_tap(tap) for tap in lines.TAPS})
     _patches.spread()
-    logging.getLogger(builder.TENSORRT_LOGGER).addFilter(builder.keep_errors)
     session.unfit_hooks = set(misfits())
     session.blind = any(hook.essential and hook not in _attached for hook in HOOKS)
     if unfit := misfits():

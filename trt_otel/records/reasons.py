@@ -37,8 +37,7 @@ _REASONS = (
         "dynamic_shape",
         REFUSED,
         "The validator accepted the node, but the converter is declared for static shapes only.",
-        "Make the operator's shapes static, or try `assume_dynamic_shape_support=True` and check "
-        "the outputs.",
+        "Make the operator's shapes static, or write it out with simpler operators.",
     ),
     Reason(
         "complex_dtype",

@@ -4,7 +4,7 @@ import linecache
 import re
 from collections.abc import Sequence
 
-from trt_otel.analysis.failures import kernels, nodes, places, unknown
+from trt_otel.analysis.failures import kernels, messages, nodes, outside, places, unknown
 from trt_otel.analysis.failures.wreck import Diagnosis, Wreck
 from trt_otel.analysis.graph import CALLS, operator_name
 from trt_otel.analysis.source import Place
@@ -22,8 +22,6 @@ _BY_PHASE = {
     "build": "build",
     "save": "saving",
 }
-# Some of torch's messages print a tensor, and telemetry holds no tensor values.
-_PRINTED_TENSOR = re.compile(r"(?<=\nTensor:)\n.*|(?<=\btensor\()\[[-+\w\s.,\[\]]*\]", re.DOTALL)
 # TensorRT adds this to any other error when there is no driver.
 _NO_DRIVER = re.compile(
     r"(?:\[checkMacros[^\n]*?|^[^\n]*?)CUDA driver version is insufficient[^\n]*\n?", re.MULTILINE
@@ -38,7 +36,7 @@ def without_driver_noise(text: str) -> str:
 def outline(wreck: Wreck, *, swallowed: bool, no_gpu: bool) -> Failure:
     """What can be said without looking into the tracebacks."""
     error, phase = wreck.errors[0], wreck.site.phase
-    message = _PRINTED_TENSOR.sub(" ...", str(error)).strip()
+    message = messages.without_data(wreck)
     operators = (wreck.site.operator,) if wreck.site.operator else ()
     message = (without_driver_noise(message) if no_gpu else message)[:_LONGEST_MESSAGE]
     return Failure(
@@ -85,6 +83,8 @@ def examine(wreck: Wreck, outlined: Failure, *, called: bool) -> tuple[Diagnosis
         place = enclosing._replace(approximate=False)
     if recognized and known:
         cause, remedy = recognized[1], known.remedy.advice
+        if known.remedy.edits_forward:
+            remedy = f"{outside.advice(wreck, suspects)} {remedy}".strip()
         if known.excludable and operators:
             remedy += f" {unknown.exclusion(operators)}"
         if known.remedy.pairs:
@@ -92,16 +92,17 @@ def examine(wreck: Wreck, outlined: Failure, *, called: bool) -> tuple[Diagnosis
     else:
         cause = unknown.cause(wreck, outlined.message, operators)
         remedy = unknown.remedy(outlined.phase, operators, has_graph=not arguments)
+        remedy = f"{remedy} {outside.advice(wreck, suspects)}".strip()
     place = place or enclosing._replace(module_path=places.module_of(wreck, suspects))
     return Diagnosis(outlined.category, cause, remedy, operators), place
 
 
 def _evidence(wreck: Wreck, place: Place | None) -> Evidence:
-    messages = [f"{type(error).__name__}: {error}" for error in wreck.errors]
+    texts = [f"{type(error).__name__}: {error}" for error in wreck.errors]
     files = [frame.f_code.co_filename for stack in wreck.stacks for frame, _ in stack]
     return Evidence(
         phase=wreck.site.phase,
-        message="\n".join([*messages, *wreck.tensorrt_errors]),
+        message="\n".join([*texts, *wreck.tensorrt_errors]),
         files="\n".join(files).replace("\\", "/"),
         operators="\n".join(dict.fromkeys(op.operator for op in wreck.ops)),
         line=linecache.getline(place.file, place.line) if place else "",

@@ -15,6 +15,8 @@ from trt_otel.analysis.failures.wreck import Stack, Wreck
 
 # The converters name each layer "[KIND]-[operator]-[module/node, and a suffix]".
 _LAYER = re.compile(r"\[\w+\]-\[[\w.]+\]-\[((?:[^\[\]]|\[[^\[\]]*\])*)\]")
+# What a converter raises when TensorRT can give no shape, often for an earlier layer's fault.
+_BROKEN_INPUT = re.compile(r"__len__\(\) should return >= 0|Could not get tensor shape")
 
 
 class Suspect(NamedTuple):
@@ -27,10 +29,10 @@ class Suspect(NamedTuple):
 def suspects(wreck: Wreck) -> Iterator[Suspect]:
     """The likeliest first."""
     yield from _named_by_tensorrt(wreck)
+    certain = not any(_BROKEN_INPUT.search(str(error)) for error in wreck.errors)
     for stack in wreck.stacks:
-        yield from map(Suspect, _being_run(stack))
-        yield from map(Suspect, _passed_as_arguments(stack))
-        yield from map(Suspect, _being_looped_over(stack))
+        for search in (_being_run, _passed_as_arguments, _being_looped_over):
+            yield from (Suspect(node, certain) for node in search(stack))
 
 
 def _named_by_tensorrt(wreck: Wreck) -> Iterator[Suspect]:

@@ -25,13 +25,16 @@ def find(wreck: Wreck, suspects: list[Suspect]) -> Place | None:
     return next(filter(None, [*_of_shape_guards(wreck), *in_order]), None)
 
 
-def _of_node(wreck: Wreck, suspect: Suspect) -> Place | None:
-    node = suspect.node
-    # An engine's subgraph has copies, and each of its inputs is named for the node that makes it.
+def in_the_graph(wreck: Wreck, node: torch.fx.Node) -> torch.fx.Node:
+    """An engine's subgraph has copies, and each input is named for the node that makes it."""
     namesakes = (op for op in wreck.graph.ops or () if op.node.name == node.name)
-    node = next(
+    return next(
         (op.node for op in namesakes if node.op == "placeholder" or op.target == node.target), node
     )
+
+
+def _of_node(wreck: Wreck, suspect: Suspect) -> Place | None:
+    node = in_the_graph(wreck, suspect.node)
     if node.target is torch.ops.aten.copy_.default and isinstance(node.args[1], torch.fx.Node):
         node = node.args[1]  # Export writes a buffer back at the end, far from the update.
     place = source.place_of(wreck.graph, node)

@@ -27,8 +27,6 @@ _LONGEST_REASON = 300
 _TENSORRT_REASON = re.compile(
     r"Error Code \d+: [\w ]+ \((?:\[.*?\]: |\[\S+ \w+\] )?(.*?)\.?(?: In \S+ at \S+)?\)\s*$"
 )
-# Dynamo's first line says only that an operator raised.
-_DYNAMOS_REASON = re.compile(r"with fake tensors: .*: got \w+\(['\"](.*)['\"]\)")
 
 
 def cause(wreck: Wreck, message: str, operators: Sequence[str]) -> str:
@@ -38,8 +36,6 @@ def cause(wreck: Wreck, message: str, operators: Sequence[str]) -> str:
         doing = f"`{operators[0].removeprefix('torch.ops.')}` could not be converted to TensorRT"
     reasons = [found[1] for e in wreck.tensorrt_errors if (found := _TENSORRT_REASON.search(e))]
     first_line = message.partition("\n")[0].strip()
-    if inner := _DYNAMOS_REASON.search(str(wreck.errors[0])):
-        reasons.append(inner[1])
     reason = reasons[0] if reasons else first_line or type(wreck.errors[0]).__name__
     return f"{doing}: {reason[:_LONGEST_REASON].rstrip('.')}."
 

@@ -1,7 +1,6 @@
 """Listens to TensorRT's builder: its phases and its error messages."""
 
 import functools
-import logging
 import operator
 import sys
 import threading
@@ -9,18 +8,18 @@ from typing import Any
 
 from trt_otel import guards
 from trt_otel.analysis.failures.diagnosis import without_driver_noise
-from trt_otel.hooks.draft import Draft, current
+from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.held_exceptions import HeldExceptions
+from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.timeline import OpenPhase
 from trt_otel.nogpu import mode
-
-# Not a child of the `torch_tensorrt` logger.
-TENSORRT_LOGGER = "torch_tensorrt [TensorRT Conversion Context]"
 
 _MOST_PHASES = 200  # For each engine.
 _MOST_ERRORS = 8
 
 _ProgressMonitor: Any = sys.modules["tensorrt"].IProgressMonitor
+_Severity: Any = sys.modules["tensorrt"].ILogger.Severity
+_ERRORS = (_Severity.INTERNAL_ERROR, _Severity.ERROR)
 
 
 class _Monitor(_ProgressMonitor):  # type: ignore[misc]
@@ -32,6 +31,7 @@ class _Monitor(_ProgressMonitor):  # type: ignore[misc]
         self._thread = threading.get_ident()
         self._open: list[tuple[str, OpenPhase | None]] = []
         self._count = 0
+        self.skipped_tactic = ""  # The latest.
         self.held_exceptions = HeldExceptions()
         # The build is cancelled if this raises or is not true, so none of our code is in it.
         # A name is never a step number.
@@ -80,12 +80,32 @@ def watch(config: Any, draft: Draft, build: OpenPhase) -> None:
     config.progress_monitor = draft.build_monitor
 
 
-def keep_errors(record: logging.LogRecord) -> bool:
-    """A log filter that passes everything. Before 2.15 a failed build says why only here."""
-    if record.levelno >= logging.ERROR and (draft := current.get()):
-        with guards.guard("tensorrt_errors"):
-            message = record.getMessage()
-            message = without_driver_noise(message) if mode.current else message
-            if message and len(draft.tensorrt_errors) < _MOST_ERRORS:
-                draft.tensorrt_errors.append(message)
-    return True
+def _message(call: Call) -> Steps:
+    """Before 2.15 a failed build says why only here, whether or not the user's logging shows it."""
+    if call["severity"] in _ERRORS:
+        _keep(active(), call["msg"])
+    yield
+
+
+def _keep(draft: Draft, message: str) -> None:
+    message = without_driver_noise(message) if mode.current else message
+    monitor, errors = draft.build_monitor, draft.tensorrt_errors
+    # TensorRT goes on to its next kernel, so this is a cause only if it was left with none.
+    if "Skipping tactic" in message:
+        if monitor:
+            monitor.skipped_tactic = message
+    elif message and message not in errors and len(errors) < _MOST_ERRORS:
+        errors.append(message)
+        if monitor and monitor.skipped_tactic and "Could not find any implementation" in message:
+            errors.append(monitor.skipped_tactic)
+
+
+HOOKS = [
+    Hook(
+        "tensorrt_errors",
+        (".logging:_TRTLogger.log",),
+        _message,
+        ("severity", "msg"),
+        only_in=current,
+    )
+]

@@ -17,7 +17,7 @@ _VALIDATORS = tuple(
 _HEADS = "torch.randn(1, 2, 4, 8)"
 
 _SIZES = """
-sizes = dict(num_hidden_layers=2, hidden_size=16, intermediate_size=16, vocab_size=32)
+sizes = dict(num_hidden_layers=1, hidden_size=16, intermediate_size=16, vocab_size=32)
 sizes.update(num_attention_heads=2)
 ids = torch.randint(3, 32, (1, 4))"""
 _COMPILE = """\
@@ -39,12 +39,12 @@ with torch.no_grad():
     result = model(ids, use_cache=False).last_hidden_state
 """
 _MIXTRAL = 'config = transformers.MixtralConfig(**sizes, experts_implementation="{}")'
-_GENERATION = f"""{_SIZES}
+_DECODER = f"""{_SIZES}
 config = transformers.LlamaConfig(**sizes, attn_implementation="eager")
 model = transformers.LlamaForCausalLM(config).eval()
 {_COMPILE}
-options = dict(max_new_tokens=1)
-CHANGE
+with torch.no_grad():
+    CHANGE
 """
 
 REMEDIES = (
@@ -147,15 +147,18 @@ IN_TRANSFORMERS = (
         name="transformers_cache",
         problem="The default key-value cache of transformers starts as `torch.tensor([])`, which "
         "TensorRT cannot concatenate with the keys.",
-        advice='Pass `cache_implementation="static"` to `generate()`.',
+        advice="If you call the model once for each input, pass `use_cache=False`. With "
+        "`generate()`, leave it: only the step that reads the prompt has this fallback. Do not "
+        "switch to a static cache, whose updates are lost unless the model is compiled with "
+        "`use_distributed_mode_trace=True`, so that the text goes wrong after a few tokens.",
         aliases=("transformers", "cat", "cache_implementation", "DynamicCache"),
         validators=("cat_validator",),
         pairs=(
             Pair(
                 symptom=rejected("aten.cat"),
-                before="result = model.generate(ids, **options)",
-                after='result = model.generate(ids, **options, cache_implementation="static")',
-                program=_GENERATION,
+                before="result = model(ids).logits",
+                after="result = model(ids, use_cache=False).logits",
+                program=_DECODER,
                 releases=UNTIL_2_14,
             ),
         ),

@@ -81,7 +81,8 @@ class Pair:
     """One program in two forms: the first has the symptom, and the second does not.
 
     `program` has one line that reads `CHANGE`, for which `before` or `after` is put. It needs no
-    imports, and leaves the model's output in `result`.
+    imports, and leaves the model's output in `result`. The proof repeats its assignments of tensors
+    for further calls, so the inputs are random and compiling has a line of its own.
     """
 
     symptom: Symptom
@@ -122,6 +123,11 @@ class Remedy:
     operators: tuple[str, ...] = ()  # Those with no converter, such as "aten.median".
     calls: tuple[str, ...] = ()  # Calls that need it, whatever they were lowered to.
     validators: tuple[str, ...] = ()  # Under the names that a fallback's `detail` has.
+
+    @property
+    def edits_forward(self) -> bool:
+        """Whether its examples change the model's own code."""
+        return any(re.search(r"def forward.*\n +CHANGE", pair.program) for pair in self.pairs)
 
 
 def tidy(source: str) -> str:

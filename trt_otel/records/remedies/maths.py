@@ -16,14 +16,13 @@ class Takes(nn.Module):
 
 x = torch.randn(4, 8)
 CHANGE
-compiled = torch_tensorrt.compile(model, ir="dynamo", inputs=inputs(), min_block_size=1)
-torch.manual_seed(1)
-result = compiled(*inputs())
+compiled = torch_tensorrt.compile(model, ir="dynamo", inputs=inputs, min_block_size=1)
+result = compiled(*inputs)
 """
 
 
 def _formula(name: str, call: str, formula: str, caution: str = "") -> Remedy:
-    examples = {"x": MATRIX, "y": MATRIX, "mask": f"{MATRIX} > -1.5"}
+    examples = {"x": MATRIX, "y": f"{MATRIX}.round()", "mask": f"{MATRIX} > -1.5"}
     inputs = {word: examples[word] for word in re.findall(r"\w+", call) if word in examples}
     return Remedy(
         name=name,
@@ -51,12 +50,15 @@ REMEDIES = (
     _formula("all", "mask.all(1)", "~(~mask).any(1)"),
     _formula("std_mean", "torch.std_mean(x, 1)", "x.std(1), x.mean(1)"),
     _formula("exp2", "torch.exp2(x)", "2.0**x"),
-    _formula("erfc", "torch.erfc(x)", "1 - x.erf()", "It loses precision for large x."),
     _formula(
-        "copysign",
-        "torch.copysign(x, y)",
-        "torch.where(y < 0, -x.abs(), x.abs())",
-        "It takes -0.0 for positive.",
+        "erfc",
+        "torch.erfc(x)",
+        "1 - x.erf()",
+        "If you divide by the result or take its logarithm, keep `erfc` and call it outside the "
+        "compiled model, because in float32 the difference is 0 from about x = 4.",
+    ),
+    _formula(
+        "copysign", "torch.copysign(x, y)", "torch.where((y < 0) | (1 / y < 0), -x.abs(), x.abs())"
     ),
     Remedy(
         name="exported_item",
@@ -132,8 +134,8 @@ REMEDIES = (
         pairs=(
             Pair(
                 symptom=FallsBack("", "aten.rand"),
-                before="model, inputs = Draws(), lambda: [x]",
-                after="model, inputs = Takes(), lambda: [x, torch.rand_like(x)]",
+                before="model, inputs = Draws(), [x]",
+                after="model, inputs = Takes(), [x, torch.rand_like(x)]",
                 program=_NOISY,
             ),
         ),

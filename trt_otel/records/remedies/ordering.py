@@ -77,7 +77,8 @@ REMEDIES = (
     Remedy(
         name="stable_sort",
         problem="TensorRT has no converter for a `sort` that is given `stable`.",
-        advice="Leave `stable` out. Equal values may then come in any order.",
+        advice="If you use only the sorted values, or no two are equal, leave `stable` out. No "
+        "rewrite is known that keeps the indices of equal values in order.",
         aliases=("argsort",),
         operators=("aten.sort",),
         pairs=(

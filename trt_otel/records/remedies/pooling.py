@@ -83,8 +83,7 @@ REMEDIES = (
         name="pooling_with_indices",
         problem="TensorRT's max pooling does not return indices, and it has no `max_unpool`.",
         advice="Drop `return_indices=True`. To unpool windows that do not overlap, upsample the "
-        "pooled values and keep the places where they equal the input. A tie then keeps all of its "
-        "places, where `max_unpool` keeps one.",
+        "pooled values and keep, in each window, the first place where they equal the input.",
         aliases=_MAXIMUM,
         calls=("max_unpool1d", "max_unpool2d", "max_unpool3d"),
         operators=(
@@ -102,10 +101,12 @@ REMEDIES = (
                 """,
                 """
                 pooled = F.max_pool2d(x, 2)
-                chosen = x == F.interpolate(pooled, scale_factor=2.0)
+                rank = torch.tensor([[4.0, 3.0], [2.0, 1.0]], device=x.device).repeat(4, 4)
+                rank = rank * (x == F.interpolate(pooled, scale_factor=2.0))
+                chosen = rank == F.interpolate(F.max_pool2d(rank, 2), scale_factor=2.0)
                 return F.interpolate(pooled.tanh(), scale_factor=2.0) * chosen
                 """,
-                x=IMAGE,
+                x=f"{IMAGE}.round()  # Rounded, so that windows have ties.",
             ),
         ),
     ),

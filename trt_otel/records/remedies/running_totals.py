@@ -66,15 +66,18 @@ REMEDIES = (
     Remedy(
         name="logcumsumexp",
         problem="TensorRT has no converter for `logcumsumexp`.",
-        advice="Subtract the maximum, take `exp().cumsum(dim).log()`, and add the maximum back. "
-        "In float32, values more than about 87 below the maximum are lost.",
+        advice="Spread the values over a triangular mask filled with `-inf`, and take `logsumexp`. "
+        "That needs memory for the square of the length.",
         operators=("aten.logcumsumexp",),
         pairs=(
             rewrite(
                 missing("aten.logcumsumexp"),
                 "return x.logcumsumexp(dim=1)",
-                "top = x.amax(1, keepdim=True)\nreturn (x - top).exp().cumsum(1).log() + top",
-                releases=WITH_CUMSUM,
+                """
+                steps = torch.arange(x.shape[1], device=x.device)
+                return torch.where(steps <= steps[:, None], x[:, None, :], -torch.inf).logsumexp(-1)
+                """,
+                x="torch.randn(4, 8) * 100",
             ),
         ),
     ),

@@ -24,7 +24,7 @@ class Model(nn.Module):
         return torchvision.ops.nms(boxes, scores, 0.1) if self.suppresses else (boxes, scores)
 
 x = torch.randn(16, 5)
-settings = dict(ir="dynamo", inputs=[x], min_block_size=1)
+settings = dict(ir="dynamo", min_block_size=1)
 with torch.no_grad():
     CHANGE
 """
@@ -66,8 +66,8 @@ REMEDIES = (
         name="grid_sample_3d",
         problem="TensorRT has no converter for `grid_sample` on a volume.",
         advice="Stack the volume's slices into one tall image, sample the slices on either side of "
-        "each point with the 2-D `grid_sample`, and blend the two. The points must lie inside the "
-        "volume.",
+        "each point with the 2-D `grid_sample`, and blend the two. That is exact with "
+        "`align_corners=True` and points inside the volume. No rewrite is known for others.",
         aliases=("grid_sample",),
         operators=("aten.grid_sampler_3d",),
         pairs=(
@@ -104,9 +104,13 @@ REMEDIES = (
         pairs=(
             Pair(
                 symptom=missing("torchvision.nms"),
-                before="result = torch_tensorrt.compile(Model(suppresses=True), **settings)(x)",
+                before="""
+                compiled = torch_tensorrt.compile(Model(suppresses=True), inputs=[x], **settings)
+                result = compiled(x)
+                """,
                 after="""
-                boxes, scores = torch_tensorrt.compile(Model(suppresses=False), **settings)(x)
+                compiled = torch_tensorrt.compile(Model(suppresses=False), inputs=[x], **settings)
+                boxes, scores = compiled(x)
                 result = torchvision.ops.nms(boxes, scores, 0.1)
                 """,
                 program=_DETECTOR,
@@ -116,9 +120,9 @@ REMEDIES = (
     Remedy(
         name="roi_align",
         problem="TensorRT has no converter for `roi_align`.",
-        advice="With a fixed `sampling_ratio`, it is a `grid_sample` at evenly spaced points of "
-        "each box, followed by average pooling. That is exact for boxes inside the image. No "
-        "rewrite is known for the adaptive `sampling_ratio=-1`.",
+        advice="With a fixed `sampling_ratio` and boxes inside the image, it is a `grid_sample` at "
+        "evenly spaced points of each box, followed by average pooling. No rewrite is known for "
+        "other boxes, or for the adaptive `sampling_ratio=-1`.",
         aliases=("MultiScaleRoIAlign",),
         operators=("torchvision.roi_align",),
         pairs=(

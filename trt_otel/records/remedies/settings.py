@@ -1,7 +1,7 @@
 """The compiler's settings behind the general remedies of `reasons`."""
 
 from trt_otel.records.remedies.entry import FallsBack, Releases, Remedy
-from trt_otel.records.remedies.forms import ANY_ROWS, FROM_2_15, UNTIL_2_14, rewrite, setting
+from trt_otel.records.remedies.forms import ANY_ROWS, FROM_2_15, rewrite, setting
 
 REMEDIES = (
     Remedy(
@@ -18,22 +18,14 @@ REMEDIES = (
     ),
     Remedy(
         name="assume_dynamic_shape_support",
-        problem="A few converters are declared for static shapes only, though some of them work "
-        "with dynamic ones.",
-        advice="Make the operator's shapes static, write it out with simpler operators, or set "
-        "`assume_dynamic_shape_support=True` and check the outputs, for it is not guaranteed.",
+        problem="A few converters are declared for static shapes only.",
+        advice="Make the operator's shapes static, or write it out with simpler operators. "
+        "`assume_dynamic_shape_support=True` only skips the check, so the engine may be wrong at "
+        "other sizes.",
         aliases=("dynamic_shape", "gather", "log1p", "cdist", "diagonal", "index_copy"),
         # This one only chooses a fast path. What it passes over goes to a static converter.
         validators=("_index_copy_kv_eligible",),
         pairs=(
-            setting(
-                FallsBack("dynamic_shape", "aten.log1p"),
-                "",
-                "assume_dynamic_shape_support=True",
-                forward="return x.abs().log1p()",
-                specs=ANY_ROWS,
-                releases=UNTIL_2_14,
-            ),
             rewrite(
                 FallsBack("dynamic_shape", "aten._cdist_forward"),
                 "return torch.cdist(x, x.sin(), p=1)",

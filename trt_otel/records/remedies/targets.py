@@ -1,9 +1,21 @@
 """What depends on the target GPU, on a branch's contents or on a plugin."""
 
-from trt_otel.records.remedies.entry import FallsBack, Releases, Remedy
+from trt_otel.records.remedies.entry import FallsBack, Pair, Releases, Remedy
 from trt_otel.records.remedies.forms import MATRIX, UNTIL_2_14, rejected, rewrite
 
 _ON_RTX = Releases(first=(2, 15), rtx=True)
+_IN_PLACE = """
+class Writes(nn.Module):
+    def forward(self, x):
+        return x.add_(1)
+
+class Returns(nn.Module):
+    def forward(self, x):
+        return x + 1
+
+x = torch.randn(4, 8)
+CHANGE
+"""
 
 REMEDIES = (
     Remedy(
@@ -94,15 +106,23 @@ REMEDIES = (
         name="write_back",
         problem="The model changes one of its inputs or buffers in place, and the copy back into "
         "it runs in PyTorch.",
-        advice="Return the new value, and do not write it into the input.",
+        advice="Return the new value, and store it in the input or the buffer yourself, outside "
+        "the compiled model.",
         aliases=("copy_",),
         operators=("aten.copy_",),
         validators=("_is_aliased_writeback",),
         pairs=(
-            rewrite(
-                FallsBack("", "aten.copy_"),
-                "return x.add_(1)",
-                "return x + 1",
+            Pair(
+                symptom=FallsBack("", "aten.copy_"),
+                before="""
+                compiled = torch_tensorrt.compile(Writes(), inputs=[x], min_block_size=1)
+                result = compiled(x)
+                """,
+                after="""
+                compiled = torch_tensorrt.compile(Returns(), inputs=[x], min_block_size=1)
+                result = x.copy_(compiled(x))
+                """,
+                program=_IN_PLACE,
             ),
         ),
     ),

@@ -79,7 +79,8 @@ RECURRENT = Remedy(
     name="recurrent_layer",
     problem="`torch.compile` does not trace `nn.RNN`, `nn.GRU` or `nn.LSTM`.",
     advice='Compile ahead of time with `torch_tensorrt.compile(model, ir="dynamo", ...)`, which '
-    "unrolls the layer for a fixed sequence length.",
+    "unrolls the layer for a fixed sequence length. Pass any hidden state in and return it: an "
+    "exported model keeps none from call to call.",
     aliases=("attempted_to_wrap_rnn_gru_or_lstm", "rnn", "gru", "lstm"),
     pairs=(
         Pair(

@@ -67,7 +67,7 @@ FAILURES = (
                     before=compiling(),
                     after="x = x.to_dense()\n" + compiling(),
                     program=calling_the_compiler(
-                        "model = nn.Linear(8, 8).eval()\nx = torch.eye(8).to_sparse_csr()"
+                        "model = nn.Linear(8, 8).eval()\nx = torch.randn(8).diag().to_sparse_csr()"
                     ),
                     releases=Releases(last=(2, 14)),
                 ),
@@ -129,6 +129,27 @@ FAILURES = (
                     "compiled = torch_tensorrt.dynamo.compile(program, [x], min_block_size=1)",
                     program=calling_the_compiler(
                         with_forward("return x[0].relu()").replace("self, x", "self, *x")
+                    ),
+                ),
+            ),
+        ),
+    ),
+    KnownFailure(
+        message=r"Input type <class '(?:list|tuple)'> is not a valid type",
+        at_the_call=True,
+        remedy=Remedy(
+            name="list_as_an_input",
+            problem="`torch_tensorrt.compile` cannot trace an argument that is a list of tensors.",
+            advice="Export the model yourself with `torch.export.export`, and pass the program to "
+            "`torch_tensorrt.dynamo.compile`.",
+            pairs=(
+                Pair(
+                    symptom=Fails("a list of tensors"),
+                    before=compiling(),
+                    after="program = torch.export.export(model, (x,))\n"
+                    "compiled = torch_tensorrt.dynamo.compile(program, [x], min_block_size=1)",
+                    program=calling_the_compiler(
+                        with_forward("return x[0] * x[1]", "list(torch.randn(2, 4, 8))")
                     ),
                 ),
             ),

@@ -5,6 +5,7 @@ from trt_otel.records.remedies.known_failures import (
     conversion,
     lowering,
     saving,
+    sizes,
     tracing,
 )
 from trt_otel.records.remedies.known_failures.entry import Evidence, KnownFailure
@@ -13,6 +14,7 @@ FAILURES = (
     *saving.FAILURES,
     *arguments.FAILURES,
     *tracing.FAILURES,
+    *sizes.FAILURES,
     *lowering.FAILURES,
     *conversion.FAILURES,
 )

@@ -18,7 +18,8 @@ _UNDER_AUTOCAST = """
     model = nn.Sequential(nn.Conv3d(1, 4, 1), norm, nn.ConvTranspose3d(4, 4, 2)).eval()
     x = torch.randn(1, 1, 4, 4, 4)
     with torch.no_grad(), torch.autocast(x.device.type, dtype=torch.float16):
-        result = torch.compile(model, backend="tensorrt", options={"min_block_size": 1})(x)
+        compiled = torch.compile(model, backend="tensorrt", options={"min_block_size": 1})
+        result = compiled(x)
 """
 
 FAILURES = (
@@ -31,8 +32,8 @@ FAILURES = (
             name="instance_norm_under_autocast",
             problem="Under autocast, an InstanceNorm's result stays in float32, so the "
             "convolution after it gets an input of another dtype than its weights.",
-            advice="Replace `InstanceNorm` with `GroupNorm(channels, channels)`, which computes "
-            "the same.",
+            advice="Replace `InstanceNorm` with `GroupNorm(channels, channels)`, and give it the "
+            "same `eps`, `weight` and `bias`. No rewrite is known with `track_running_stats=True`.",
             aliases=("nn.InstanceNorm3d",),
             pairs=(
                 Pair(

@@ -51,7 +51,9 @@ MISSPELT = Remedy(
 ENGINE_CACHE = Remedy(
     name="engine_cache_setting",
     problem="The engine cache is skipped for engines whose weights cannot be replaced.",
-    advice="The engine cache works only together with `immutable_weights=False`.",
+    advice="The engine cache works only together with `immutable_weights=False`. Before 2.15 its "
+    "key leaves out the operators' arguments, so use a new `engine_cache_dir` for each version of "
+    "a model.",
     aliases=("cache_built_engines", "reuse_cached_engines"),
     pairs=(
         Pair(

@@ -25,6 +25,22 @@ _SPECTRAL = """
         CHANGE
         result = model(x)
 """
+_STREAM = """
+    class Stream(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mix = nn.Linear(8, 8)
+            self.register_buffer("total", torch.zeros(2, 8))
+
+        def forward(self, x):
+            self.total.add_(self.mix(x))
+            return self.total
+
+    model, x = Stream().eval(), torch.randn(2, 8)
+    with torch.no_grad():
+        CHANGE
+        result = model(x)
+"""
 _COMPLEX = r"complex_graph_rewrite\.py|complex_decomposition"
 _FFT = Remedy(
     name="fft_in_complex_lowering",
@@ -53,15 +69,16 @@ FAILURES = (
         remedy=Remedy(
             name="returned_buffer",
             problem="The model updates a buffer in place and also returns that buffer.",
-            advice="Return a copy of it: `self.buffer.clone()`.",
+            advice="Keep the update out of the compiled code: compile only the modules that work "
+            "out the new value. Returning `self.buffer.clone()` is no fix, because the model then "
+            "compiles and loses the update.",
             pairs=(
                 Pair(
                     symptom=Fails("also returns that buffer"),
-                    before="self.total.add_(x.relu())\nreturn self.total",
-                    after="self.total.add_(x.relu())\nreturn self.total.clone()",
-                    program=in_forward(
-                        _X, layers='self.register_buffer("total", torch.zeros(2, 8))'
-                    ),
+                    before="model = torch_tensorrt.compile(model, inputs=[x], min_block_size=1)",
+                    after="model.mix = torch_tensorrt.compile(model.mix, inputs=[x], "
+                    "min_block_size=1)",
+                    program=_STREAM,
                     releases=Releases(first=(2, 14)),
                 ),
             ),

@@ -5,16 +5,6 @@ from trt_otel.records.remedies.known_failures.entry import KnownFailure
 from trt_otel.records.remedies.known_failures.programs import calling_the_compiler, compiling
 
 _X = {"x": "torch.randn(2, 8)"}
-_DYNAMIC_BATCH = """
-    class Model(nn.Module):
-        def forward(self, x):
-            CHANGE
-
-    x = torch.randn(2, 8)
-    batch = torch_tensorrt.Input(min_shape=(1, 8), opt_shape=(2, 8), max_shape=(16, 8))
-    compiled = torch_tensorrt.compile(Model().eval(), inputs=[batch], min_block_size=1)
-    result = compiled(x)
-"""
 _WITH_AN_OBJECT = """
     class Output:
         def __init__(self, scores):
@@ -25,9 +15,20 @@ _WITH_AN_OBJECT = """
             CHANGE
 
     x = torch.randn(2, 8)
-    output = torch_tensorrt.compile(Model().eval(), inputs=[x], min_block_size=1)(x)
-    result = getattr(output, "scores", output)
+    compiled = torch_tensorrt.compile(Model().eval(), inputs=[x], min_block_size=1)
+    result = getattr(output := compiled(x), "scores", output)
 """
+_DECODER = """
+    sizes = dict(num_hidden_layers=1, hidden_size=16, intermediate_size=16, vocab_size=32)
+    config = transformers.LlamaConfig(**sizes, num_attention_heads=2, attn_implementation="eager")
+    model = transformers.LlamaModel(config).eval()
+    x = torch.randint(32, (1, 4))
+"""
+# What export says with `strict=False`, and with `strict=True`.
+_UNKNOWN_OUTPUT = (
+    r"(?:Found <class '|unrecognized type \w+\()(?P<kind>[\w.<>]*{})"
+    r"(?:'> in output, which is not a known type|\) at output)"
+)
 _QUANTIZED = Remedy(
     name="torch_ao_quantization",
     problem="The model was quantized or prepared with `torch.ao.quantization`, whose modules are "
@@ -61,7 +62,7 @@ FAILURES = (
                     symptom=Fails("number of classes"),
                     before="return F.one_hot(labels)",
                     after="return F.one_hot(labels, num_classes=3)",
-                    program=in_forward({"labels": "torch.tensor([0, 2, 1])"}),
+                    program=in_forward({"labels": "torch.randperm(3)"}),
                 ),
             ),
         ),
@@ -86,43 +87,6 @@ FAILURES = (
         ),
     ),
     KnownFailure(
-        message=r"(?s)Constraints violated.*to be a constant \((?P<size>\d+)\)",
-        detail="It can only be {size}.",
-        remedy=Remedy(
-            name="dynamic_size_made_constant",
-            problem="The model fixes a dimension that the inputs declare as dynamic.",
-            advice="Write `x.shape[0]` or `-1` in place of a number, `len(x)` or `int(...)`. If "
-            "the size really is fixed, as the length is for an RNN, give it one value in "
-            "`min_shape`, `opt_shape` and `max_shape`.",
-            pairs=(
-                Pair(
-                    symptom=Fails("fixes a dimension"),
-                    before="return x.relu().reshape(len(x), 2, 4)",
-                    after="return x.relu().reshape(x.shape[0], 2, 4)",
-                    program=_DYNAMIC_BATCH,
-                ),
-            ),
-        ),
-    ),
-    KnownFailure(
-        message=r"Constraints violated",
-        remedy=Remedy(
-            name="dynamic_range_too_wide",
-            problem="The model treats only a part of a dynamic dimension's range in the same way, "
-            "and one graph must hold for all of it.",
-            advice="Remove the test of the size, or narrow `min_shape` and `max_shape` to the "
-            "range under `Suggested fixes` in the message.",
-            pairs=(
-                Pair(
-                    symptom=Fails("only a part"),
-                    before="assert x.shape[0] <= 4\nreturn x.relu()",
-                    after="return x.relu()",
-                    program=_DYNAMIC_BATCH,
-                ),
-            ),
-        ),
-    ),
-    KnownFailure(
         message=r"\.numpy\(\) is not supported for tensor subclasses",
         remedy=Remedy(
             name="numpy_in_forward",
@@ -139,13 +103,31 @@ FAILURES = (
         ),
     ),
     KnownFailure(
-        message=r"Found <class '(?P<kind>[^']+)'> in output, which is not a known type",
-        detail="It is a `{kind}`.",
+        message=_UNKNOWN_OUTPUT.format("Cache"),
+        detail="Its class is `{kind}`.",
+        remedy=Remedy(
+            name="cache_in_the_output",
+            problem="The model returns a cache object, which export cannot take apart.",
+            advice="For a model of transformers, load it with `use_cache=False`, or set "
+            "`model.config.use_cache = False`. If the cache is your own, return its tensors.",
+            aliases=("transformers", "use_cache", "DynamicCache", "EncoderDecoderCache"),
+            pairs=(
+                Pair(
+                    symptom=Fails("returns a cache object"),
+                    before=compiling(),
+                    after="model.config.use_cache = False\n" + compiling(),
+                    program=calling_the_compiler(_DECODER, "compiled(x).last_hidden_state"),
+                ),
+            ),
+        ),
+    ),
+    KnownFailure(
+        message=_UNKNOWN_OUTPUT.format(""),
+        detail="Its class is `{kind}`.",
         remedy=Remedy(
             name="output_of_unknown_type",
             problem="The model returns an object that export cannot take apart.",
-            advice="Return tensors, or tuples, lists or dicts of them. If the object is a "
-            "transformers cache, set `use_cache=False` in the model's configuration.",
+            advice="Return tensors, or tuples, lists or dicts of them.",
             pairs=(
                 Pair(
                     symptom=Fails("cannot take apart"),
