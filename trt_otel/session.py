@@ -60,6 +60,8 @@ class Session:
         # By the id of a function's code: where Dynamo left it, and the models that compiled it.
         self.dynamo_decisions: dict[int, Any] = {}
         self.models_by_code: dict[int, Any] = {}
+        # By each function that Dynamo has compiled, its records.
+        self.shared_graphs: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         # For the nodes that were exported last, the frames that export left out of their stacks.
         self.whole_stacks: OrderedDict[int, Any] = OrderedDict()
         self.no_gpu_guesses: dict[str, None] = {}  # Made during the latest compilation.
@@ -131,6 +133,7 @@ class Session:
     def _forget_the_parent(self) -> None:
         self._lock = threading.RLock()  # Another thread may have held the parent's.
         self.configuring = threading.RLock()
+        self.tapping = threading.RLock()
         self._seen = {}
         self.waiting_sites: list[Any] = []
         self.in_progress: dict[Running, None] = {}

@@ -65,6 +65,8 @@ class Layout:
     sections: tuple[Section, ...] = ()
     flops_coverage: float | None = None
     uncounted_operators: tuple[str, ...] = ()
+    engine_flops: int | None = None
+    half_precision_flops: int | None = None
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Turns the place where each node ended up into fallbacks, engines and sections."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -20,7 +20,7 @@ from trt_otel.analysis.graph import (
     qualified_name,
     shapes_of,
 )
-from trt_otel.analysis.settings import computed_dtypes
+from trt_otel.analysis.settings import computed_dtypes, in_half_precision
 from trt_otel.records import Engine, Fallback, Section, reasons
 
 _CPU_ONLY_OPERATOR = "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default"
@@ -69,8 +69,8 @@ def lay_out(graph: GraphFacts, blocks: Sequence[Block], too_small: str) -> Layou
         fallbacks=tuple(sorted(fallbacks, key=lambda fallback: fallback.rank)),
         engines={block.name: _engine(graph, block, ops) for block in blocks if block.name},
         sections=tuple(_section(block, keys, causes) for block in stretches),
-        flops_coverage=_flops_coverage(ops, keys, graph.optimum),
         uncounted_operators=uncounted(group[0] for group in groups.values()),
+        **_work(graph, ops, keys),
     )
 
 
@@ -211,14 +211,18 @@ def _section(block: Block, keys: dict[Any, cost.Key], causes: dict[Any, Any]) ->
     return Section(placement="pytorch", node_count=len(block.nodes), operator=operator)
 
 
-def _flops_coverage(
-    ops: dict[Any, Op], in_pytorch: dict[Any, cost.Key], optimum: dict[Any, int]
-) -> float | None:
+def _work(graph: GraphFacts, ops: dict[Any, Op], in_pytorch: Collection[Any]) -> dict[str, Any]:
+    """The fields of a layout that come from each node's FLOPs."""
     if not ops:
-        return None
-    if len(in_pytorch) in (0, len(ops)):
-        return float(not in_pytorch)
-    counter = FlopCounter(optimum)
+        return {"engine_flops": 0, "half_precision_flops": 0}
+    counter = FlopCounter(graph.optimum)
     flops = {node: counter.count(op) for node, op in ops.items()}
-    total = sum(flops.values())
-    return 1 - sum(flops[node] for node in in_pytorch) / total if total else None
+    in_engines = [node for node in ops if node not in in_pytorch]
+    total, engine_flops = sum(flops.values()), sum([flops[node] for node in in_engines])
+    share = engine_flops / total if total else None
+    half = in_half_precision(in_engines, graph.settings)
+    return {
+        "flops_coverage": share if in_pytorch and in_engines else float(not in_pytorch),
+        "engine_flops": engine_flops,
+        "half_precision_flops": sum([flops[node] for node in half]),
+    }

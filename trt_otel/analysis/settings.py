@@ -136,3 +136,19 @@ def computed_dtypes(ops: Sequence[Op], settings: Any) -> tuple[str, ...]:
     if torch.float64 in counts and getattr(settings, "truncate_double", False):
         counts[torch.float32] += counts.pop(torch.float64)
     return tuple([str(dtype)[len("torch.") :] for dtype, _ in counts.most_common() if dtype])
+
+
+def in_half_precision(nodes: Sequence[Any], settings: Any) -> Sequence[Any]:
+    """Those that compute in 16 bits or fewer, or that the builder is free to."""
+    precisions = getattr(settings, "enabled_precisions", None)  # Not in every release.
+    is_typed = getattr(settings, "use_explicit_typing", True)
+    is_free = not is_typed and not torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx
+    if is_free and precisions and not _only_float32(precisions):
+        return nodes
+    return [node for node in nodes if _is_narrow(node.meta.get("val"))]
+
+
+def _is_narrow(value: Any) -> bool:
+    first = value[0] if type(value) in (tuple, list) and value else value
+    dtype = getattr(first, "dtype", None)
+    return dtype is not None and dtype.is_floating_point and dtype.itemsize <= 2

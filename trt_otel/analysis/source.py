@@ -27,6 +27,16 @@ _FRAMEWORK = (
     "<eval_with_key>",
     "<frozen ",
 )
+# By class, the child that is the model.
+_WRAPPERS = {
+    "OptimizedModule": "_orig_mod",
+    "DistributedDataParallel": "module",
+    "DataParallel": "module",
+    "FullyShardedDataParallel": "_fsdp_wrapped_module",
+    "ActivationWrapper": "_checkpoint_wrapped_module",
+    "CheckpointWrapper": "_checkpoint_wrapped_module",
+    "AveragedModel": "module",
+}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -125,13 +135,32 @@ def clean_module_path(text: str) -> str:
 
 
 def class_name(model: Any) -> str:
-    """The root module's class. An exported program remembers it on its nodes."""
+    """The root module's class, inside any wrappers. An exported program has it on its nodes."""
     if not isinstance(model, torch.fx.GraphModule | torch.export.ExportedProgram):
         if isinstance(model, torch.nn.Module):
-            return type(getattr(model, "_orig_mod", model)).__name__
+            return _own_class(type(unwrapped(model))).__name__
         return str(getattr(model, "__name__", ""))
     for node in model.graph.nodes:
-        for path, kind in (node.meta.get("nn_module_stack") or {}).values():
-            if not path:
-                return str(getattr(kind, "__name__", kind)).rpartition(".")[2]
+        stack = list((node.meta.get("nn_module_stack") or {}).values())
+        if stack and not stack[0][0]:
+            names = (str(getattr(kind, "__name__", kind)).rpartition(".")[2] for _, kind in stack)
+            if name := next((name for name in names if name not in _WRAPPERS), ""):
+                return name
     return type(model).__name__
+
+
+def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
+    """The user's model, from inside those wrappers that only distribute, average or compile it."""
+    for kind in type(module).__mro__:
+        if (inner := module._modules.get(_WRAPPERS.get(kind.__name__, ""))) is not None:
+            return unwrapped(inner)
+    return module
+
+
+def _own_class(kind: type) -> type:
+    """`fully_shard`, `replicate` and parametrizations put a subclass in place of the user's."""
+    base = kind.__bases__[-1]
+    is_made = kind.__name__ in (
+        prefix + base.__name__ for prefix in ("FSDP", "DDP", "Parametrized")
+    )
+    return _own_class(base) if is_made and kind.__module__.startswith("torch.") else kind

@@ -8,7 +8,7 @@ from pathlib import Path
 from trt_otel import environment
 from trt_otel.cli import exported_program, recordings
 from trt_otel.cli.errors import FINDING, FINE, UsageError
-from trt_otel.compare import gate, measuring
+from trt_otel.compare import commands, gate, measuring
 from trt_otel.compare.verdict import Verdict
 from trt_otel.nogpu import mode
 from trt_otel.records import Event
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--require-all",
         action="store_true",
-        help="fail if a model in the baseline is not compiled; with --update, drop its entry",
+        help="expect the models of other commands too; with --update, drop their entries",
     )
     add("--target-gpu", metavar="CC", help=f"compute capability (default: {mode.DEFAULT_TARGET})")
     add("--no-build", action="store_true", help="stop before TensorRT-RTX builds each engine")
@@ -55,17 +55,34 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         optional = arguments.update or arguments.baseline is None
         allowed = baseline.Baseline() if optional and not path.exists() else baseline.read(path)
-        models = measuring.models(_events(arguments))
-        result = gate.judge(models, allowed, require_all=arguments.require_all)
+        words, events = _events(arguments)
+        command = commands.name_of(words, path) if words else ""
+        had_models = command in commands.models_by_command(allowed)
+        models = measuring.models(events, may_be_none=had_models and not arguments.update)
+        command = command or commands.name_of_recording([run.model_name for run in models])
+        result = gate.judge(models, allowed, command, require_all=arguments.require_all)
         if arguments.update and not result.failures:
-            kept = {} if arguments.require_all else allowed
-            baseline.write(path, kept | result.measured)
+            kept = baseline.Baseline() if arguments.require_all else allowed
+            baseline.write(path, updated := commands.updated(kept, command, result.measured))
+            for name in sorted(allowed.keys() - updated.keys()):
+                Printer(sys.stdout).line(f"Dropped {name}, which was not compiled.")
     except (baseline.BaselineError, measuring.UndecidableError) as error:
         raise UsageError(units.printable(str(error))) from error
+    if not arguments.update:
+        _warn_of_old_entries([n for n in result.measured if n in allowed], allowed)
     return _show(result, path, updating=arguments.update)
 
 
-def _events(arguments: argparse.Namespace) -> Sequence[Event]:
+def _warn_of_old_entries(names: Sequence[str], allowed: baseline.Baseline) -> None:
+    if old := [name for name in names if not allowed[name].in_engines]:
+        Printer(sys.stderr).line(
+            f"The baseline does not say how much of {units.some(old, 3)} is in engines, in which "
+            "precision, or from which command, so those are not compared. --update adds them."
+        )
+
+
+def _events(arguments: argparse.Namespace) -> tuple[list[str], Sequence[Event]]:
+    """The words that asked for the compiles, unless they were recorded earlier, and the records."""
     targets: list[str] = arguments.target
     is_command = "--" in arguments.argv
     if not targets or (len(targets) > 1 and not is_command):
@@ -78,17 +95,17 @@ def _events(arguments: argparse.Namespace) -> Sequence[Event]:
     if arguments.target_gpu:
         mode.parse_capability(arguments.target_gpu, "--target-gpu")
     if is_command:
-        return _run(targets, arguments)
+        return targets, _run(targets, arguments)
     if is_program:
         mode.enable_no_gpu(arguments.target_gpu, build=False if arguments.no_build else None)
-        return exported_program.compile_file(
+        return [*targets, *sorted(arguments.settings)], exported_program.compile_file(
             Path(targets[0]), arguments.settings, arguments.modules
         )
     if arguments.target_gpu or arguments.no_build:
         raise UsageError("--target-gpu and --no-build do not apply to recorded files")
     recording = recordings.load(targets)
     recordings.require_whole(recording)
-    return recording.events
+    return [], recording.events
 
 
 def _run(command: list[str], arguments: argparse.Namespace) -> Sequence[Event]:
@@ -121,7 +138,7 @@ def _show(result: Verdict, path: Path, *, updating: bool) -> int:
     elif updating:
         printer.line(f"Updated {path} for {models}.")
     elif faults:
-        printer.line(f"More is in PyTorch than {path} allows. If that is intended, use --update.")
+        printer.line(f"This is worse than {path} allows. If that is intended, use --update.")
     else:
         tighten = " The baseline can be tightened with --update." if result.improvements else ""
         printer.line(f"No new fallback in {models}.{tighten}")

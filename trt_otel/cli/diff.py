@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="BEFORE", help="a recording, or a profile or its trace")
     parser.add_argument("after", metavar="AFTER", help="another one")
     parser.add_argument(
-        "--require-all", action="store_true", help="fail if a model in BEFORE is not in AFTER"
+        "--require-all", action="store_true", help="do not take a lone model for a renamed one"
     )
     parser.epilog = "Exits with 1 where `check` would, with BEFORE as its baseline."
 
@@ -43,7 +43,10 @@ def _judge(old: Recording, new: Recording, arguments: argparse.Namespace) -> int
     names = {before[0].model_name: after[0].model_name} if len(before) == len(after) == 1 else {}
     if names and not arguments.require_all:
         before = [_renamed(before[0], after[0].model_name)]
-    result = gate.between(before, after, require_all=arguments.require_all)
+    try:
+        result = gate.between(before, after)
+    except measuring.UndecidableError as error:
+        raise UsageError(units.printable(f"in {arguments.after}, {error}")) from None
 
     printer = Printer(sys.stdout)
     verdict.show(printer, result)
@@ -54,7 +57,7 @@ def _judge(old: Recording, new: Recording, arguments: argparse.Namespace) -> int
     printer.line()
     worse = list(dict.fromkeys(fault.model for fault in (*result.failures, *result.regressions)))
     if worse:
-        printer.line(("More in PyTorch, or a new failure, in ", "red"), units.some(worse, 5), ".")
+        printer.line(("Worse than before: ", "red"), units.some(worse, 5), ".")
     else:
         printer.line(("No new fallback.", "green"))
     return FINDING if worse else FINE
@@ -69,8 +72,9 @@ def _models(recording: Recording, path: str) -> list[ModelRun]:
 
 
 def _profile_in(path: str) -> Profile:
-    found = recordings.load([path]).profiles
-    if not found:
+    recording = recordings.load([path])
+    recordings.require_whole(recording)
+    if not (found := recording.profiles):
         raise UsageError(units.printable(f"{path} has no profile to compare with the other side"))
     return found[-1]
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
+from trt_otel.compare import work
 from trt_otel.records import Compilation, Event, UntracedSite
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Allowance
@@ -15,7 +16,9 @@ class UndecidableError(Exception):
     """The records cannot answer the question, so the gate must not pass."""
 
 
-def models(events: Iterable[Event], *, dry_runs: bool = False) -> list[ModelRun]:
+def models(
+    events: Iterable[Event], *, dry_runs: bool = False, may_be_none: bool = False
+) -> list[ModelRun]:
     """The models to compare, by name. A graph that was compiled repeatedly counts once.
 
     A dry run partitions graphs that a real compile skips, so it counts only with `dry_runs`, and
@@ -31,27 +34,24 @@ def models(events: Iterable[Event], *, dry_runs: bool = False) -> list[ModelRun]
         elif graphs or run.untraced:
             for graph in real or graphs:
                 _require_whole(graph)
-            if run.lacks_its_sites:
-                raise UndecidableError(
-                    f"a graph of {run.model_name} ends in a graph break whose site was not "
-                    "recorded, so the run was cut short or this is only a part of it"
-                )
-            distinct = {_graph_identity(graph): graph for graph in real or graphs}
-            found.append(replace(run, compilations=tuple(distinct.values())))
-    if not found:
+            _require_its_sites(run)
+            found.append(replace(run, compilations=_distinct(real or graphs)))
+    if not found and (passed_over or not may_be_none):
         why = ", only dry runs, which can differ from a real one" if passed_over else ""
         raise UndecidableError(f"no compilation was found{why}")
     return found
 
 
-def measure(run: ModelRun) -> Allowance:
+def measure(run: ModelRun, command: str) -> Allowance:
     """The least that would allow this run."""
     nodes: Counter[str] = Counter()
     for graph in run.runnable:
         nodes.update({f.key: f.count for f in graph.fallbacks if not f.cpu_artifact})
     engines = run.engine_count - sum(map(_cuts_by_artifacts, run.runnable))
     lines = {key: tuple(map(short_line, group)) for key, group in sites(run).items()}
-    return Allowance(engines, dict(nodes), lines if run.sites_watched else None)
+    return Allowance(
+        engines, dict(nodes), lines if run.sites_watched else None, {command: work.of(run)}
+    )
 
 
 def sites(run: ModelRun) -> dict[str, list[UntracedSite]]:
@@ -79,6 +79,30 @@ def _require_whole(graph: Compilation) -> None:
             "its span. Check the command itself, or record it with "
             "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and OTEL_SPAN_EVENT_COUNT_LIMIT raised"
         )
+
+
+def _require_its_sites(run: ModelRun) -> None:
+    if run.has_unfit_hooks:
+        raise UndecidableError(
+            f"the graph breaks of {run.model_name} could not be seen, because a hook for them does "
+            "not fit the installed torch: see `trt-otel doctor`"
+        )
+    if run.lacks_its_sites:
+        raise UndecidableError(
+            f"a graph of {run.model_name} ends in a graph break whose site was not "
+            "recorded, so the run was cut short or this is only a part of it"
+        )
+
+
+def _distinct(graphs: Iterable[Compilation]) -> tuple[Compilation, ...]:
+    """The largest stands for its repeats, so that their order does not matter."""
+    repeats: dict[Hashable, list[Compilation]] = {}
+    for graph in graphs:
+        repeats.setdefault(_graph_identity(graph), []).append(graph)
+    return tuple(
+        max(group, key=lambda graph: (graph.half_precision_flops or 0, graph.engine_flops or 0))
+        for group in repeats.values()
+    )
 
 
 def _graph_identity(graph: Compilation) -> Hashable:

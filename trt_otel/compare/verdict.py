@@ -15,6 +15,7 @@ class Difference:
     records: tuple[Fallback | UntracedSite | Failure, ...] = ()  # Those that have its lines.
     consequences: tuple[str, ...] = ()  # Other differences that follow from this one.
     is_explained: bool = True  # The first record has the explanation and the remedy.
+    advice: str = ""  # Where no record has the remedy.
 
 
 @dataclass

@@ -8,7 +8,7 @@ import torch_tensorrt
 from trt_otel import guards, patching
 from trt_otel.hooks import lines, releases
 from trt_otel.hooks.draft import current
-from trt_otel.hooks.dynamo import backend, tracing
+from trt_otel.hooks.dynamo import backend, frame, shared_graphs, tracing
 from trt_otel.hooks.hook import Hook, Tap, parameters_of, tapped, wrap
 from trt_otel.hooks.torch_tensorrt import (
     builder,
@@ -28,6 +28,7 @@ NOT_IN_THIS_RELEASE = "not in this release"
 HOOKS = [
     *entry_points.HOOKS,
     *tracing.HOOKS,
+    *shared_graphs.HOOKS,
     *backend.HOOKS,
     *phases.HOOKS,
     *support.HOOKS,
@@ -120,5 +121,7 @@ def _replace(hook: Hook, target: str) -> None:
 
 
 def _on_fault(hook: Hook) -> None:
+    if hook.name in frame.SITE_HOOKS:
+        session.unfit_hooks.add(hook.name)
     if hook.essential and (draft := current.get()):
         draft.blind = True

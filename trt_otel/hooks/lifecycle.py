@@ -7,6 +7,7 @@ from trt_otel import events, guards
 from trt_otel.hooks import lines, result, termination
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.nogpu import mode
+from trt_otel.records import Compilation
 from trt_otel.session import session
 
 
@@ -33,15 +34,17 @@ def started(draft: Draft) -> Iterator[None]:
             draft.release()
 
 
-def finish(draft: Draft, error: BaseException | None) -> None:
+def finish(draft: Draft, error: BaseException | None) -> Compilation | None:
+    """Returns the record, unless it had been published already."""
     if draft.finished:
-        return
+        return None
     draft.finished = True
     token = current.set(None)  # A callback may compile something of its own.
     try:
         with _terminator.postponed():
             session.in_progress.pop(draft, None)
-            events.publish(result.compilation(draft, error))
+            events.publish(record := result.compilation(draft, error))
+            return record
     finally:
         current.reset(token)
 

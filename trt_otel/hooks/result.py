@@ -63,6 +63,8 @@ def compilation(draft: Draft, error: BaseException | None) -> Compilation:
         forced_engines=tuple(engine for engine in engines if engine.forced),
         sections=found.sections if found else (),
         flops_coverage=found.flops_coverage if found else None,
+        engine_flops=found.engine_flops if found else None,
+        half_precision_flops=found.half_precision_flops if found else None,
         phases=_phases(draft, engines, end_ns, failure),
         failure=failure,
         dynamo=draft.dynamo,
@@ -95,7 +97,7 @@ def whole_graph_failed(draft: Draft, failure: Failure) -> Layout:
         remedy=failure.remedy,
     )
     section = Section(placement="pytorch", node_count=count, operator="graph")
-    return Layout(count, (fallback,), {}, (section,), 0.0)
+    return Layout(count, (fallback,), {}, (section,), 0.0, engine_flops=0, half_precision_flops=0)
 
 
 def _layout(draft: Draft, *, failed: bool) -> Layout | None:

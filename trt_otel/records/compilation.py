@@ -173,8 +173,10 @@ class Dynamo:
     recompilation: bool = False
     recompile_reason: str = ""
     call_id: str = ""  # Shared with the graphs and sites that the same call of the model set off.
-    # False in a recording that an older release made, which says nothing of graph breaks.
+    # False if graph breaks were not looked for: by an older release, or for `unfit_hooks`.
     sites_watched: bool = False
+    unfit_hooks: tuple[str, ...] = ()  # Those for Dynamo that did not fit the installed torch.
+    reused_from: str = ""  # The model for which Dynamo had compiled this graph, if it is another.
     ends_in_a_break: bool = False  # Its site is a record of its own, made once in a process.
 
 
@@ -202,6 +204,8 @@ class Compilation:
     forced_engines: tuple[Engine, ...] = ()
     sections: tuple[Section, ...] = ()
     flops_coverage: float | None = None  # An estimate.
+    engine_flops: int | None = None  # An estimate of the work in engines, for the example inputs.
+    half_precision_flops: int | None = None  # The part of it that is done in 16 bits or fewer.
     # Operators in PyTorch whose FLOPs no formula gives. With any, that estimate says little.
     uncounted_operators: tuple[str, ...] = ()
     phases: tuple[Phase, ...] = ()

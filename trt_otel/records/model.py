@@ -87,8 +87,15 @@ class ModelRun:
 
     @property
     def sites_watched(self) -> bool:
-        """False if a release that did not look for untraced sites recorded a Dynamo graph."""
+        """False if a Dynamo graph was recorded without looking for untraced sites."""
         return all(c.dynamo.sites_watched for c in self.compilations if c.dynamo)
+
+    @property
+    def has_unfit_hooks(self) -> bool:
+        """Whether that was because a hook did not fit, and not because the release had none."""
+        frames = (c.dynamo for c in self.compilations if c.dynamo and not c.dynamo.sites_watched)
+        # Not every release that looked for sites named the hooks, but each gave a call its id.
+        return any(frame.unfit_hooks or frame.call_id for frame in frames)
 
     @property
     def lacks_its_sites(self) -> bool:

@@ -46,8 +46,7 @@ class Overview:
 
     def figures(self, model: ModelRun) -> list[str]:
         """The cells under `HEADERS`, from the third on."""
-        runs = self.runs[model.model_name]
-        failed = sum(bool(run.failures) for run in runs)
+        runs, failed = self.runs[model.model_name], self.failed_runs(model)
         return [
             f"{len(runs):,}" + (f", {failed:,} failed" if failed and len(runs) > 1 else ""),
             f"{wording.graph_count(model):,}",
@@ -57,6 +56,20 @@ class Overview:
             units.percent(model.coverage) + "*" * _is_traced_only(model),
             wording.time(model) or "-",
         ]
+
+    def failed_runs(self, model: ModelRun) -> int:
+        """Of all that the recording has for it."""
+        return sum(bool(run.failures) for run in self.runs[model.model_name])
+
+    def other_runs(self, model: ModelRun) -> list[str]:
+        """A note, for a report that has no table of models to say it."""
+        runs = self.runs[model.model_name]
+        if len(runs) == 1:
+            return []
+        ways = {(run.outcome, run.fallback_count, len(run.untraced)) for run in runs}
+        alike = "with the same result" if len(ways) == 1 else "with different results"
+        failures = f", and {failed:,} failed" if (failed := self.failed_runs(model)) else ""
+        return [f"{len(runs):,} processes compiled it, {alike}{failures}. This is one of them."]
 
     @property
     def scope(self) -> str:
@@ -78,11 +91,11 @@ def of(recording: Recording, detailed: int) -> Overview:
         runs=runs,
         detailed=recording.compilations[-detailed:],
         total=len(recording.compilations),
-        notes=losses(recording),
+        notes=_losses(recording),
     )
 
 
-def losses(recording: Recording) -> list[str]:
+def _losses(recording: Recording) -> list[str]:
     """A note, if records may be missing."""
     if not recording.losses:
         return []

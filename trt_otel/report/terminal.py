@@ -33,19 +33,24 @@ _WIDTH = 11  # Of the labels.
 def print_short(recorded: Recording | Iterable[Event], file: TextIO) -> None:
     """What stays in PyTorch, why, where and what to do, for the few models that need it most."""
     printer = Printer(file)
-    events = recorded.events if isinstance(recorded, Recording) else recorded
-    models = attention.ranked(ModelRun.by_model(events))
+    if not isinstance(recorded, Recording):
+        recorded = Recording(ModelRun.by_model(recorded))
+    report = overview.of(recorded, 1)
+    models = report.models
     if not models:
         printer.line("No Torch-TensorRT compilation was recorded.")
     for model in models[:_SHORT_MODELS]:
         printer.line()
         _model(printer, model, short=True)
+        _notes(printer, report.other_runs(model))
     if rest := models[_SHORT_MODELS:]:
-        affected = sum(bool(attention.concern(model).why) for model in rest)
+        affected = sum(
+            bool(attention.concern(model).why or report.failed_runs(model)) for model in rest
+        )
         printer.line()
         more = units.count(len(rest), "more model")
         printer.line(f"And {more}, {affected:,} of them in need of attention: `trt-otel report`.")
-    _notes(printer, overview.losses(recorded) if isinstance(recorded, Recording) else [])
+    _notes(printer, report.notes)
 
 
 def write(recording: Recording, file: TextIO) -> None:

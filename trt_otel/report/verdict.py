@@ -29,7 +29,9 @@ def show_faults(printer: Printer, faults: Iterable[Difference]) -> None:
 
 def annotations(fault: Difference) -> list[str]:
     """GitHub Actions workflow commands, one for each line at fault."""
-    remedy = facts.remedy(fault.records[0]) if fault.records and fault.is_explained else ""
+    remedy = (
+        facts.remedy(fault.records[0]) if fault.records and fault.is_explained else fault.advice
+    )
     message = f"{fault.model}: {fault.message}\n{remedy}".strip()
     title = "title=Torch-TensorRT fallback"
     commands = []
@@ -43,6 +45,7 @@ def annotations(fault: Difference) -> list[str]:
 def _show(printer: Printer, label: tuple[str, str], difference: Difference) -> None:
     printer.line(f"{difference.model}: {difference.message}", label=label)
     if not difference.records:
+        printer.facts({"fix": difference.advice}, 6)
         return
     first = difference.records[0]
     lines = (units.path(at) + units.APPROXIMATE * rough for at, rough in _places(difference))
@@ -59,7 +62,8 @@ def _show(printer: Printer, label: tuple[str, str], difference: Difference) -> N
     if isinstance(first, Failure):
         raw = (first.tensorrt_message or first.message).strip().partition("\n")[0]
         shown["message"] = "" if raw in difference.message else f"{first.error_type}: {raw}"
-    printer.facts(shown if difference.is_explained else {"at": shown["at"]}, 6)
+    brief = {"at": shown["at"], "fix": difference.advice}
+    printer.facts(shown if difference.is_explained else brief, 6)
 
 
 def _places(difference: Difference) -> list[tuple[str, bool]]:

@@ -76,7 +76,8 @@ def origin(compilation: Compilation) -> str:
     dynamo = compilation.dynamo
     graph = f" graph {dynamo.compile_id}" if dynamo else ""
     place = f" at {units.place(compilation.file, compilation.line)}" if compilation.file else ""
-    return compilation.frontend + graph + place
+    reused = f", as compiled for {dynamo.reused_from}" if dynamo and dynamo.reused_from else ""
+    return compilation.frontend + graph + place + reused
 
 
 def brief_origin(compilation: Compilation) -> str:
@@ -226,9 +227,14 @@ def _notes(run: ModelRun) -> Iterator[str]:
             yield f"The setting `{keyword}` had no effect. {next(remedies, '')}".strip()
     yield from map(_unmatched, run.unmatched_exclusions)
     if not run.sites_watched:
+        why = (
+            "a hook for them did not fit the installed torch (see `trt-otel doctor`)"
+            if run.has_unfit_hooks
+            else "an older release of trt_otel made this recording"
+        )
         yield (
-            "Graph breaks were not looked for, because an older release of trt_otel made this "
-            "recording. More of the model may run in PyTorch than is shown."
+            f"Graph breaks were not looked for, because {why}. More of the model may run in "
+            "PyTorch than is shown."
         )
     if run.lacks_its_sites:
         yield (

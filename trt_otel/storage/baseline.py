@@ -1,15 +1,15 @@
-"""The baseline file: what each model may leave to PyTorch."""
+"""The baseline file: what each model may leave to PyTorch, and must keep in TensorRT."""
 
 import json
 import os
 import re
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 16 << 20
 
 # Deleting the last line of an object or a list leaves a comma that JSON does not allow.
@@ -21,6 +21,15 @@ class BaselineError(Exception):
 
 
 @dataclass(frozen=True)
+class Work:
+    """What a model's engines do together."""
+
+    nodes: int
+    flops: int | None  # An estimate, for the example inputs.
+    half_precision_percent: int
+
+
+@dataclass(frozen=True)
 class Allowance:
     """What a model left to PyTorch once, and so may again."""
 
@@ -29,12 +38,14 @@ class Allowance:
     # By "<reason>.<cause> in <function>", a "file:line" for each site. Only their number is
     # compared; the lines help to tell which is new. None if sites were not looked for.
     untraced: dict[str, tuple[str, ...]] | None = field(default_factory=dict)
+    in_engines: dict[str, Work] = field(default_factory=dict)  # By each command that compiles it.
 
 
 class Baseline(dict[str, Allowance]):
     """The allowances by model."""
 
     version = VERSION
+    has_cpu_artifacts = False  # In the recording that it was made from. It is not stored.
 
 
 def read(path: Path) -> Baseline:
@@ -108,6 +119,8 @@ def _entry(allowance: Allowance) -> dict[str, object]:
     entry = {"engines": allowance.engines, "fallbacks": dict(sorted(allowance.fallbacks.items()))}
     if allowance.untraced is not None:
         entry["untraced"] = dict(sorted(allowance.untraced.items()))
+    if allowance.in_engines:
+        entry["in_engines"] = {k: asdict(work) for k, work in sorted(allowance.in_engines.items())}
     return entry
 
 
@@ -120,12 +133,25 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _allowance(model: str, entry: object) -> Allowance:
-    fields = _object(entry, f"the model {model!r}", "engines", "fallbacks", "untraced")
+    keys = ("engines", "fallbacks", "untraced", "in_engines")
+    fields = _object(entry, f"the model {model!r}", *keys)
+    commands = _object(fields.get("in_engines", {}), f"in_engines of {model!r}")
     fallbacks = _object(fields.get("fallbacks", {}), f"the fallbacks of {model!r}")
     return Allowance(
         _count(fields.get("engines"), f"the engines of {model!r}"),
         {key: _count(nodes, f"{key!r} of {model!r}") for key, nodes in fallbacks.items()},
         _sites(model, fields["untraced"]) if "untraced" in fields else None,
+        {key: _work(work, f"{model!r} under {key!r}") for key, work in commands.items()},
+    )
+
+
+def _work(value: object, place: str) -> Work:
+    fields = _object(value, f"the work of {place}", "nodes", "flops", "half_precision_percent")
+    flops = fields.get("flops")
+    return Work(
+        _count(fields.get("nodes"), f"the nodes of {place}"),
+        None if flops is None else _count(flops, f"the flops of {place}"),
+        _count(fields.get("half_precision_percent", 0), f"the half_precision_percent of {place}"),
     )
 
 

@@ -41,8 +41,14 @@ class Recording:
 
     @cached_property
     def latest(self) -> list[ModelRun]:
-        """For each model, the run that compiled it last: a folder collects run after run."""
-        return list({run.model_name: run for run in sorted(self.runs, key=_recency)}.values())
+        """For each model, the run that compiled it last: a folder collects run after run.
+
+        Of those that compiled at the same time, as the ranks of one job do, it is the worst.
+        """
+        by_model: dict[str, list[ModelRun]] = {}
+        for run in sorted(self.runs, key=_recency):
+            by_model.setdefault(run.model_name, []).append(run)
+        return [max(_beside_the_last(runs), key=_badness) for runs in by_model.values()]
 
     @cached_property
     def events(self) -> list[Event]:
@@ -73,3 +79,15 @@ class Recording:
 def _recency(run: ModelRun) -> tuple[int, int]:
     compiled: list[Event] = [*run.compilations[-1:], *run.untraced]
     return max(map(start_of, compiled), default=-1), run.start_ns
+
+
+def _beside_the_last(runs: list[ModelRun]) -> list[ModelRun]:
+    """The last comes first, and so wins a tie."""
+    *others, last = runs
+    same = (run for run in reversed(others) if run.model_version == last.model_version)
+    return [last, *(r for r in same if any(c.end_ns > last.start_ns for c in r.compilations))]
+
+
+def _badness(run: ModelRun) -> tuple[object, ...]:
+    is_lost = [run.outcome == outcome for outcome in ("failed", "unknown", "none")]
+    return *is_lost, len(run.untraced), run.fallback_count, bool(run.profiles), bool(run.saves)

@@ -17,6 +17,8 @@ FIELDS: dict[type, dict[str, str]] = {
         "no_gpu": schema.NO_GPU,
         "node_count": schema.NODE_COUNT,
         "flops_coverage": schema.FLOPS_COVERAGE,
+        "engine_flops": schema.ENGINE_FLOPS,
+        "half_precision_flops": schema.HALF_PRECISION_FLOPS,
         "uncounted_operators": schema.UNCOUNTED_OPERATORS,
         "ignored_settings": schema.IGNORED_SETTINGS,
         "ignored_settings_remedies": schema.IGNORED_SETTINGS_REMEDIES,
@@ -69,6 +71,8 @@ FIELDS: dict[type, dict[str, str]] = {
         "recompile_reason": schema.RECOMPILE_REASON,
         "call_id": schema.CALL_ID,
         "sites_watched": schema.SITES_WATCHED,
+        "unfit_hooks": schema.UNFIT_HOOKS,
+        "reused_from": schema.REUSED_FROM,
         "ends_in_a_break": schema.ENDS_IN_A_BREAK,
     },
     records.Engine: {

@@ -54,6 +54,13 @@ class MetricWriter:
         )
         if compilation.dynamo and compilation.dynamo.recompilation:
             self._counters[schema.RECOMPILATIONS].add(1, model, context)
+        if not (compilation.dynamo and compilation.dynamo.reused_from):
+            self._write_times(compilation, model, context)
+        if compilation.produced_module and compilation.node_count:
+            self._write_placement(compilation, model, context)
+
+    def _write_times(self, compilation: Compilation, model: Labels, context: Context) -> None:
+        outcome = model | {schema.OUTCOME: compilation.outcome}
         self._histograms[schema.COMPILE_DURATION].record(
             compilation.seconds, {**outcome, schema.DRY_RUN: compilation.dry_run}, context
         )
@@ -61,8 +68,6 @@ class MetricWriter:
             self._histograms[schema.PHASE_DURATION].record(
                 seconds, model | {schema.PHASE: phase}, context
             )
-        if compilation.produced_module and compilation.node_count:
-            self._write_placement(compilation, model, context)
 
     def _write_site(self, site: UntracedSite, context: Context) -> None:
         model = self._model(site)

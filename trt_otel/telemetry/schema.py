@@ -95,6 +95,10 @@ FALLBACK_COUNT = _root("torchtrt.fallback.count", "Nodes in PyTorch. Also on `to
 ENGINE_COUNT = _root("torchtrt.engine.count", "Engines. Also on `torchtrt.partition`")
 FALLBACK_OMITTED = _root("torchtrt.fallback.omitted", "Pairs left off by the cap, if any were")
 FLOPS_COVERAGE = _root("torchtrt.coverage.flops", "Estimated share of FLOPs in engines, 0 to 1")
+ENGINE_FLOPS = _root("torchtrt.engine.flops", "Estimated FLOPs in engines, for the example inputs")
+HALF_PRECISION_FLOPS = _root(
+    "torchtrt.engine.half_precision_flops", "Those of them that are done in 16 bits or fewer"
+)
 UNCOUNTED_OPERATORS = _root(
     "torchtrt.coverage.uncounted", "Operators in PyTorch whose FLOPs that estimate cannot count"
 )
@@ -126,6 +130,10 @@ CALL_ID = _root(
 )
 SITES_WATCHED = _root(
     "torchtrt.dynamo.sites_watched", "Code that Dynamo kept from the compiler was looked for"
+)
+UNFIT_HOOKS = _root("torchtrt.dynamo.unfit_hooks", "The hooks for Dynamo that did not fit torch")
+REUSED_FROM = _root(
+    "torchtrt.dynamo.reused_from", "The model for which Dynamo had compiled this graph already"
 )
 ENDS_IN_A_BREAK = _root("torchtrt.dynamo.ends_in_a_break", "The graph ends at an untraced site")
 COMPILE_ID = _root("torchtrt.dynamo.compile_id", "Dynamo's id, as in its logs")

@@ -9,8 +9,9 @@ from trt_otel.control import forbidding, policy
 from trt_otel.hooks import lifecycle, lines, releases, result, stack
 from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.dynamo import calls
-from trt_otel.hooks.dynamo.frame import Frame, compiling
+from trt_otel.hooks.dynamo.frame import Frame, compiling, unfit_hooks
 from trt_otel.hooks.hook import Call, Hook, Steps
+from trt_otel.records import Dynamo
 from trt_otel.records.errors import FallbackError
 
 
@@ -21,6 +22,8 @@ def _backend(call: Call) -> Steps:
         return
     if frame is None:  # A backward graph, or the backend called by hand.
         draft = Draft("torch_compile", stack.caller(), calls.current().model_name)
+        if unfit := unfit_hooks():  # Or we could not see the frame.
+            draft.dynamo = Dynamo(compile_id="", unfit_hooks=unfit)
     else:
         draft = frame.new_draft()
     if frame and not frame.graphs:
@@ -63,7 +66,8 @@ def finish(call: Call, draft: Draft, frame: Frame | None) -> None:
         failure = result.failure_of(draft, error, None, swallowed=True)
         fallbacks = result.whole_graph_failed(draft, failure).fallbacks
         call.raise_instead = forbidding.of_failure(draft.model_name, error, failure, fallbacks)
-    lifecycle.finish(draft, error)
+    if (record := lifecycle.finish(draft, error)) and frame:
+        frame.records.append(record)
 
 
 def _last_error(draft: Draft) -> BaseException:

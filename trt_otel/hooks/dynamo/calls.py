@@ -26,17 +26,29 @@ class ModelCall(NamedTuple):
 
 def current(backend: Any = None) -> ModelCall:
     """The outermost call on this thread's stack that compiles for `backend`, or for TensorRT."""
-    calls = [frame for frame in stack.frames() if _is_a_compiled_call(frame)]
+    if not (found := scope(backend)):
+        return ModelCall()
     # Each read of `f_locals` refreshes the same dictionary, which ends with its frame. An id kept
     # there names the call, and nothing of ours has to run when the call starts or ends.
-    scopes = [frame.f_locals for frame in calls]
-    ours = [scope for scope in scopes if _compiles_for(scope, backend)] or scopes[:1]
-    if not ours:
-        return ModelCall()
-    scope = ours[-1]
-    if _CALL_ID not in scope:
-        scope[_CALL_ID] = os.urandom(8).hex()
-    return ModelCall(scope[_CALL_ID], name_of(scope.get("fn"), scope.get("args", ())))
+    if _CALL_ID not in found:
+        found[_CALL_ID] = os.urandom(8).hex()
+    return ModelCall(found[_CALL_ID], name_of(found.get("fn"), found.get("args", ())))
+
+
+def scope(backend: Any) -> dict[str, Any] | None:
+    """The variables of that call, in torch's own wrapper."""
+    scopes = [frame.f_locals for frame in stack.frames() if _is_a_compiled_call(frame)]
+    ours = [each for each in scopes if _compiles_for(each, backend)] or scopes[:1]
+    return ours[-1] if ours else None
+
+
+def entry_codes(compiled: Any) -> list[CodeType]:
+    """The code that a call of it starts with: its own, and that of a module's `forward`."""
+    layers = list(_layers(compiled))
+    for owner in [getattr(layer, "__self__", layer) for layer in layers]:
+        if isinstance(owner, torch.nn.Module):
+            layers += _layers(source.unwrapped(owner).forward)
+    return list(map(_code_of, layers))
 
 
 def name_of(compiled: Any, arguments: tuple[Any, ...] = ()) -> str:

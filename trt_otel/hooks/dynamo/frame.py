@@ -1,7 +1,7 @@
 """The frame that Dynamo is compiling."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import CodeType
 from typing import Any
@@ -13,10 +13,10 @@ from trt_otel.analysis import source, untraced
 from trt_otel.hooks import stack
 from trt_otel.hooks.draft import Draft
 from trt_otel.hooks.dynamo import calls
-from trt_otel.records import Dynamo
+from trt_otel.records import Compilation, Dynamo
 from trt_otel.session import session
 
-SITE_HOOKS = ("dynamo_frame", "dynamo_errors", "graph_break", "gave_up")
+SITE_HOOKS = ("dynamo_frame", "dynamo_errors", "graph_break", "gave_up", "first_call")
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Frame:
     draft: Draft | None = None
     recompile_reason: str = ""
     graphs: int = 0
+    records: list[Compilation] = field(default_factory=list)  # Of those that have ended.
     last_break: untraced.Break | None = None
     inlined_depth: int = 0  # Of the function whose tracer handled that break.
     resumed: bool = True
@@ -62,7 +63,7 @@ class Frame:
     def class_name(self) -> str:
         """After a graph break the frame is a child's, so the call's model comes first."""
         owner = self.variables.get("self")
-        own = type(owner).__name__ if isinstance(owner, torch.nn.Module) else self.code.co_name
+        own = source.class_name(owner) if isinstance(owner, torch.nn.Module) else self.code.co_name
         return self.call.model_name or untraced.function_name(own)
 
     @property
@@ -79,9 +80,15 @@ class Frame:
             recompilation=bool(self.recompile_reason),
             recompile_reason=self.recompile_reason,
             call_id=self.call.id,
-            sites_watched=session.unfit_hooks.isdisjoint(SITE_HOOKS),
+            sites_watched=not unfit_hooks(),
+            unfit_hooks=unfit_hooks(),
             ends_in_a_break=self.last_break is not None,
         )
+
+
+def unfit_hooks() -> tuple[str, ...]:
+    """Those without which a part of a model may go unseen."""
+    return tuple(name for name in SITE_HOOKS if name in session.unfit_hooks)
 
 
 compiling: ContextVar[Frame | None] = ContextVar("trt_otel_frame", default=None)

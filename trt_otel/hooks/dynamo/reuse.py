@@ -1,42 +1,67 @@
-"""Gives a model the sites that Dynamo found earlier, in code that it shares with another.
+"""Gives a model what Dynamo made earlier of code that it shares with another.
 
 Dynamo decides once for each function, whatever the model or even the backend. For a later model it
-skips the same function, or runs the same broken graph, and says nothing.
+skips the same function, or runs the same graph, and says nothing.
 """
 
-from collections.abc import Callable
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from types import CodeType
 from typing import NamedTuple
 
+from trt_otel import events
 from trt_otel.hooks import stack
 from trt_otel.hooks.dynamo import calls
 from trt_otel.hooks.dynamo.frame import Frame
+from trt_otel.records import Compilation, Phase
 from trt_otel.session import session
 
 _MOST_FUNCTIONS = 4096
 
 
 class _Decision(NamedTuple):
-    code: CodeType  # Holding it keeps its id its own. Equal code in two files is not the same.
+    code: "weakref.ref[CodeType]"  # Rewritten code would keep its compiled graph alive.
     call_id: str
     publish_for: Callable[[Frame], None]
+
+
+class Graphs:
+    """The compilations of one frame, and the names and versions of the models that have them."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._records = [replace(record, phases=()) for record in frame.records]
+        self.models = {(record.model_name, record.model_version) for record in frame.records}
+
+    def publish_for(self, model: Frame) -> None:
+        if model.name_and_version not in self.models:
+            self.models.add(model.name_and_version)
+            for record in self._records:
+                events.publish(_reused(record, model))
 
 
 def remember(code: CodeType, frame: Frame, publish_for: Callable[[Frame], None]) -> None:
     """`code` is what runs from now on: the function itself, or what Dynamo rewrote it to."""
     call_id = frame.call.id if calls.is_ours(frame.backend) else ""
-    _keep(session.dynamo_decisions, id(code), _Decision(code, call_id, publish_for))
+    _keep(session.dynamo_decisions, id(code), _Decision(weakref.ref(code), call_id, publish_for))
+
+
+def forget(code: CodeType) -> None:
+    """Dynamo is looking at this code again, so what it had decided about it is gone."""
+    session.dynamo_decisions.pop(id(code), None)
 
 
 def publish_inherited(frame: Frame) -> None:
-    """The frame is being compiled from inside the functions that are on the stack."""
-    # Dynamo is looking at this code again, so what it had decided about it is gone.
-    session.dynamo_decisions.pop(id(frame.code), None)
-    if not session.dynamo_decisions or not calls.is_ours(frame.backend):
-        return
-    for caller in stack.frames():
-        decision = session.dynamo_decisions.get(id(caller.f_code))
-        if decision and decision.call_id != frame.call.id:
+    """The model has got this far through the functions that are on the stack."""
+    if session.dynamo_decisions and calls.is_ours(frame.backend):
+        publish_decisions(frame, (caller.f_code for caller in stack.frames()))
+
+
+def publish_decisions(frame: Frame, codes: Iterable[CodeType]) -> None:
+    for code in codes:  # By identity, since equal code in two files is not the same.
+        decision = session.dynamo_decisions.get(id(code))
+        if decision and decision.code() is code and decision.call_id != frame.call.id:
             decision.publish_for(frame)
 
 
@@ -46,6 +71,32 @@ def models_that_compiled(frame: Frame) -> dict[tuple[str, str | None], None]:
         _keep(session.models_by_code, id(frame.code), (frame.code, {}))
     models: dict[tuple[str, str | None], None] = session.models_by_code[id(frame.code)][1]
     return models
+
+
+def _reused(record: Compilation, model: Frame) -> Compilation:
+    """It has the same nodes in the same places, and took no time."""
+    assert record.dynamo is not None
+    (name, version), now = model.name_and_version, time.time_ns()
+    engines = tuple(replace(engine, cache_result="off") for engine in record.engines)
+    return replace(
+        record,
+        model_name=name,
+        model_version=version,
+        start_ns=now,
+        end_ns=now,
+        engines=engines,
+        phases=tuple(
+            Phase(name="engine", start_ns=now, end_ns=now, engine=engine)
+            for engine in (*engines, *record.forced_engines)
+        ),
+        dynamo=replace(
+            record.dynamo,
+            call_id=model.call.id,
+            recompilation=False,
+            recompile_reason="",
+            reused_from=record.model_name,
+        ),
+    )
 
 
 def _keep(table: dict[int, object], key: int, value: object) -> None:

@@ -9,7 +9,7 @@ import torch
 from trt_otel.analysis import privacy, untraced
 from trt_otel.control import forbidding
 from trt_otel.hooks import lifecycle, stack
-from trt_otel.hooks.dynamo import backend, calls, reuse, sites
+from trt_otel.hooks.dynamo import backend, calls, reuse, shared_graphs, sites
 from trt_otel.hooks.dynamo.frame import Frame, compiling
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.session import session
@@ -42,10 +42,12 @@ def _frame(call: Call) -> Steps:
         one_graph=call["one_graph"],
         start_ns=time.time_ns(),
     )
+    reuse.forget(frame.code)
     reuse.publish_inherited(frame)
     token = compiling.set(frame)
     try:
         if calls.is_ours(frame.backend):
+            shared_graphs.watch_the_rest_of_the_call(frame)
             yield from _our_frame(call, frame)
         else:
             yield  # A backend of the user's own may yet turn out to call Torch-TensorRT's.
@@ -55,8 +57,9 @@ def _frame(call: Call) -> Steps:
         models = reuse.models_that_compiled(frame)
         if calls.is_ours(frame.backend):
             models[frame.name_and_version] = None
+        runs = getattr(call.result.guarded_code, "code", frame.code)
+        shared_graphs.remember(frame, runs, call["globals"])
         if frame.last_break:
-            runs = getattr(call.result.guarded_code, "code", frame.code)
             sites.at_a_break(frame, frame.last_break, resumed=frame.resumed, runs=runs)
     elif _is_recompile_limit(call.error):
         sites.at_the_limit(frame)
@@ -65,6 +68,8 @@ def _frame(call: Call) -> Steps:
         frame.inlined_depth = 0
         found = untraced.read(call.error, in_a_block=in_a_block)
         sites.at_a_break(frame, found, resumed=False, runs=frame.code)
+    elif frame.records and frame.records[-1].produced_module:  # Under `suppress_errors`.
+        reuse.remember(frame.code, frame, reuse.Graphs(frame).publish_for)
 
 
 def _our_frame(call: Call, frame: Frame) -> Steps:
@@ -141,7 +146,7 @@ HOOKS = [
         "dynamo_frame",
         (f"{_DYNAMO}:_compile",),
         _frame,
-        ("code", "locals", "compiler_fn", "one_graph", "compile_id"),
+        ("code", "globals", "locals", "compiler_fn", "one_graph", "compile_id"),
         copies=False,
     ),
     Hook("dynamo_errors", (f"{_DYNAMO}:CatchErrorsWrapper.__call__",), _callback, ("frame",)),
