@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import zipfile
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +12,7 @@ from tests.control.records import LGAMMA, compilation, fallback
 from tests.recordings import write_compilations
 from tests.support import cli
 from trt_otel.cli.main import main
-from trt_otel.compare import measuring
+from trt_otel.compare import commands, measuring
 from trt_otel.records import Failure, Section
 
 
@@ -38,13 +39,19 @@ def stored(tmp_path):
     return json.loads((tmp_path / "trt-otel-baseline.json").read_text())
 
 
+def entry(model, engines, fallbacks):
+    work = {"nodes": 5 * engines, "flops": None, "half_precision_percent": 0}
+    in_engines = {commands.name_of_recording([model]): work}
+    return {"engines": engines, "fallbacks": fallbacks, "untraced": {}, "in_engines": in_engines}
+
+
 def test_update_writes_a_small_file_and_keeps_other_models(gate, tmp_path):
     gate(compilation(model="Another", engines=1), options=["--update"])
     assert stored(tmp_path) == {
-        "version": 2,
+        "version": 3,
         "models": {
-            "Another": {"engines": 1, "fallbacks": {}, "untraced": {}},
-            "Net": {"engines": 2, "fallbacks": {f"no_converter.{LGAMMA}": 2}, "untraced": {}},
+            "Another": entry("Another", 1, {}),
+            "Net": entry("Net", 2, {f"no_converter.{LGAMMA}": 2}),
         },
     }
 
@@ -54,7 +61,8 @@ def test_update_writes_a_small_file_and_keeps_other_models(gate, tmp_path):
     [
         (compilation(fallback(count=2)), 0, "No new fallback in 1 model.\n"),
         (compilation(fallback(count=1)), 0, "can be tightened"),
-        (compilation(fallback(count=2), engines=1), 0, "can be tightened"),
+        (replace(compilation(fallback(count=2), engines=1), node_count=12), 0, "can be tightened"),
+        (compilation(fallback(count=2), engines=1), 1, "in engines is down from 10 to 5 nodes"),
         (
             compilation(fallback(count=3)),
             1,
@@ -98,11 +106,7 @@ def test_a_cpu_artifact_is_marked_and_not_failed_on(gate):
 def test_graphs_add_up_and_repeats_do_not(check, tmp_path):
     graphs = [compilation(fallback(), file="model.py", line=line) for line in (3, 3, 9)]
     check(*graphs, *graphs, options=["--update"])
-    assert stored(tmp_path)["models"]["Net"] == {
-        "engines": 4,
-        "fallbacks": {f"no_converter.{LGAMMA}": 2},
-        "untraced": {},
-    }
+    assert stored(tmp_path)["models"]["Net"] == entry("Net", 4, {f"no_converter.{LGAMMA}": 2})
 
 
 def test_one_model_cannot_hide_behind_another_of_the_same_name(gate):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import shlex
 
 import pytest
@@ -11,7 +12,7 @@ import yaml
 import trt_otel
 from tests.compiler import whole_model
 from tests.compiler.cases import CASES
-from tests.compiler.models import LGAMMA, Gamma, example, line_of
+from tests.compiler.models import LGAMMA, Gamma, example, line_of, torch_compile
 from tests.recordings import write_compilations
 from tests.support import ROOT, cli, run
 from trt_otel import events
@@ -86,7 +87,8 @@ def test_it_stops_before_a_builder_that_needs_a_gpu(check, monkeypatch, tmp_path
     monkeypatch.setattr("tensorrt.Builder", None)
     assert check(CASES["no_converter"](), "--set", "min_block_size=1", "--update")[0] == 0
     stored = json.loads((tmp_path / "trt-otel-baseline.json").read_text())
-    assert stored["models"]["Between"] == {"engines": 2, "fallbacks": {LGAMMA: 1}, "untraced": {}}
+    entry = stored["models"]["Between"]
+    assert (entry["engines"], entry["fallbacks"]) == (2, {LGAMMA: 1})
 
 
 @pytest.mark.parametrize(
@@ -132,3 +134,46 @@ def test_a_real_graph_break_fails_at_its_line(telemetry, tmp_path, monkeypatch, 
         assert main(command) == 1
         out = capsys.readouterr().out
         assert (out.count("FAIL"), f"whole_model.py:{case.line}\n" in out) == (1, True)
+
+
+@torch.compiler.disable
+def eagerly(x, layers):
+    return layers(x)
+
+
+class Deep(torch.nn.Module):
+    def __init__(self, *, traced=20, eager=0):
+        super().__init__()
+        self.traced, self.eager = (
+            torch.nn.Sequential(*[torch.nn.Linear(8, 8) for _ in range(count)])
+            for count in (traced, eager)
+        )
+
+    def forward(self, x):
+        return eagerly(self.traced(x.sin()), self.eager).cos()
+
+
+def test_real_work_and_precision_that_are_lost(telemetry, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(mode, "current", dataclasses.replace(mode.current, build=False))
+    variants = {
+        "before": (Deep(), torch.float16),
+        "one layer fewer": (Deep(traced=19), torch.float16),
+        "behind the break": (Deep(traced=10, eager=10), torch.float16),
+        "float32": (Deep(), torch.float32),
+    }
+    found = {}
+    for name, (model, dtype) in variants.items():
+        recorded = []
+        with events.on_event(recorded.append), torch.no_grad(), trt_otel.model("Net", name):
+            torch_compile(model.to(dtype))(example().to(dtype))
+        write_compilations(recorded, tmp_path / name)
+        torch._dynamo.reset()
+        code = main(["check", name, *["--update"] * (name == "before")])
+        found[name] = code, re.findall(r"FAIL  Net: (.*) is down", capsys.readouterr().out)
+    assert list(found.values()) == [
+        (0, []),
+        (0, []),
+        (1, ["the work in engines"]),
+        (1, ["half precision"]),
+    ]

@@ -8,48 +8,13 @@ import pytest
 from tests.report import samples
 from tests.report.samples import ATTENTION, BREAK, CUMSUM, DEFORM, RELU, compilation, graph
 from trt_otel.cli.main import main
+from trt_otel.records import Dynamo
 
 PRINT = replace(BREAK, cause="builtin_print", line=50, detail="", remedy="Remove the `print`.")
 IN_A_LOOP = replace(
     BREAK, cause="graph_break_in_loop", detail="Its output shape depends on input Tensor data."
 )
 SOFTMAX = replace(DEFORM, operator="torch.ops.aten._safe_softmax.default")
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
-
-    def run(*arguments):
-        return main(list(arguments)), " ".join("".join(capsys.readouterr()).split())
-
-    return run
-
-
-@pytest.fixture(params=["check", "diff"])
-def gate(request, cli, tmp_path):
-    def compare(before, after, *options, damage=lambda file: None):
-        samples.record(tmp_path / "before", *before)
-        damage(samples.record(tmp_path / "after", *after))
-        if request.param == "diff":
-            return cli("diff", "before", "after", *options)
-        assert cli("check", "before", "--update")[0] == 0
-        return cli("check", "after", *options)
-
-    return compare
-
-
-@pytest.fixture
-def against_version_1(cli, tmp_path):
-    def check(models, *records):
-        (tmp_path / "trt-otel-baseline.json").write_text(
-            json.dumps({"version": 1, "models": models})
-        )
-        samples.record(tmp_path / "after", *records)
-        return cli("check", "after")
-
-    return check
 
 
 def with_engines(record, count):
@@ -125,15 +90,27 @@ def test_a_recording_that_knows_nothing_of_sites_passes_them_with_a_note(gate):
     assert (code, "knows nothing of graph breaks" in out) == (0, True)
 
 
-def test_a_run_that_did_not_look_for_sites_says_so_and_has_lost_none(gate):
+def test_a_run_that_did_not_look_for_sites_cannot_pass_where_they_are_known(gate):
     code, out = gate([graph(), BREAK], [graph(sites_watched=False)])
-    assert (code, "did not look for graph breaks" in out, "better" in out) == (0, True, False)
+    assert (code, "did not look for graph breaks" in out) == (2, True)
 
 
-@pytest.mark.parametrize(("options", "expected"), [((), 0), (("--require-all",), 1)])
-def test_a_model_that_is_no_longer_compiled(gate, options, expected):
-    code, out = gate([graph(), graph(model_name="head")], [graph()], *options)
-    assert (code, "but was not compiled" in out) == (expected, True)
+@pytest.mark.parametrize("sign", [{"unfit_hooks": ("graph_break",)}, {"call_id": "1f"}])
+def test_a_hook_that_does_not_fit_is_not_taken_for_an_old_recording(gate, sign):
+    blind = graph(dynamo=Dynamo(compile_id="0/0", **sign))
+    code, out = gate([graph(sites_watched=False)], [blind])
+    assert (code, "does not fit the installed torch" in out) == (2, True)
+
+
+def test_a_model_that_is_no_longer_compiled_fails(gate):
+    code, out = gate([graph(), graph(model_name="head")], [graph()])
+    assert (code, "FAIL head: is in" in out, "but was not compiled" in out) == (1, True, True)
+
+
+def test_an_artefact_before_hides_no_site(gate):
+    before = [graph(fallbacks=(ATTENTION,), no_gpu=True)]
+    code, out = gate(before, [*before, replace(BREAK, model_name="head")])
+    assert (code, "FAIL head: a new untraced site" in out) == (1, True)
 
 
 def test_an_artefact_excuses_nothing_outside_no_gpu_mode(gate):

@@ -28,7 +28,9 @@ from tests.compiler.models import (
 from tests.compiler.tour import tour
 from tests.support import Telemetry
 from trt_otel import patching
+from trt_otel.compare import measuring
 from trt_otel.hooks import attachment, lines
+from trt_otel.hooks.dynamo import frame
 
 UNREACHABLE = ("save",)  # It needs a cross-compile for Windows that has finished.
 
@@ -160,6 +162,17 @@ def test_a_release_that_has_moved_a_hook_point_is_never_reported_clean(
     assert errors == {"fast_partition": 1}
     (warning,) = [r for r in caplog.records if (r.name, r.levelno) == ("trt_otel", logging.WARNING)]
     assert "fast_partition (TypeError: fast_partition has no parameter gm)" in warning.getMessage()
+
+
+@pytest.mark.parametrize("name", frame.SITE_HOOKS)
+def test_a_hook_for_sites_that_does_not_fit_cannot_pass_the_gate(name, no_build, monkeypatch):
+    (hook,) = [hook for hook in attachment.HOOKS if hook.name == name]
+    trt_otel.uninstrument()
+    monkeypatch.setattr(hook, "targets", ("torch._dynamo:moved",))
+    telemetry = Telemetry()
+    torch_compile(Gamma())(example())
+    with pytest.raises(measuring.UndecidableError, match="does not fit"):
+        measuring.models(telemetry.compilations)
 
 
 def attributes_of_the_compiler():

@@ -6,15 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trt_otel.storage import baseline
-from trt_otel.storage.baseline import Allowance, BaselineError
+from trt_otel.storage.baseline import Allowance, BaselineError, Work
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 names = st.text(max_size=12).map(str.strip)
+counts = st.integers(0, 10**15)
 allowances = st.builds(
     Allowance,
     st.integers(0, 99),
     st.dictionaries(names, st.integers(0, 99), max_size=4),
     st.none() | st.dictionaries(names, st.lists(names, max_size=2).map(tuple), max_size=2),
+    st.dictionaries(names, st.builds(Work, counts, st.none() | counts, counts), max_size=2),
 )
 baselines = st.dictionaries(names, allowances, max_size=4)
 SAMPLE = {"Net": Allowance(2, {"no_converter.a": 1, "excluded_op.b": 3})}
@@ -58,7 +60,11 @@ def test_a_damaged_baseline_is_read_or_refused(data):
         ('{"version": 1,\n"models": {1}}', "not valid JSON at line 2"),
         ('{\n<<<<<<< HEAD\n"version": 1', "merge conflict"),
         ("[]", "no trt-otel baseline"),
-        ('{"version": 3, "models": {}}', "has version 3"),
+        ('{"version": 4, "models": {}}', "has version 4"),
+        (
+            '{"version": 3, "models": {"N": {"engines": 1, "in_engines": {"make": {}}}}}',
+            "for the nodes of 'N' under 'make'",
+        ),
         ('{"version": 2, "models": {"N": {"engines": 1, "untraced": {"a": 1}}}}', "needs a list"),
         ('{"version": 1, "models": {"N": {"engine": 1}}}', "'engine' in the model 'N'"),
         ('{"version": 1, "models": {"N": {"engines": NaN}}}', "whole number from 0 up"),

@@ -94,7 +94,7 @@ def test_models_are_paired_by_name(diff):
     result = diff([a, b], [b, c])
     assert result.code == 1
     assert "a: is in BEFORE, but was not compiled" in result.out
-    assert result.out.endswith("a new failure, in c.")
+    assert result.out.endswith("Worse than before: c, a.")
 
 
 def test_a_lone_model_may_be_renamed(diff):

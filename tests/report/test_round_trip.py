@@ -105,6 +105,8 @@ def compilations(draw):
             fallbacks=ranked(fallbacks),
             sections=few(sections),
             flops_coverage=st.none() | st.floats(0, 1),
+            engine_flops=st.none() | number,
+            half_precision_flops=st.none() | number,
             phases=phases(phases(st.just(()))),
             failure=st.none()
             | st.builds(
@@ -117,7 +119,12 @@ def compilations(draw):
             ),
             dynamo=st.none()
             | st.builds(
-                Dynamo, compile_id=text, recompilation=st.booleans(), recompile_reason=text
+                Dynamo,
+                compile_id=text,
+                recompilation=st.booleans(),
+                recompile_reason=text,
+                reused_from=text,
+                unfit_hooks=few(name),
             ),
             unmatched_exclusions=few(
                 st.builds(UnmatchedExclusion, entry=name, suggestions=few(name))

@@ -160,7 +160,8 @@ class Comparison:
         if now.engines < allowed.engines and not has_regressed:
             yield f"engines are down from {allowed.engines} to {now.engines}"
         if len(self._work_before) == 1 and not has_regressed:
-            yield from work.gains(*self._work_before.values(), self._work)
+            (before,) = self._work_before.values()
+            yield from work.gains(before, self._work)
 
     def _notes(self, has_regressed: bool) -> Iterator[str]:
         run, source = self._run, self._source

@@ -4,8 +4,8 @@ Dynamo says nothing when it finds a function in its cache. So other models' grap
 the length of a model's first call, and of any call that compiles. No other call runs code of ours.
 """
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CellType, CodeType
@@ -42,6 +42,8 @@ class _Tap:
 
     @classmethod
     def on(cls, wrapper: Any) -> "_Tap":
+        if isinstance(wrapper, torch.nn.Module):
+            wrapper = wrapper.forward
         cell = wrapper.__closure__[wrapper.__code__.co_freevars.index("fn")]
         with session.tapping:
             tap = cell.cell_contents if isinstance(cell.cell_contents, cls) else cls(cell)
@@ -58,7 +60,7 @@ class _Tap:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (watch := _watch.get()) and (graphs := watch.unseen.pop(self, None)):
             watch.saw_a_frame = True
-            with guards.guard(_HOOK):
+            with _guard():
                 graphs.publish_for(watch.model)
                 reuse.publish_inherited(watch.model)
         return self._graph(*args, **kwargs)
@@ -94,7 +96,7 @@ def _start(scope: dict[str, Any], *, saw_a_frame: bool = False) -> Callable[[], 
         taps = undo.pop_all()
 
     def end() -> None:
-        with guards.guard(_HOOK):
+        with _guard():
             taps.close()
             if not watch.saw_a_frame:  # Dynamo may have given up the whole function earlier.
                 reuse.publish_decisions(watch.model, codes)
@@ -107,7 +109,7 @@ def _compiled(call: Call) -> Steps:
     context = call["self"]
 
     def first_call() -> Callable[[], None]:
-        with guards.guard(_HOOK):
+        with _guard():
             if torch._dynamo.eval_frame._stance.stance == "force_eager":
                 return _nothing
             hooks = context.enter_exit_hooks
@@ -121,6 +123,17 @@ def _compiled(call: Call) -> Steps:
         backend = calls.backend_of(context.callback)
         context.enter_exit_hooks.append(first_call)
     yield
+
+
+@contextmanager
+def _guard() -> Iterator[None]:
+    """After a fault, what is recorded must not pass for whole models."""
+    with guards.guard(_HOOK):
+        try:
+            yield
+        except Exception:
+            session.unfit_hooks.add(_HOOK)
+            raise
 
 
 def _nothing() -> None:
