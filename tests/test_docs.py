@@ -10,7 +10,7 @@ from docs import generate
 from tests.contract import names
 from tests.support import ROOT, run
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLES = [
     pytest.param(code, id=f"{page.name}-{index}", marks=[pytest.mark.slow] * ("torch" in code))
     for page in PAGES

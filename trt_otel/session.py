@@ -60,6 +60,7 @@ class Session:
         # By the id of a function's code: where Dynamo left it, and the models that compiled it.
         self.dynamo_decisions: dict[int, Any] = {}
         self.models_by_code: dict[int, Any] = {}
+        self.arguments_by_code: dict[int, Any] = {}  # Hashes of those of its last compile.
         # By each function that Dynamo has compiled, its records.
         self.shared_graphs: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         # For the nodes that were exported last, the frames that export left out of their stacks.

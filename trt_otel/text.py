@@ -1,11 +1,22 @@
-"""Keeps users' text on one line, in a terminal or a log."""
+"""Makes text that is not ours fit to be shown."""
 
 import re
 
 # Control characters, and those that reorder or break a line.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
+# With no driver, TensorRT says one of these at every build, and adds it to any other error.
+_NO_DRIVER = re.compile(
+    r"^.*(CUDA driver version is insufficient|Error Code 1: Cuda Runtime \(In \w+ at).*\n?",
+    re.MULTILINE,
+)
+
 
 def printable(text: str) -> str:
     """One line, in which a control character is spelled out as in Python."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def without_driver_noise(text: str) -> str:
+    """For no-GPU mode, in which the missing driver is no news."""
+    return _NO_DRIVER.sub("", text).strip()

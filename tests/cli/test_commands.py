@@ -99,6 +99,7 @@ def test_a_command_has_one_name_in_any_checkout(tmp_path, monkeypatch):
     usual = name("1", "python src/a.py --out=dist")
     assert name("2", "{0}/.venv/bin/python3.12 ./src/a.py --out={0}/dist") == usual
     assert name("1", "python lib/a.py --out=dist") != usual
+    assert name("1", "a/model.pt2") != name("1", "b/model.pt2")
     assert name("1/inner", "python src/a.py --out=dist") != usual
     monkeypatch.setenv("TRT_OTEL_MODEL", "other")
     assert name("1", "python src/a.py --out=dist") != usual

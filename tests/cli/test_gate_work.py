@@ -73,3 +73,9 @@ def test_an_older_baseline_is_judged_on_what_it_holds(against_version_1):
     assert (code, "does not say how much of detector is in engines" in out) == (0, True)
     code, out = against_version_1({"head": {"engines": 1}}, replace(BREAK, model_name="head"))
     assert (code, "FAIL head: engines are down from 1 to 0" in out) == (1, True)
+
+
+def test_an_earlier_run_in_the_folder_hides_no_loss(gate, tmp_path):
+    samples.record(tmp_path / "after", working(half=1000))
+    code, out = gate([working(half=1000)], [samples.later(working(), 60)])
+    assert (code, "half precision is down" in out) == (1, True)

@@ -44,6 +44,16 @@ def test_a_recompile_names_the_argument_and_not_its_contents(telemetry, use, fir
     assert "987654," not in everything(telemetry)
 
 
+def test_a_recompile_names_the_arguments_that_dynamo_did_not_come_to(telemetry):
+    compiled = torch_compile(lambda x, prompt, key, same: x.sin() * len(prompt + key + same))
+    for number in (1, 22):
+        compiled(example(), f"{SECRET} {number}", f"{SECRET}-{number}", "same")
+    reason = telemetry.compilations[1].dynamo.recompile_reason
+    assert [reason.count(word) for word in ("prompt", "key", "same")] == [1, 1, 0]
+    assert reason.endswith("(str of length 9)")
+    assert SECRET not in everything(telemetry)
+
+
 def test_the_recompile_limit_keeps_a_key_that_the_function_spells_out(telemetry):
     compiled = torch_compile(lambda x, request: x.sin() * len(request["api_key"]))
     with torch._dynamo.config.patch(recompile_limit=1):

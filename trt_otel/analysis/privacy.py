@@ -46,6 +46,11 @@ def of_prose(text: str) -> str:
     return re.sub(rf"(?:(?<=[\[{{(=`])|(?<=[,:] )){_NUMBER}", "<number>", text)
 
 
+def of_a_value(value: object) -> str:
+    """Its type, and its length if it has one."""
+    return type(value).__name__ + (f" of length {len(value)}" if isinstance(value, Sized) else "")
+
+
 def _condition(guard: str, written: Collection[object]) -> str:
     guard = _CLASS.sub(r"\1", guard)
     if typed := re.fullmatch(r"___check_(type|obj)_id\((.*), \d+\)(?:, type=(.*))?", guard):
@@ -67,9 +72,7 @@ def _kind_of(value_text: str) -> str:
         value = ast.literal_eval(value_text)
     except (ValueError, SyntaxError, TypeError):
         return "<value>"
-    return (
-        f"<{type(value).__name__}{f' of length {len(value)}' if isinstance(value, Sized) else ''}>"
-    )
+    return f"<{of_a_value(value)}>"
 
 
 def _without_literals(code: str, written: Collection[object]) -> str:

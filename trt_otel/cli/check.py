@@ -3,6 +3,8 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from trt_otel import environment
@@ -11,10 +13,11 @@ from trt_otel.cli.errors import FINDING, FINE, UsageError
 from trt_otel.compare import commands, gate, measuring
 from trt_otel.compare.verdict import Verdict
 from trt_otel.nogpu import mode
-from trt_otel.records import Event
+from trt_otel.records.model import ModelRun
 from trt_otel.report import units, verdict
 from trt_otel.report.console import Printer
 from trt_otel.storage import baseline
+from trt_otel.storage.recording import Recording
 
 DEFAULT_BASELINE = Path("trt-otel-baseline.json")
 
@@ -55,12 +58,7 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         optional = arguments.update or arguments.baseline is None
         allowed = baseline.Baseline() if optional and not path.exists() else baseline.read(path)
-        words, events = _events(arguments)
-        command = commands.name_of(words, path) if words else ""
-        had_models = command in commands.models_by_command(allowed)
-        models = measuring.models(events, may_be_none=had_models and not arguments.update)
-        command = command or commands.name_of_recording([run.model_name for run in models])
-        result = gate.judge(models, allowed, command, require_all=arguments.require_all)
+        command, result = _judge(arguments, path, allowed)
         if arguments.update and not result.failures:
             kept = baseline.Baseline() if arguments.require_all else allowed
             baseline.write(path, updated := commands.updated(kept, command, result.measured))
@@ -73,6 +71,26 @@ def main(arguments: argparse.Namespace) -> int:
     return _show(result, path, updating=arguments.update)
 
 
+def _judge(
+    arguments: argparse.Namespace, path: Path, allowed: baseline.Baseline
+) -> tuple[str, Verdict]:
+    """The verdict, with the name that the baseline has for what was checked."""
+    words, recording = _record(arguments)
+    latest = []
+    if words:
+        command = commands.name_of(words, path)
+        had_models = command in commands.models_by_command(allowed) and not arguments.update
+        models = measuring.models(recording.events, may_be_none=had_models)
+    else:
+        models = measuring.models(recording.events)
+        command = commands.name_of_recording([run.model_name for run in models])
+        runs = chain.from_iterable(recording.latest_jobs)
+        with suppress(measuring.UndecidableError):  # They are only dry runs, which do not count.
+            latest = measuring.models(event for run in runs for event in run.events)
+    everything = arguments.require_all
+    return command, gate.judge(models, allowed, command, require_all=everything, latest=latest)
+
+
 def _warn_of_old_entries(names: Sequence[str], allowed: baseline.Baseline) -> None:
     if old := [name for name in names if not allowed[name].in_engines]:
         Printer(sys.stderr).line(
@@ -81,7 +99,7 @@ def _warn_of_old_entries(names: Sequence[str], allowed: baseline.Baseline) -> No
         )
 
 
-def _events(arguments: argparse.Namespace) -> tuple[list[str], Sequence[Event]]:
+def _record(arguments: argparse.Namespace) -> tuple[list[str], Recording]:
     """The words that asked for the compiles, unless they were recorded earlier, and the records."""
     targets: list[str] = arguments.target
     is_command = "--" in arguments.argv
@@ -98,17 +116,18 @@ def _events(arguments: argparse.Namespace) -> tuple[list[str], Sequence[Event]]:
         return targets, _run(targets, arguments)
     if is_program:
         mode.enable_no_gpu(arguments.target_gpu, build=False if arguments.no_build else None)
-        return [*targets, *sorted(arguments.settings)], exported_program.compile_file(
+        graphs = exported_program.compile_file(
             Path(targets[0]), arguments.settings, arguments.modules
         )
+        return [*targets, *sorted(arguments.settings)], Recording(ModelRun.by_model(graphs))
     if arguments.target_gpu or arguments.no_build:
         raise UsageError("--target-gpu and --no-build do not apply to recorded files")
     recording = recordings.load(targets)
     recordings.require_whole(recording)
-    return [], recording.events
+    return [], recording
 
 
-def _run(command: list[str], arguments: argparse.Namespace) -> Sequence[Event]:
+def _run(command: list[str], arguments: argparse.Namespace) -> Recording:
     from trt_otel.launch.process import record
 
     variables = {"TRT_OTEL_NO_GPU": "1"}
@@ -120,7 +139,7 @@ def _run(command: list[str], arguments: argparse.Namespace) -> Sequence[Event]:
     recordings.require_whole(recording)
     if returncode and all(graph.produced_module for graph in recording.compilations):
         raise UsageError(f"the command failed with exit code {returncode}")
-    return recording.events
+    return recording
 
 
 def _show(result: Verdict, path: Path, *, updating: bool) -> int:

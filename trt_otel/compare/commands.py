@@ -18,14 +18,17 @@ def name_of(words: Sequence[str], baseline: Path) -> str:
     """The same in any checkout. Arguments can hold secrets, so they are kept only as a digest."""
     here, home = Path.cwd(), baseline.resolve().parent
     program, *rest = (word.replace(f"{here}{os.sep}", "").removeprefix("./") for word in words)
-    shown = [re.sub(r"^python[\d.]*$", "python", os.path.basename(program))]
+    place, name = os.path.split(program)
+    shown = [re.sub(r"^python[\d.]*$", "python", name)]
+    if shown == ["python"] or os.path.isabs(place):  # That differs from machine to machine.
+        place = ""
     if rest and rest[0].endswith((".py", ".sh")):
         shown.append(os.path.basename(rest[0]))
     folder = here.relative_to(home).parts if here.is_relative_to(home) else ()
     model = environment.text("TRT_OTEL_MODEL")
-    if rest == shown[1:] and not folder and not model:
+    if rest == shown[1:] and not folder and not model and not place:
         return " ".join(shown)
-    return " ".join([*shown, _digest([rest, folder, model])])
+    return " ".join([*shown, _digest([place, rest, folder, model])])
 
 
 def name_of_recording(models: Collection[str]) -> str:

@@ -25,13 +25,14 @@ class Comparison:
     def __init__(
         self,
         run: ModelRun,
+        latest: ModelRun,
         baseline: Baseline,
         source: str,
         verdict: Verdict,
         held_to: Collection[str],
     ) -> None:
         self._run, self._source, self._verdict = run, source, verdict
-        self._name = run.model_name
+        self._name, self._latest = run.model_name, latest
         self._now = verdict.measured[self._name]
         self._known = baseline.get(self._name)
         self._allowed = self._known or Allowance(untraced={} if baseline.version > 1 else None)
@@ -126,8 +127,8 @@ class Comparison:
             yield Difference(self._name, message, tuple(cuts), is_explained=False)
 
     def _lost_work(self) -> list[Difference]:
-        losses = self._by_command(lambda before: work.loss(before, self._work, self._run))
-        if self._allowed.engines and not self._run.engine_count:
+        losses = self._by_command(lambda before: work.loss(before, self._work, self._latest))
+        if self._allowed.engines and not self._latest.engine_count:
             losses = [f"engines are down from {self._allowed.engines} to 0"]
         suspects = self._run.untraced
         return [

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from trt_otel.compare import caveats, commands, measuring
+from trt_otel.compare import caveats, commands, measuring, work
 from trt_otel.compare.comparison import Comparison
 from trt_otel.compare.verdict import Difference, Verdict
 from trt_otel.records import Failure
@@ -18,9 +18,14 @@ def judge(
     require_all: bool = False,
     source: str = caveats.BASELINE,
     failed_before: Collection[str] = (),
+    latest: Sequence[ModelRun] = (),
 ) -> Verdict:
-    """Takes the result of `measuring.models`. `source` is what the messages call the baseline."""
+    """Takes the result of `measuring.models`. `source` is what the messages call the baseline.
+
+    Work is measured on the `latest` runs, where `models` has earlier ones that would hide a loss.
+    """
     verdict = Verdict()
+    current = {run.model_name: run for run in (*models, *latest)}
     names = {run.model_name for run in models}
     held_to = commands.answered_for(baseline, command, names)
     for run in models:
@@ -35,8 +40,8 @@ def judge(
             verdict.improvements.append(Difference(name, "no longer fails"))
         # A compile that raised has not lost its fallbacks, nor gained them by being mended.
         if (run.runnable or not raised) and (name in baseline or name not in failed_before):
-            verdict.measured[name] = measuring.measure(run, command)
-            Comparison(run, baseline, source, verdict, held_to).add_to_verdict()
+            verdict.measured[name] = measuring.measure(run, {command: work.of(current[name])})
+            Comparison(run, current[name], baseline, source, verdict, held_to).add_to_verdict()
     # A failure may have ended the command before it came to the other models.
     expected = set() if verdict.failures else set().union(*held_to.values())
     for name in sorted(baseline.keys() - names):
@@ -49,7 +54,7 @@ def judge(
 def between(before: Sequence[ModelRun], after: Sequence[ModelRun]) -> Verdict:
     """Judges `after` by the baseline that `before` would write."""
     compiled = [run for run in before if run.runnable or not run.compilations]
-    baseline = Baseline({run.model_name: measuring.measure(run, "") for run in compiled})
+    baseline = Baseline({r.model_name: measuring.measure(r, {"": work.of(r)}) for r in compiled})
     if not all(run.sites_watched for run in before):
         baseline.version = 1
     baseline.has_cpu_artifacts = any(f.cpu_artifact for run in before for f in run.fallbacks)

@@ -6,10 +6,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
-from trt_otel.compare import work
 from trt_otel.records import Compilation, Event, UntracedSite
 from trt_otel.records.model import ModelRun
-from trt_otel.storage.baseline import Allowance
+from trt_otel.storage.baseline import Allowance, Work
 
 
 class UndecidableError(Exception):
@@ -42,16 +41,14 @@ def models(
     return found
 
 
-def measure(run: ModelRun, command: str) -> Allowance:
+def measure(run: ModelRun, in_engines: dict[str, Work]) -> Allowance:
     """The least that would allow this run."""
     nodes: Counter[str] = Counter()
     for graph in run.runnable:
         nodes.update({f.key: f.count for f in graph.fallbacks if not f.cpu_artifact})
     engines = run.engine_count - sum(map(_cuts_by_artifacts, run.runnable))
     lines = {key: tuple(map(short_line, group)) for key, group in sites(run).items()}
-    return Allowance(
-        engines, dict(nodes), lines if run.sites_watched else None, {command: work.of(run)}
-    )
+    return Allowance(engines, dict(nodes), lines if run.sites_watched else None, in_engines)
 
 
 def sites(run: ModelRun) -> dict[str, list[UntracedSite]]:

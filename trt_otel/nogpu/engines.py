@@ -3,7 +3,6 @@
 import base64
 import copy
 import logging
-import re
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -16,10 +15,8 @@ from torch_tensorrt.dynamo.conversion import _conversion, _TRTInterpreter
 
 from trt_otel.nogpu import saving
 from trt_otel.patching import Patches
+from trt_otel.text import without_driver_noise
 
-_NO_DRIVER = re.compile(
-    r"[^\n]*Error Code 1: Cuda Runtime \((In \w+ at|CUDA driver version is ins).*"
-)
 _SOURCE = "_no_gpu_source"
 # A refit knows only the engine. The module that it belongs to is set up again straight afterwards.
 _refitted_source: ContextVar[Any] = ContextVar("trt_otel_refitted_source", default=None)
@@ -114,7 +111,7 @@ def install(wants_builds: Callable[[], bool]) -> None:
 
 def _is_news(record: logging.LogRecord) -> bool:
     """TensorRT reports the missing driver at every build, and then builds all the same."""
-    return record.levelno < logging.WARNING or not _NO_DRIVER.fullmatch(record.getMessage())
+    return record.levelno < logging.WARNING or bool(without_driver_noise(record.getMessage()))
 
 
 def _setup_engine(self: Any) -> None:

@@ -17,7 +17,7 @@ class UntracedSite:
     line: int = 0
     approximate: bool = False  # The line is that of an enclosing frame.
     function: str = ""  # The function that holds the line.
-    # Dynamo's explanation, or at the recompile limit the last guard that failed.
+    # Dynamo's explanation, or at the recompile limit why it last recompiled.
     detail: str = ""
     remedy: str = ""
     time_ns: int = 0

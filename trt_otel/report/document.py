@@ -94,6 +94,8 @@ def _compilation(compilation: Compilation) -> dict[str, Any]:
         "dynamo": compilation.dynamo,
         "unmatched_exclusions": compilation.unmatched_exclusions,
         "ignored_settings_remedies": compilation.ignored_settings_remedies,
+        "engine_flops": compilation.engine_flops,
+        "half_precision_flops": compilation.half_precision_flops,
         "peak_memory_bytes": compilation.peak_memory_bytes,
         "gpu": compilation.gpu,
         "versions": compilation.versions,

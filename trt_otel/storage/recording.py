@@ -45,10 +45,15 @@ class Recording:
 
         Of those that compiled at the same time, as the ranks of one job do, it is the worst.
         """
+        return [max(runs, key=_badness) for runs in self.latest_jobs]
+
+    @cached_property
+    def latest_jobs(self) -> list[list[ModelRun]]:
+        """For each model, the run that compiled it last, and those that overlap with it."""
         by_model: dict[str, list[ModelRun]] = {}
         for run in sorted(self.runs, key=_recency):
             by_model.setdefault(run.model_name, []).append(run)
-        return [max(_beside_the_last(runs), key=_badness) for runs in by_model.values()]
+        return list(map(_beside_the_last, by_model.values()))
 
     @cached_property
     def events(self) -> list[Event]:

@@ -1,7 +1,6 @@
 """Says what kind of failure an exception is, where it is, and what to do about it."""
 
 import linecache
-import re
 from collections.abc import Sequence
 
 from trt_otel.analysis.failures import kernels, messages, nodes, outside, places, unknown
@@ -12,6 +11,7 @@ from trt_otel.records import Failure, Fallback, reasons
 from trt_otel.records.errors import FallbackError
 from trt_otel.records.remedies.known_failures import catalogue
 from trt_otel.records.remedies.known_failures.entry import Evidence
+from trt_otel.text import without_driver_noise
 
 _LONGEST_MESSAGE = 2000
 _BY_PHASE = {
@@ -22,15 +22,6 @@ _BY_PHASE = {
     "build": "build",
     "save": "saving",
 }
-# TensorRT adds this to any other error when there is no driver.
-_NO_DRIVER = re.compile(
-    r"(?:\[checkMacros[^\n]*?|^[^\n]*?)CUDA driver version is insufficient[^\n]*\n?", re.MULTILINE
-)
-
-
-def without_driver_noise(text: str) -> str:
-    """For no-GPU mode, in which the missing driver is no news."""
-    return _NO_DRIVER.sub("", text).strip()
 
 
 def outline(wreck: Wreck, *, swallowed: bool, no_gpu: bool) -> Failure:

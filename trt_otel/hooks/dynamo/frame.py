@@ -31,6 +31,7 @@ class Frame:
     start_ns: int = 0
     draft: Draft | None = None
     recompile_reason: str = ""
+    changed_arguments: list[str] = field(default_factory=list)
     graphs: int = 0
     records: list[Compilation] = field(default_factory=list)  # Of those that have ended.
     last_break: untraced.Break | None = None

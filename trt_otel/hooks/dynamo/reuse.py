@@ -44,7 +44,7 @@ class Graphs:
 def remember(code: CodeType, frame: Frame, publish_for: Callable[[Frame], None]) -> None:
     """`code` is what runs from now on: the function itself, or what Dynamo rewrote it to."""
     call_id = frame.call.id if calls.is_ours(frame.backend) else ""
-    _keep(session.dynamo_decisions, id(code), _Decision(weakref.ref(code), call_id, publish_for))
+    keep(session.dynamo_decisions, id(code), _Decision(weakref.ref(code), call_id, publish_for))
 
 
 def forget(code: CodeType) -> None:
@@ -68,7 +68,7 @@ def publish_decisions(frame: Frame, codes: Iterable[CodeType]) -> None:
 def models_that_compiled(frame: Frame) -> dict[tuple[str, str | None], None]:
     """The names and versions of the models whose graphs count towards this function's limit."""
     if id(frame.code) not in session.models_by_code or not frame.compile_id.frame_compile_id:
-        _keep(session.models_by_code, id(frame.code), (frame.code, {}))
+        keep(session.models_by_code, id(frame.code), (frame.code, {}))
     models: dict[tuple[str, str | None], None] = session.models_by_code[id(frame.code)][1]
     return models
 
@@ -99,7 +99,8 @@ def _reused(record: Compilation, model: Frame) -> Compilation:
     )
 
 
-def _keep(table: dict[int, object], key: int, value: object) -> None:
+def keep(table: dict[int, object], key: int, value: object) -> None:
+    """In a table by function, from which the oldest go."""
     table[key] = value
     if len(table) > _MOST_FUNCTIONS:
         del table[next(iter(table))]

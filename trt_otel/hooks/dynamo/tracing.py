@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from trt_otel.analysis import privacy, untraced
+from trt_otel.analysis import untraced
 from trt_otel.control import forbidding
 from trt_otel.hooks import lifecycle, stack
-from trt_otel.hooks.dynamo import backend, calls, reuse, shared_graphs, sites
+from trt_otel.hooks.dynamo import backend, calls, recompiles, reuse, shared_graphs, sites
 from trt_otel.hooks.dynamo.frame import Frame, compiling
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.session import session
@@ -47,6 +47,7 @@ def _frame(call: Call) -> Steps:
     token = compiling.set(frame)
     try:
         if calls.is_ours(frame.backend):
+            recompiles.note_arguments(frame)
             shared_graphs.watch_the_rest_of_the_call(frame)
             yield from _our_frame(call, frame)
         else:
@@ -123,7 +124,7 @@ def _gave_up(call: Call) -> Steps:
 def _recompile_reasons(call: Call) -> Steps:
     yield
     if (frame := compiling.get()) and call.result:
-        frame.recompile_reason = privacy.of_a_guard(str(call.result[0]), frame.code.co_consts)
+        frame.recompile_reason = recompiles.reason(frame, str(call.result[0]))
 
 
 def _switched_off(call: Call) -> Steps:
