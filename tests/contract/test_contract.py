@@ -7,7 +7,9 @@ from pathlib import Path
 from tests.contract import names
 from tests.support import counts
 from trt_otel.cli.main import main
+from trt_otel.compare import commands
 from trt_otel.storage import baseline
+from trt_otel.storage.baseline import Work
 from trt_otel.storage.reading import read
 
 HERE = Path(__file__).parent
@@ -104,3 +106,18 @@ def test_a_stored_baseline_with_sites_opens_and_passes_its_recording(capsys):
     (file,) = [f for f in WHOLE_MODELS.iterdir() if b"MaskRCNN" in gzip.decompress(f.read_bytes())]
     assert main(["check", str(file), "--baseline", str(stored)]) == 0
     assert capsys.readouterr().out == "No new fallback in 1 model.\n"
+
+
+def test_a_stored_baseline_with_work_opens_and_passes_its_recording(capsys):
+    stored, recording = HERE / "stored/baseline-3.json", HERE / "stored/recording-3"
+    assert baseline.read(stored)["Twin"].in_engines["python twins.py"] == Work(42, 5152, 100)
+    assert {graph.dynamo.reused_from for graph in read(recording).compilations} == {"", "Encoder"}
+    assert main(["check", str(recording), "--baseline", str(stored)]) == 0
+    assert capsys.readouterr().out == "No new fallback in 2 models.\n"
+
+
+def test_commands_keep_the_names_that_baselines_hold(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name = commands.name_of(["python", "examples/detector.py"], Path("examples/baseline.json"))
+    assert name == "python detector.py #3621ee03"
+    assert commands.name_of_recording(["Twin", "Encoder"]) == "a recording #7bdb00b3"
