@@ -70,6 +70,17 @@ def through_the_builder(folder):
     return structure(compiled), bool(engine), mutable(x).tolist()
 
 
+def compile_with_an_error_from_tensorrt():
+    def build(*_):
+        logger = torch_tensorrt.logging.TRT_LOGGER
+        logger.log(logger.ERROR, "Error Code 2: Internal")
+        raise RuntimeError("no engine")
+
+    ways = dict.fromkeys(("build_serialized_network", "build_engine_with_config"), build)
+    with mock.patch.multiple("tensorrt.Builder", create=True, **ways):
+        compile_model(Gamma())
+
+
 def into_refusals(folder):
     program, errors = torch.export.export(Gamma(), (example(),)), []
     for refused in (
@@ -77,6 +88,7 @@ def into_refusals(folder):
         lambda: torch_tensorrt.dynamo.cross_compile_for_windows(program, [example()]),
         lambda: torch_tensorrt.save(Gamma(), f"{folder}/model.pt2"),
         lambda: torch.export.load(f"{folder}/missing.pt2"),
+        compile_with_an_error_from_tensorrt,
     ):
         with contextlib.ExitStack() as stack:
             stack.push(lambda kind, *_: errors.append(kind) or True)

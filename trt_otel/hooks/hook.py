@@ -58,6 +58,8 @@ class Hook:
     # For a function that runs several times a node: observe it afterwards, and only the rare
     # calls that did this.
     only_if: Literal["raises", "true"] | None = None
+    # The same for one that must be observed beforehand: only calls with one of these arguments.
+    only_with: tuple[object, ...] = ()
     essential: bool = False  # Without it, a compile could look cleaner than it was.
     since: tuple[int, int] = (0, 0)  # The first release that has the target.
     copies: bool = True  # Also replace what `from module import function` made.
@@ -172,5 +174,14 @@ def wrap(
             tell(args, kwargs, None)
         return result
 
+    def if_given(*args: Any, **kwargs: Any) -> Any:
+        for argument in args:
+            if type(argument) is kind and argument in hook.only_with:
+                return around(*args, **kwargs)
+        return (around if kwargs else original)(*args, **kwargs)
+
+    if hook.only_with:
+        kind = type(hook.only_with[0])
+        return functools.wraps(original)(if_given)
     wrappers = {None: around, "raises": if_it_raises, "true": if_true}
     return functools.wraps(original)(wrappers[hook.only_if])

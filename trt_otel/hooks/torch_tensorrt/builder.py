@@ -107,5 +107,6 @@ HOOKS = [
         _message,
         ("severity", "msg"),
         only_in=current,
+        only_with=_ERRORS,  # A build logs thousands of other messages.
     )
 ]
