@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from trt_otel import environment
+from trt_otel import environment, guards
+from trt_otel.session import session
 
 _current: ContextVar[tuple[str, str | None] | None] = ContextVar("trt_otel_model", default=None)
 
@@ -19,6 +20,8 @@ def model(name: str, version: str | int | None = None) -> Iterator[None]:
         raise ValueError(f"a model's name must be a non-empty string, not {name!r}")
     token = _current.set((name.strip(), None if version is None else str(version)))
     try:
+        with guards.guard("first_call"):
+            session.announce_name(_current.get())
         yield
     finally:
         _current.reset(token)

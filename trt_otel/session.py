@@ -63,6 +63,7 @@ class Session:
         self.arguments_by_code: dict[int, Any] = {}  # Hashes of those of its last compile.
         # By each function that Dynamo has compiled, its records.
         self.shared_graphs: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+        self.name_listeners: WeakSet[Any] = WeakSet()  # Told of each `trt_otel.model()` block.
         # For the nodes that were exported last, the frames that export left out of their stacks.
         self.whole_stacks: OrderedDict[int, Any] = OrderedDict()
         self.no_gpu_guesses: dict[str, None] = {}  # Made during the latest compilation.
@@ -131,10 +132,18 @@ class Session:
         for action in self._after_fork:
             action()
 
+    def announce_name(self, name: object) -> None:
+        """A function that has been compiled already may now be called for another model."""
+        with self.tapping:
+            listeners = list(self.name_listeners)
+        for listener in listeners:
+            listener.expect(name)
+
     def _forget_the_parent(self) -> None:
         self._lock = threading.RLock()  # Another thread may have held the parent's.
         self.configuring = threading.RLock()
         self.tapping = threading.RLock()
+        self.watches: dict[Any, None] = {}  # The calls that are looking for shared graphs.
         self._seen = {}
         self.waiting_sites: list[Any] = []
         self.in_progress: dict[Running, None] = {}

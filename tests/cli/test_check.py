@@ -39,10 +39,10 @@ def stored(tmp_path):
     return json.loads((tmp_path / "trt-otel-baseline.json").read_text())
 
 
-def entry(model, engines, fallbacks):
-    work = {"nodes": 5 * engines, "flops": None, "half_precision_percent": 0}
-    in_engines = {commands.name_of_recording([model]): work}
-    return {"engines": engines, "fallbacks": fallbacks, "untraced": {}, "in_engines": in_engines}
+def entry(model, engines, fallbacks, nodes=None):
+    work = {"nodes": nodes or 5 * engines, "flops": None, "half_precision_percent": 0, "inputs": ""}
+    counts = {"engines": engines, "fallbacks": fallbacks, "untraced": {}, "in_engines": work}
+    return {"command": commands.name_of_recording([model]), **counts}
 
 
 def test_update_writes_a_small_file_and_keeps_other_models(gate, tmp_path):
@@ -106,7 +106,9 @@ def test_a_cpu_artifact_is_marked_and_not_failed_on(gate):
 def test_graphs_add_up_and_repeats_do_not(check, tmp_path):
     graphs = [compilation(fallback(), file="model.py", line=line) for line in (3, 3, 9)]
     check(*graphs, *graphs, options=["--update"])
-    assert stored(tmp_path)["models"]["Net"] == entry("Net", 4, {f"no_converter.{LGAMMA}": 2})
+    assert stored(tmp_path)["models"]["Net"] == entry(
+        "Net", 4, {f"no_converter.{LGAMMA}": 2}, nodes=60
+    )
 
 
 def test_one_model_cannot_hide_behind_another_of_the_same_name(gate):

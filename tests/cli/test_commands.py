@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.control.records import compilation
+from tests.control.records import compilation, fallback
 from tests.recordings import write_compilations
 from trt_otel.cli.main import main
 from trt_otel.compare import commands
@@ -57,18 +57,18 @@ def test_a_model_in_common_costs_neither_command_its_others(check, one, other):
     assert check(one, [A])[0] == 1
 
 
-def test_a_command_that_compiles_nothing_any_more_fails_and_empties_no_baseline(check):
+def test_a_command_that_compiles_nothing_any_more_fails_until_that_is_accepted(check):
     check("make", [A], "--update")
     code, out = check("make", [])
     assert (code, "FAIL  A" in out) == (1, True)
-    assert (check("make", [], "--update")[0], list(baseline.read(BASELINE))) == (2, ["A"])
+    assert (check("make", [], "--update")[0], list(baseline.read(BASELINE))) == (0, [])
 
 
 def test_rewording_a_command_excuses_nothing(check):
     check("python a.py", [HALF, B], "--update")
     assert check("uv run a.py", [HALF, B])[0] == 0
     code, out = check("uv run a.py", [A])
-    assert (code, "FAIL  B" in out, "compared with `python a.py`" in out) == (1, True, True)
+    assert (code, "FAIL  B" in out, "held to `python a.py`" in out) == (1, True, True)
 
 
 def test_two_commands_may_build_one_model_in_two_precisions(check):
@@ -76,6 +76,24 @@ def test_two_commands_may_build_one_model_in_two_precisions(check):
     check("python a.py", [A], "--update")
     assert (check("python a.py --half", [HALF])[0], check("python a.py", [A])[0]) == (0, 0)
     assert check("python a.py --half", [A])[0] == 1
+
+
+def test_one_commands_fallback_is_neither_lost_nor_allowed_to_another(check):
+    pooled = replace(A, fallbacks=(fallback(),), node_count=11)
+    for order in (1, -1):
+        for command, record in [("make pool", pooled), ("make plain", A)][::order]:
+            check(command, [record], "--update")
+        assert (check("make pool", [pooled])[0], check("make plain", [pooled])[0]) == (0, 1)
+
+
+def test_an_update_keeps_what_another_wrote_while_its_command_ran(check, monkeypatch):
+    def build(*_, **__):
+        check("make b", [B], "--update")
+        return 0, Recording(ModelRun.by_model([A]))
+
+    monkeypatch.setattr("trt_otel.launch.process.record", build)
+    assert main(["check", "--update", "--", "make", "a"]) == 0
+    assert sorted(baseline.read(BASELINE)) == ["A", "B"]
 
 
 def test_a_failure_is_not_buried_under_the_models_that_it_cut_off(check):

@@ -9,19 +9,24 @@ from tests.report import samples
 from tests.report.samples import BREAK, CUMSUM, graph
 
 
-def working(nodes=100, flops=1000, half=0, **changes):
-    return graph(node_count=nodes, engine_flops=flops, half_precision_flops=half, **changes)
+def working(nodes=100, flops=1000, half=0, rows=8, **changes):
+    dtype = "float16" if half else "float32"
+    engines = [replace(e, input_shapes=(f"[{rows}, 8]",), dtypes=(dtype,)) for e in graph().engines]
+    phases = tuple(samples.phase("engine", 3, 4, engine=engine) for engine in engines)
+    work = {"node_count": nodes, "engine_flops": flops, "half_precision_flops": half}
+    return graph(**work, phases=phases, **changes)
 
 
 @pytest.mark.parametrize(
     ("after", "without_sites", "with_a_site"),
     [
-        pytest.param(working(97, 950), 0, 0, id="one operator removed"),
-        pytest.param(working(97, 700), 0, 1, id="one heavy operator"),
-        pytest.param(working(100, 250), 0, 1, id="a smaller batch"),
+        pytest.param(working(97, 850), 0, 0, id="one operator removed"),
+        pytest.param(working(98, 20), 1, 1, id="the one operator that does the work"),
+        pytest.param(working(100, 20), 1, 1, id="that operator swapped for another"),
+        pytest.param(working(100, 250, rows=2), 0, 0, id="a smaller batch"),
         pytest.param(working(60, 990), 0, 1, id="a tidier graph"),
-        pytest.param(working(95, 500), 1, 1, id="a few heavy layers"),
-        pytest.param(working(40, 400), 1, 1, id="most of the model"),
+        pytest.param(working(95, 850), 1, 1, id="a few layers"),
+        pytest.param(working(50, 1000, rows=16), 1, 1, id="half the layers at twice the batch"),
     ],
 )
 def test_work_that_is_no_longer_in_engines(gate, after, without_sites, with_a_site, tmp_path):
@@ -79,3 +84,23 @@ def test_an_earlier_run_in_the_folder_hides_no_loss(gate, tmp_path):
     samples.record(tmp_path / "after", working(half=1000))
     code, out = gate([working(half=1000)], [samples.later(working(), 60)])
     assert (code, "half precision is down" in out) == (1, True)
+
+
+@pytest.mark.parametrize(("halves", "expected"), [([9] * 6, 0), ([9], 1), ([9, 0, 0, 0, 0, 0], 1)])
+def test_like_blocks_that_are_exported_one_by_one_all_count(gate, halves, expected):
+    def blocks(halves):
+        return [working(5, 9, half, dynamo=None, frontend="export") for half in halves]
+
+    assert gate(blocks([9] * 6), blocks(halves))[0] == expected
+
+
+def test_fewer_ranks_do_the_same_work(gate, tmp_path):
+    exported = working(dynamo=None, frontend="export")
+    samples.record(tmp_path / "before", exported)
+    assert gate([exported], [exported])[0] == 0
+
+
+def test_a_folder_passes_the_baseline_that_it_wrote(cli, tmp_path):
+    samples.record(tmp_path / "runs", working())
+    samples.record(tmp_path / "runs", replace(BREAK, time_ns=BREAK.time_ns + 10**11))
+    assert (cli("check", "runs", "--update")[0], cli("check", "runs")[0]) == (0, 0)

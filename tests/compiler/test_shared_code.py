@@ -1,6 +1,7 @@
 """Dynamo decides once for a function. Every model that runs the function has its records."""
 
 import sys
+import threading
 
 import pytest
 import torch
@@ -47,6 +48,14 @@ class Sharing(torch.nn.Module):
 class AlsoSharing(torch.nn.Module):
     def forward(self, x, *, helped=True):
         return broken_helper(x.cos()) if helped else x.cos()
+
+
+class EndsInBreaks(torch.nn.Module):
+    def forward(self, x):
+        x = x.sin()
+        print(end="")
+        print(end="")
+        return x
 
 
 def runs(telemetry):
@@ -119,7 +128,7 @@ def test_the_second_model_has_the_fallbacks_of_a_shared_helper(telemetry, is_lat
     assert len(found["AlsoSharing"].untraced) == len(found["Sharing"].untraced) == 2
 
 
-@pytest.mark.parametrize("make", [Gamma, Sharing, lambda: Skipped(Head())])
+@pytest.mark.parametrize("make", [Gamma, Sharing, EndsInBreaks, lambda: Skipped(Head())])
 def test_a_second_instance_under_another_name_has_the_same_result(telemetry, make):
     call("first", make())
     call("second", make(), 4, 4)
@@ -147,6 +156,51 @@ def test_a_model_gets_no_graph_that_it_does_not_run(telemetry):
     call("first", Gamma())
     call("second", Head())
     assert figures(runs(telemetry)["second"]) == ("full", 1, 0, 1, 0)
+
+
+def test_one_compiled_function_that_is_called_under_two_names(telemetry):
+    shared = torch_compile(Gamma())
+    for name in ("first", "second", "first", "second"):
+        with trt_otel.model(name):
+            shared(example())
+    assert [graph.model_name for graph in telemetry.compilations] == ["first", "second"]
+
+
+def test_a_first_call_that_raises_does_not_count(telemetry):
+    call("first", Gamma())
+    with trt_otel.model("second"):
+        with pytest.raises(TypeError):
+            (second := torch_compile(Gamma()))()
+        second(torch.ones(4, 8))
+    assert figures(runs(telemetry)["second"]) == figures(runs(telemetry)["first"])
+
+
+def test_graphs_that_another_thread_compiles_during_the_first_call(telemetry):
+    class Waits(torch.nn.Module):
+        def forward(self, x):
+            x = x.cos()
+            meanwhile()
+            return x.lgamma()
+
+    @torch.compiler.disable
+    def meanwhile():
+        if threading.current_thread() is not other:
+            other.start()
+            other.join(60)
+
+    other = threading.Thread(target=call, args=("second", Waits()))
+    call("first", Waits())
+    assert figures(runs(telemetry)["first"]) == figures(runs(telemetry)["second"])
+    assert runs(telemetry)["first"].fallback_count == 1
+
+
+def test_a_name_that_is_chosen_inside_a_compiled_function_adds_no_site_of_ours(telemetry):
+    def names_its_head(x):
+        with trt_otel.model("head"):
+            return x.sin()
+
+    torch_compile(names_its_head)(example())
+    assert not [site for site in telemetry.sites if "session.py" in site.file]
 
 
 def test_after_a_fault_no_graph_passes_for_a_whole_model(telemetry, faults, monkeypatch):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from dataclasses import astuple
 from pathlib import Path
 
 from tests.contract import names
@@ -9,7 +10,6 @@ from tests.support import counts
 from trt_otel.cli.main import main
 from trt_otel.compare import commands
 from trt_otel.storage import baseline
-from trt_otel.storage.baseline import Work
 from trt_otel.storage.reading import read
 
 HERE = Path(__file__).parent
@@ -110,7 +110,8 @@ def test_a_stored_baseline_with_sites_opens_and_passes_its_recording(capsys):
 
 def test_a_stored_baseline_with_work_opens_and_passes_its_recording(capsys):
     stored, recording = HERE / "stored/baseline-3.json", HERE / "stored/recording-3"
-    assert baseline.read(stored)["Twin"].in_engines["python twins.py"] == Work(42, 5152, 100)
+    _, entry = baseline.read(stored)["Twin"].entries
+    assert (entry.command, astuple(entry.in_engines)[:3]) == ("python twins.py", (42, 5152, 100))
     assert {graph.dynamo.reused_from for graph in read(recording).compilations} == {"", "Encoder"}
     assert main(["check", str(recording), "--baseline", str(stored)]) == 0
     assert capsys.readouterr().out == "No new fallback in 2 models.\n"

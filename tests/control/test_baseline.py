@@ -16,9 +16,11 @@ allowances = st.builds(
     st.integers(0, 99),
     st.dictionaries(names, st.integers(0, 99), max_size=4),
     st.none() | st.dictionaries(names, st.lists(names, max_size=2).map(tuple), max_size=2),
-    st.dictionaries(names, st.builds(Work, counts, st.none() | counts, counts), max_size=2),
+    st.none() | st.builds(Work, counts, st.none() | counts, counts, names),
+    names,
 )
-baselines = st.dictionaries(names, allowances, max_size=4)
+for_each_command = st.lists(allowances, min_size=1, max_size=2, unique_by=lambda a: a.command)
+baselines = st.dictionaries(names, for_each_command.map(Allowance.joined), max_size=4)
 SAMPLE = {"Net": Allowance(2, {"no_converter.a": 1, "excluded_op.b": 3})}
 
 
@@ -62,9 +64,10 @@ def test_a_damaged_baseline_is_read_or_refused(data):
         ("[]", "no trt-otel baseline"),
         ('{"version": 4, "models": {}}', "has version 4"),
         (
-            '{"version": 3, "models": {"N": {"engines": 1, "in_engines": {"make": {}}}}}',
-            "for the nodes of 'N' under 'make'",
+            '{"version": 3, "models": {"N": {"engines": 1, "in_engines": {}}}}',
+            "for the nodes of 'N'",
         ),
+        ('{"version": 3, "models": {"N": [{"engines": 1}, {"engines": 2}]}}', "twice for one"),
         ('{"version": 2, "models": {"N": {"engines": 1, "untraced": {"a": 1}}}}', "needs a list"),
         ('{"version": 1, "models": {"N": {"engine": 1}}}', "'engine' in the model 'N'"),
         ('{"version": 1, "models": {"N": {"engines": NaN}}}', "whole number from 0 up"),

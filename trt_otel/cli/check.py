@@ -10,7 +10,7 @@ from pathlib import Path
 from trt_otel import environment
 from trt_otel.cli import exported_program, recordings
 from trt_otel.cli.errors import FINDING, FINE, UsageError
-from trt_otel.compare import commands, gate, measuring
+from trt_otel.compare import commands, gate, measuring, work
 from trt_otel.compare.verdict import Verdict
 from trt_otel.nogpu import mode
 from trt_otel.records.model import ModelRun
@@ -60,10 +60,7 @@ def main(arguments: argparse.Namespace) -> int:
         allowed = baseline.Baseline() if optional and not path.exists() else baseline.read(path)
         command, result = _judge(arguments, path, allowed)
         if arguments.update and not result.failures:
-            kept = baseline.Baseline() if arguments.require_all else allowed
-            baseline.write(path, updated := commands.updated(kept, command, result.measured))
-            for name in sorted(allowed.keys() - updated.keys()):
-                Printer(sys.stdout).line(f"Dropped {name}, which was not compiled.")
+            _update(path, command, result, only=arguments.require_all)
     except (baseline.BaselineError, measuring.UndecidableError) as error:
         raise UsageError(units.printable(str(error))) from error
     if not arguments.update:
@@ -76,19 +73,28 @@ def _judge(
 ) -> tuple[str, Verdict]:
     """The verdict, with the name that the baseline has for what was checked."""
     words, recording = _record(arguments)
-    latest = []
     if words:
-        command = commands.name_of(words, path)
-        had_models = command in commands.models_by_command(allowed) and not arguments.update
+        command, runs = commands.name_of(words, path), recording.runs
+        had_models = command in commands.models_by_command(allowed)
         models = measuring.models(recording.events, may_be_none=had_models)
     else:
         models = measuring.models(recording.events)
         command = commands.name_of_recording([run.model_name for run in models])
-        runs = chain.from_iterable(recording.latest_jobs)
-        with suppress(measuring.UndecidableError):  # They are only dry runs, which do not count.
-            latest = measuring.models(event for run in runs for event in run.events)
+        runs = list(chain.from_iterable(recording.latest_jobs))
+    latest = []
+    with suppress(measuring.UndecidableError):  # There are none, or only dry runs.
+        latest = measuring.models(work.side_by_side(runs))
     everything = arguments.require_all
     return command, gate.judge(models, allowed, command, require_all=everything, latest=latest)
+
+
+def _update(path: Path, command: str, result: Verdict, *, only: bool) -> None:
+    with baseline.locked(path):  # Another command may have updated it while this one ran.
+        old = baseline.read(path) if path.exists() else baseline.Baseline()
+        new = commands.updated(baseline.Baseline() if only else old, command, result.measured)
+        baseline.write(path, new)
+    for name in sorted(old.keys() - new.keys()):
+        Printer(sys.stdout).line(f"Dropped {name}, which was not compiled.")
 
 
 def _warn_of_old_entries(names: Sequence[str], allowed: baseline.Baseline) -> None:

@@ -5,7 +5,6 @@ import json
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from trt_otel import environment
@@ -28,29 +27,34 @@ def name_of(words: Sequence[str], baseline: Path) -> str:
     model = environment.text("TRT_OTEL_MODEL")
     if rest == shown[1:] and not folder and not model and not place:
         return " ".join(shown)
-    return " ".join([*shown, _digest([place, rest, folder, model])])
+    return " ".join([*shown, digest([place, rest, folder, model])])
 
 
 def name_of_recording(models: Collection[str]) -> str:
     """A recording does not say what made it, so it is known by its models."""
-    return f"{_RECORDING} {_digest(sorted(models))}"
+    return f"{_RECORDING} {digest(sorted(models))}"
 
 
 def models_by_command(baseline: Baseline) -> dict[str, set[str]]:
     """Older baselines name no commands."""
     found: dict[str, set[str]] = {}
     for model, allowance in baseline.items():
-        for command in allowance.in_engines:
-            found.setdefault(command, set()).add(model)
+        for entry in allowance.entries:
+            if entry.command:
+                found.setdefault(entry.command, set()).add(model)
     return found
 
 
-def answered_for(baseline: Baseline, command: str, models: Collection[str]) -> dict[str, set[str]]:
+def expected_models(baseline: Baseline, command: str, found: Collection[str]) -> set[str]:
     """A command that is new may be an old one reworded, so it is held to all with its models."""
     known = models_by_command(baseline)
-    if command in known:
-        return {command: known[command]}
-    return {other: theirs for other, theirs in known.items() if not theirs.isdisjoint(models)}
+    related = (theirs for theirs in known.values() if not theirs.isdisjoint(found))
+    return known.get(command) or set().union(*related)
+
+
+def held_to(allowance: Allowance, command: str) -> list[Allowance]:
+    """The command's own entry for a model, or else every other command's."""
+    return [entry for entry in allowance.entries if entry.command == command] or allowance.entries
 
 
 def updated(baseline: Baseline, command: str, found: Mapping[str, Allowance]) -> Baseline:
@@ -64,13 +68,16 @@ def updated(baseline: Baseline, command: str, found: Mapping[str, Allowance]) ->
         }
     result = Baseline(found)
     for model, old in baseline.items():
-        others = {key: work for key, work in old.in_engines.items() if key not in replaced}
-        if new := found.get(model):
-            result[model] = replace(new, in_engines=others | new.in_engines)
-        elif others or not old.in_engines:
-            result[model] = replace(old, in_engines=others)
+        kept = [entry for entry in old.entries if entry.command not in replaced]
+        if (
+            model in found
+        ):  # An older baseline's entry names no command, and is taken for this one's.
+            kept = [found[model], *(entry for entry in kept if entry.command)]
+        if kept:
+            result[model] = Allowance.joined(kept)
     return result
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
+    """Baselines hold these, so the way in which they are made must never change."""
     return "#" + hashlib.sha256(json.dumps(value).encode()).hexdigest()[:8]

@@ -1,13 +1,13 @@
 """One model's run against what it is allowed."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trt_otel.compare import caveats, measuring, work
 from trt_otel.compare.verdict import Difference, Verdict
 from trt_otel.records import Failure, Fallback, UntracedSite, findings, reasons
 from trt_otel.records.model import ModelRun
-from trt_otel.storage.baseline import Allowance, Baseline, Work
+from trt_otel.storage.baseline import Allowance, Baseline
 
 _WHERE_WORK_GOES = (
     "Look for code that has moved behind a graph break or to another backend, or is no longer "
@@ -20,30 +20,24 @@ _WHERE_PRECISION_GOES = (
 
 
 class Comparison:
-    """`held_to` has the commands in the baseline that this run stands for."""
+    """`now` is the run's own measure, and `known` the entry in `baseline` that it is held to."""
 
     def __init__(
         self,
         run: ModelRun,
-        latest: ModelRun,
+        now: Allowance,
+        known: Allowance | None,
         baseline: Baseline,
         source: str,
-        verdict: Verdict,
-        held_to: Collection[str],
     ) -> None:
-        self._run, self._source, self._verdict = run, source, verdict
-        self._name, self._latest = run.model_name, latest
-        self._now = verdict.measured[self._name]
-        self._known = baseline.get(self._name)
-        self._allowed = self._known or Allowance(untraced={} if baseline.version > 1 else None)
+        self._run, self._source, self._name = measuring.distinct(run), source, run.model_name
+        self._now, self._known, self._verdict = now, known, Verdict()
+        self._allowed = known or Allowance(untraced={} if baseline.version > 1 else None)
         is_old = baseline.version == 1 or self._allowed.untraced is None
         self._is_from_first_release = is_old or baseline.has_cpu_artifacts
-        (self._work,) = self._now.in_engines.values()
-        works = self._allowed.in_engines
-        # A model that has moved here from another command is held to what it had there.
-        self._work_before = {key: works[key] for key in works if key in held_to} or works
 
-    def add_to_verdict(self) -> None:
+    def verdict(self) -> Verdict:
+        """Call it once."""
         if self._known and self._known.untraced is not None and not self._run.sites_watched:
             raise measuring.UndecidableError(
                 f"{self._name} was recorded by an older release of trt_otel, which did not look "
@@ -65,6 +59,7 @@ class Comparison:
         if not sites and not lost:  # A fallback that has left the graphs is no better for it.
             self._add(self._verdict.improvements, self._improvements(bool(regressions)))
         self._add(self._verdict.notes, self._notes(bool(regressions)))
+        return self._verdict
 
     def _add(self, differences: list[Difference], messages: Iterator[str]) -> None:
         differences += (Difference(self._name, message) for message in messages)
@@ -127,26 +122,20 @@ class Comparison:
             yield Difference(self._name, message, tuple(cuts), is_explained=False)
 
     def _lost_work(self) -> list[Difference]:
-        losses = self._by_command(lambda before: work.loss(before, self._work, self._latest))
-        if self._allowed.engines and not self._latest.engine_count:
-            losses = [f"engines are down from {self._allowed.engines} to 0"]
+        before, now = self._allowed.in_engines, self._now.in_engines
+        assert now is not None
+        loss = before and work.loss(before, now, is_all_traced=self._run.is_all_traced)
+        if (before.nodes if before else self._allowed.engines) and not now.nodes:
+            loss = f"engines are down from {self._allowed.engines} to 0"
+        if not loss:
+            return []
         suspects = self._run.untraced
-        return [
-            Difference(self._name, loss, suspects, is_explained=False, advice=_WHERE_WORK_GOES)
-            for loss in losses
-        ]
+        return [Difference(self._name, loss, suspects, is_explained=False, advice=_WHERE_WORK_GOES)]
 
     def _lost_precision(self) -> list[Difference]:
-        losses = self._by_command(lambda before: work.lost_precision(before, self._work))
-        return [Difference(self._name, loss, advice=_WHERE_PRECISION_GOES) for loss in losses]
-
-    def _by_command(self, loss: Callable[[Work], str | None]) -> list[str]:
-        """The first loss that there is against any of the commands."""
-        for command, before in self._work_before.items():
-            if found := loss(before):
-                is_own = command in self._now.in_engines
-                return [found if is_own else f"{found}, compared with `{command}`"]
-        return []
+        before, now = self._allowed.in_engines, self._now.in_engines
+        loss = before and now and work.lost_precision(before, now)
+        return [Difference(self._name, loss, advice=_WHERE_PRECISION_GOES)] if loss else []
 
     def _improvements(self, has_regressed: bool) -> Iterator[str]:
         now, allowed = self._now, self._allowed
@@ -160,9 +149,8 @@ class Comparison:
                 yield f"{key} is down from {limit} to {now.fallbacks.get(key, 0)}"
         if now.engines < allowed.engines and not has_regressed:
             yield f"engines are down from {allowed.engines} to {now.engines}"
-        if len(self._work_before) == 1 and not has_regressed:
-            (before,) = self._work_before.values()
-            yield from work.gains(before, self._work)
+        if allowed.in_engines and now.in_engines and not has_regressed:
+            yield from work.gains(allowed.in_engines, now.in_engines)
 
     def _notes(self, has_regressed: bool) -> Iterator[str]:
         run, source = self._run, self._source
@@ -174,6 +162,8 @@ class Comparison:
         yield from caveats.of_run(run)
         if self._is_from_first_release and self._known:
             yield from caveats.of_corrections(run, self._now, self._known, source)
+        if has_regressed and self._allowed.command not in ("", self._now.command):
+            yield f"is not in {source} for this command, so it is held to `{self._allowed.command}`"
         if has_regressed:
             yield from caveats.of_data(run, self._known)
 

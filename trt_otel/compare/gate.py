@@ -7,7 +7,9 @@ from trt_otel.compare.comparison import Comparison
 from trt_otel.compare.verdict import Difference, Verdict
 from trt_otel.records import Failure
 from trt_otel.records.model import ModelRun
-from trt_otel.storage.baseline import Baseline
+from trt_otel.storage.baseline import Allowance, Baseline
+
+_DIFF = "diff"  # Both of its sides count as one command.
 
 
 def judge(
@@ -22,12 +24,11 @@ def judge(
 ) -> Verdict:
     """Takes the result of `measuring.models`. `source` is what the messages call the baseline.
 
-    Work is measured on the `latest` runs, where `models` has earlier ones that would hide a loss.
+    Work is measured on `latest`, where `models` has earlier runs or other ranks added in.
     """
     verdict = Verdict()
     current = {run.model_name: run for run in (*models, *latest)}
     names = {run.model_name for run in models}
-    held_to = commands.answered_for(baseline, command, names)
     for run in models:
         name = run.model_name
         raised = [failure for failure in run.failures if not failure.swallowed]
@@ -40,10 +41,13 @@ def judge(
             verdict.improvements.append(Difference(name, "no longer fails"))
         # A compile that raised has not lost its fallbacks, nor gained them by being mended.
         if (run.runnable or not raised) and (name in baseline or name not in failed_before):
-            verdict.measured[name] = measuring.measure(run, {command: work.of(current[name])})
-            Comparison(run, current[name], baseline, source, verdict, held_to).add_to_verdict()
+            now = verdict.measured[name] = measuring.measure(run, work.of(current[name]), command)
+            worst = _worst_comparison(run, now, baseline, source)
+            verdict.regressions += worst.regressions
+            verdict.improvements += worst.improvements
+            verdict.notes += worst.notes
     # A failure may have ended the command before it came to the other models.
-    expected = set() if verdict.failures else set().union(*held_to.values())
+    expected = set() if verdict.failures else commands.expected_models(baseline, command, names)
     for name in sorted(baseline.keys() - names):
         absent = Difference(name, f"is in {source}, but was not compiled")
         (verdict.regressions if require_all or name in expected else verdict.notes).append(absent)
@@ -54,12 +58,19 @@ def judge(
 def between(before: Sequence[ModelRun], after: Sequence[ModelRun]) -> Verdict:
     """Judges `after` by the baseline that `before` would write."""
     compiled = [run for run in before if run.runnable or not run.compilations]
-    baseline = Baseline({r.model_name: measuring.measure(r, {"": work.of(r)}) for r in compiled})
+    baseline = Baseline({r.model_name: measuring.measure(r, work.of(r), _DIFF) for r in compiled})
     if not all(run.sites_watched for run in before):
         baseline.version = 1
     baseline.has_cpu_artifacts = any(f.cpu_artifact for run in before for f in run.fallbacks)
     failed = {run.model_name for run in before if len(run.runnable) < len(run.compilations)}
-    return judge(after, baseline, "", source="BEFORE", failed_before=failed)
+    return judge(after, baseline, _DIFF, source="BEFORE", failed_before=failed)
+
+
+def _worst_comparison(run: ModelRun, now: Allowance, baseline: Baseline, source: str) -> Verdict:
+    known = baseline.get(run.model_name)
+    entries: Sequence[Allowance | None] = commands.held_to(known, now.command) if known else [None]
+    verdicts = (Comparison(run, now, entry, baseline, source).verdict() for entry in entries)
+    return max(verdicts, key=lambda verdict: len(verdict.regressions))
 
 
 def _failure(run: ModelRun, failure: Failure) -> Difference:

@@ -18,7 +18,7 @@ class UndecidableError(Exception):
 def models(
     events: Iterable[Event], *, dry_runs: bool = False, may_be_none: bool = False
 ) -> list[ModelRun]:
-    """The models to compare, by name. A graph that was compiled repeatedly counts once.
+    """The models to compare, by name.
 
     A dry run partitions graphs that a real compile skips, so it counts only with `dry_runs`, and
     then only for a model that has nothing else.
@@ -34,21 +34,27 @@ def models(
             for graph in real or graphs:
                 _require_whole(graph)
             _require_its_sites(run)
-            found.append(replace(run, compilations=_distinct(real or graphs)))
+            found.append(replace(run, compilations=tuple(real or graphs)))
     if not found and (passed_over or not may_be_none):
         why = ", only dry runs, which can differ from a real one" if passed_over else ""
         raise UndecidableError(f"no compilation was found{why}")
     return found
 
 
-def measure(run: ModelRun, in_engines: dict[str, Work]) -> Allowance:
+def distinct(run: ModelRun) -> ModelRun:
+    """For its findings, a graph that was compiled repeatedly counts once."""
+    return replace(run, compilations=tuple({identity_of(g): g for g in run.compilations}.values()))
+
+
+def measure(run: ModelRun, work: Work, command: str) -> Allowance:
     """The least that would allow this run."""
+    run = distinct(run)
     nodes: Counter[str] = Counter()
     for graph in run.runnable:
         nodes.update({f.key: f.count for f in graph.fallbacks if not f.cpu_artifact})
     engines = run.engine_count - sum(map(_cuts_by_artifacts, run.runnable))
     lines = {key: tuple(map(short_line, group)) for key, group in sites(run).items()}
-    return Allowance(engines, dict(nodes), lines if run.sites_watched else None, in_engines)
+    return Allowance(engines, dict(nodes), lines if run.sites_watched else None, work, command)
 
 
 def sites(run: ModelRun) -> dict[str, list[UntracedSite]]:
@@ -91,18 +97,8 @@ def _require_its_sites(run: ModelRun) -> None:
         )
 
 
-def _distinct(graphs: Iterable[Compilation]) -> tuple[Compilation, ...]:
-    """The largest stands for its repeats, so that their order does not matter."""
-    repeats: dict[Hashable, list[Compilation]] = {}
-    for graph in graphs:
-        repeats.setdefault(_graph_identity(graph), []).append(graph)
-    return tuple(
-        max(group, key=lambda graph: (graph.half_precision_flops or 0, graph.engine_flops or 0))
-        for group in repeats.values()
-    )
-
-
-def _graph_identity(graph: Compilation) -> Hashable:
+def identity_of(graph: Compilation) -> Hashable:
+    """The same for compiles from one line with one result."""
     return (
         (graph.file, graph.line, graph.failure),
         frozenset((fallback.key, fallback.count) for fallback in graph.fallbacks),

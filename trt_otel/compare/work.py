@@ -3,46 +3,62 @@
 Work can leave TensorRT with no new finding: behind a known graph break, or to another backend.
 """
 
-import math
-from collections.abc import Iterator
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from trt_otel.records import Compilation
+from trt_otel.compare import commands, measuring
+from trt_otel.records import Compilation, Event
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Work
 
 _MATERIAL = 0.1  # Of the work before.
 _ONE_OPERATOR = 3  # The nodes that a line such as a linear layer is lowered to.
+_MATERIAL_FOR_ONE_OPERATOR = 0.25
 _HALF_PRECISION_POINTS = 10
 _ROUGH_HALF_PRECISION_POINTS = 50  # Where a side has only each engine's commonest dtype.
 _HALF = ("float16", "bfloat16")
 
 
 def of(run: ModelRun) -> Work:
-    """The recordings of older releases have no FLOPs."""
-    graphs = [graph for graph in run.runnable if graph.engines]
-    nodes = run.node_count - run.fallback_count
-    if any(graph.engine_flops is None for graph in graphs):
+    """Like blocks that were exported one by one all count, and a frame that was recompiled once."""
+    graphs = [
+        graph
+        for group in _repeats(run.runnable).values()
+        for graph in ([max(group, key=_flops)] if group[0].dynamo else group)
+        if graph.engines
+    ]
+    nodes = sum((graph.node_count or 0) - graph.fallback_count for graph in graphs)
+    if any(graph.engine_flops is None for graph in graphs):  # An older release recorded it.
         engines = [engine for graph in graphs for engine in graph.engines]
         half = sum(e.node_count for e in engines if e.dtypes and e.dtypes[0] in _HALF)
         return Work(nodes, None, _percent(half, sum(engine.node_count for engine in engines)))
-    flops = sum(graph.engine_flops or 0 for graph in graphs)
+    flops = sum(map(_flops, graphs))
     half = sum(graph.half_precision_flops or 0 for graph in graphs)
-    return Work(nodes, flops, _percent(half, flops))
+    return Work(nodes, flops, _percent(half, flops), _inputs(graphs))
 
 
-def loss(before: Work, now: Work, run: ModelRun) -> str | None:
+def side_by_side(runs: Iterable[ModelRun]) -> list[Event]:
+    """The records of several processes, with what each rank compiled for itself taken once."""
+    most: dict[Hashable, list[Compilation]] = {}
+    sites: list[Event] = []
+    for run in runs:
+        sites += run.untraced
+        for key, group in _repeats(run.compilations).items():
+            most[key] = max(most.get(key, []), group, key=lambda g: (len(g), sum(map(_flops, g))))
+    return [*sites, *(graph for group in most.values() for graph in group)]
+
+
+def loss(before: Work, now: Work, *, is_all_traced: bool) -> str | None:
     """Says what was lost, unless it is little, or the model only has smaller inputs."""
-    fewer_nodes = before.nodes - now.nodes > _ONE_OPERATOR
-    is_lost = fewer_nodes and _fell(before.nodes, now.nodes)
+    gone = before.nodes - now.nodes
+    is_lost = gone > _ONE_OPERATOR and _fell(before.nodes, now.nodes)
     if before.flops is not None and now.flops is not None:
-        fewer_flops = _fell(before.flops, now.flops)
-        if run.is_all_traced:  # Fewer nodes for the same FLOPs are then only a tidier graph.
-            in_pytorch = sum(map(_flops_in_pytorch, run.runnable))
-            is_lost = fewer_flops and (
-                fewer_nodes or not _fell(before.flops, now.flops + in_pytorch)
-            )
-        else:
-            is_lost = is_lost or fewer_flops
+        same_inputs = before.inputs == now.inputs != ""
+        if is_all_traced and same_inputs:  # Fewer nodes for the same FLOPs are a tidier graph.
+            is_lost = False
+        if gone or same_inputs:
+            share = _MATERIAL_FOR_ONE_OPERATOR if 0 < gone <= _ONE_OPERATOR else _MATERIAL
+            is_lost = is_lost or _fell(before.flops, now.flops, share)
     return f"the work in engines is down {_change(before, now)}" if is_lost else None
 
 
@@ -65,16 +81,27 @@ def gains(before: Work, now: Work) -> Iterator[str]:
         yield f"half precision is up from {was}% to {has}% of the work in engines"
 
 
-def _fell(before: float, now: float) -> bool:
-    return now < before * (1 - _MATERIAL)
+def _repeats(graphs: Iterable[Compilation]) -> dict[Hashable, list[Compilation]]:
+    groups: dict[Hashable, list[Compilation]] = {}
+    for graph in graphs:
+        precision = tuple(engine.dtypes for engine in graph.engines)
+        kind = (graph.model_name, graph.frontend, "dryrun" in graph.settings, precision)
+        groups.setdefault((kind, measuring.identity_of(graph)), []).append(graph)
+    return groups
 
 
-def _flops_in_pytorch(graph: Compilation) -> float:
-    if not graph.fallback_count:
-        return 0
-    if not graph.flops_coverage or not graph.engine_flops:
-        return math.inf  # They are not known, so all that was lost may be there.
-    return graph.engine_flops * (1 / graph.flops_coverage - 1)
+def _inputs(graphs: Sequence[Compilation]) -> str:
+    """Nothing if a size is dynamic, since the example that the FLOPs are for may then differ."""
+    shapes = sorted({graph.engines[0].input_shapes for graph in graphs})
+    return "" if re.search("[a-z]", str(shapes)) else commands.digest(shapes)
+
+
+def _flops(graph: Compilation) -> int:
+    return graph.engine_flops or 0
+
+
+def _fell(before: int, now: int, share: float = _MATERIAL) -> bool:
+    return now < before * (1 - share)
 
 
 def _change(before: Work, now: Work) -> str:

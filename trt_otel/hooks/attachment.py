@@ -67,6 +67,7 @@ def detach() -> None:
         _attached = set()
         _patches.undo()
         states.clear()
+        session.name_listeners.clear()
 
 
 def _attach_all() -> None:

@@ -4,8 +4,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ class Work:
     nodes: int
     flops: int | None  # An estimate, for the example inputs.
     half_precision_percent: int
+    inputs: str = ""  # A digest of their shapes, if those are static.
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,20 @@ class Allowance:
     # By "<reason>.<cause> in <function>", a "file:line" for each site. Only their number is
     # compared; the lines help to tell which is new. None if sites were not looked for.
     untraced: dict[str, tuple[str, ...]] | None = field(default_factory=dict)
-    in_engines: dict[str, Work] = field(default_factory=dict)  # By each command that compiles it.
+    in_engines: Work | None = None  # This and the command are missing before version 3.
+    command: str = ""
+    others: "tuple[Allowance, ...]" = ()  # Those of further commands that compile the model.
+
+    @classmethod
+    def joined(cls, entries: "Iterable[Allowance]") -> "Allowance":
+        """Takes one for each command, and at least one."""
+        first, *others = sorted(entries, key=lambda entry: entry.command)
+        return replace(first, others=tuple(others))
+
+    @property
+    def entries(self) -> "list[Allowance]":
+        """One for each command."""
+        return [replace(self, others=()), *self.others]
 
 
 class Baseline(dict[str, Allowance]):
@@ -83,14 +98,14 @@ def parse(content: bytes) -> Baseline:
     models = _object(
         _object(document, "the top level", "version", "models").get("models"), "models"
     )
-    baseline = Baseline({name: _allowance(name, entry) for name, entry in models.items()})
+    baseline = Baseline({name: _allowances(name, entry) for name, entry in models.items()})
     baseline.version = version
     return baseline
 
 
 def render(baseline: Mapping[str, Allowance]) -> bytes:
     """Sorted, with a line for each count, so that a change is easy to review."""
-    models = {name: _entry(allowance) for name, allowance in sorted(baseline.items())}
+    models = {name: _entries(allowance) for name, allowance in sorted(baseline.items())}
     text = json.dumps({"version": VERSION, "models": models}, indent=2, ensure_ascii=False)
     return f"{text}\n".encode(errors="backslashreplace")
 
@@ -115,12 +130,29 @@ def write(path: Path, baseline: Mapping[str, Allowance]) -> None:
         raise BaselineError(f"cannot write the baseline {path}: {error.strerror}") from error
 
 
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Has commands that update one baseline at once take turns, where the system has such locks."""
+    with ExitStack() as held:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            held.callback(os.close, folder := os.open(path.resolve().parent, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+
+
+def _entries(allowance: Allowance) -> object:
+    return list(map(_entry, allowance.entries)) if allowance.others else _entry(allowance)
+
+
 def _entry(allowance: Allowance) -> dict[str, object]:
-    entry = {"engines": allowance.engines, "fallbacks": dict(sorted(allowance.fallbacks.items()))}
+    entry: dict[str, object] = {"command": allowance.command} if allowance.command else {}
+    entry |= {"engines": allowance.engines, "fallbacks": dict(sorted(allowance.fallbacks.items()))}
     if allowance.untraced is not None:
         entry["untraced"] = dict(sorted(allowance.untraced.items()))
     if allowance.in_engines:
-        entry["in_engines"] = {k: asdict(work) for k, work in sorted(allowance.in_engines.items())}
+        entry["in_engines"] = asdict(allowance.in_engines)
     return entry
 
 
@@ -132,26 +164,36 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return merged
 
 
+def _allowances(model: str, value: object) -> Allowance:
+    entries = value if isinstance(value, list) and value else [value]
+    allowances = [_allowance(model, entry) for entry in entries]
+    if len({allowance.command for allowance in allowances}) < len(allowances):
+        raise BaselineError(f"gives the model {model!r} twice for one command")
+    return Allowance.joined(allowances)
+
+
 def _allowance(model: str, entry: object) -> Allowance:
-    keys = ("engines", "fallbacks", "untraced", "in_engines")
+    keys = ("engines", "fallbacks", "untraced", "in_engines", "command")
     fields = _object(entry, f"the model {model!r}", *keys)
-    commands = _object(fields.get("in_engines", {}), f"in_engines of {model!r}")
     fallbacks = _object(fields.get("fallbacks", {}), f"the fallbacks of {model!r}")
     return Allowance(
         _count(fields.get("engines"), f"the engines of {model!r}"),
         {key: _count(nodes, f"{key!r} of {model!r}") for key, nodes in fallbacks.items()},
         _sites(model, fields["untraced"]) if "untraced" in fields else None,
-        {key: _work(work, f"{model!r} under {key!r}") for key, work in commands.items()},
+        _work(model, fields["in_engines"]) if "in_engines" in fields else None,
+        str(fields.get("command", "")).strip(),
     )
 
 
-def _work(value: object, place: str) -> Work:
-    fields = _object(value, f"the work of {place}", "nodes", "flops", "half_precision_percent")
+def _work(model: str, value: object) -> Work:
+    keys = ("nodes", "flops", "half_precision_percent", "inputs")
+    fields = _object(value, f"in_engines of {model!r}", *keys)
     flops = fields.get("flops")
     return Work(
-        _count(fields.get("nodes"), f"the nodes of {place}"),
-        None if flops is None else _count(flops, f"the flops of {place}"),
-        _count(fields.get("half_precision_percent", 0), f"the half_precision_percent of {place}"),
+        _count(fields.get("nodes"), f"the nodes of {model!r}"),
+        None if flops is None else _count(flops, f"the flops of {model!r}"),
+        _count(fields.get("half_precision_percent", 0), f"the half precision of {model!r}"),
+        str(fields.get("inputs", "")).strip(),
     )
 
 

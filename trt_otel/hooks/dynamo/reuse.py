@@ -7,11 +7,11 @@ skips the same function, or runs the same graph, and says nothing.
 import time
 import weakref
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import CodeType
-from typing import NamedTuple
 
 from trt_otel import events
+from trt_otel.analysis import untraced
 from trt_otel.hooks import stack
 from trt_otel.hooks.dynamo import calls
 from trt_otel.hooks.dynamo.frame import Frame
@@ -21,10 +21,12 @@ from trt_otel.session import session
 _MOST_FUNCTIONS = 4096
 
 
-class _Decision(NamedTuple):
+@dataclass
+class _Decision:
     code: "weakref.ref[CodeType]"  # Rewritten code would keep its compiled graph alive.
     call_id: str
     publish_for: Callable[[Frame], None]
+    follower: "_Decision | None" = None
 
 
 class Graphs:
@@ -44,7 +46,10 @@ class Graphs:
 def remember(code: CodeType, frame: Frame, publish_for: Callable[[Frame], None]) -> None:
     """`code` is what runs from now on: the function itself, or what Dynamo rewrote it to."""
     call_id = frame.call.id if calls.is_ours(frame.backend) else ""
-    keep(session.dynamo_decisions, id(code), _Decision(weakref.ref(code), call_id, publish_for))
+    decision = _Decision(weakref.ref(code), call_id, publish_for)
+    keep(session.dynamo_decisions, id(code), decision)
+    if not frame.records and (before := _sole_way_to(frame)):
+        before.follower = decision
 
 
 def forget(code: CodeType) -> None:
@@ -61,8 +66,11 @@ def publish_inherited(frame: Frame) -> None:
 def publish_decisions(frame: Frame, codes: Iterable[CodeType]) -> None:
     for code in codes:  # By identity, since equal code in two files is not the same.
         decision = session.dynamo_decisions.get(id(code))
-        if decision and decision.code() is code and decision.call_id != frame.call.id:
+        if decision and decision.code() is not code:
+            continue
+        while decision and decision.call_id != frame.call.id:
             decision.publish_for(frame)
+            decision = decision.follower
 
 
 def models_that_compiled(frame: Frame) -> dict[tuple[str, str | None], None]:
@@ -71,6 +79,16 @@ def models_that_compiled(frame: Frame) -> dict[tuple[str, str | None], None]:
         keep(session.models_by_code, id(frame.code), (frame.code, {}))
     models: dict[tuple[str, str | None], None] = session.models_by_code[id(frame.code)][1]
     return models
+
+
+def _sole_way_to(frame: Frame) -> _Decision | None:
+    """The break that always resumes in this frame. With no graph to tap, only that can show it."""
+    if untraced.function_name(frame.code.co_name) == frame.code.co_name:
+        return None
+    for caller in stack.frames():
+        if resumes := [name for name in caller.f_code.co_names if name.startswith("__resume_at")]:
+            return session.dynamo_decisions.get(id(caller.f_code)) if len(resumes) == 1 else None
+    return None
 
 
 def _reused(record: Compilation, model: Frame) -> Compilation:

@@ -1,25 +1,30 @@
 """Gives a model the graphs that Dynamo compiled for another, and now runs for this one too.
 
 Dynamo says nothing when it finds a function in its cache. So other models' graphs are tapped for
-the length of a model's first call, and of any call that compiles. No other call runs code of ours.
+the length of a model's first call under each name, and of any call that compiles. No other call
+runs code of ours.
 """
 
+import sys
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from types import CellType, CodeType
 from typing import Any
 
 import torch
 
-from trt_otel import guards
+from trt_otel import guards, naming
 from trt_otel.hooks.dynamo import calls, reuse
 from trt_otel.hooks.dynamo.frame import Frame
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.session import session
 
 _HOOK = "first_call"
+_ON_A_CONTEXT = "_trt_otel_first_calls"
 
 
 @dataclass(eq=False)
@@ -27,8 +32,15 @@ class _Watch:
     """One call of a model."""
 
     model: Frame
+    name: tuple[str, str | None]  # Found on the stack, which other threads cannot do.
+    saw_a_frame: bool
     unseen: dict["_Tap", reuse.Graphs] = field(default_factory=dict)
-    saw_a_frame: bool = False
+    taps: ExitStack = field(default_factory=ExitStack)
+
+    def tap(self, wrapper: Any, graphs: reuse.Graphs) -> None:
+        if self.name not in graphs.models:
+            self.unseen[tap := _Tap.on(wrapper)] = graphs
+            self.taps.callback(tap.remove)
 
 
 _watch: ContextVar[_Watch | None] = ContextVar("trt_otel_watch", default=None)
@@ -73,55 +85,88 @@ def remember(frame: Frame, runs: CodeType, scope: dict[str, Any]) -> None:
         if name.startswith("__compiled_fn"):
             with session.tapping:
                 session.shared_graphs[scope[name]] = graphs
+                for watch in session.watches:  # Those of other threads may yet come to it.
+                    watch.tap(scope[name], graphs)
 
 
 def watch_the_rest_of_the_call(frame: Frame) -> None:
     """A call that needs a new graph may also take a path into graphs that are there already."""
     if watch := _watch.get():
         watch.saw_a_frame = True
-    elif session.shared_graphs and (scope := calls.scope(frame.backend)):
+    elif scope := calls.scope(frame.backend):
         scope["cleanups"].append(_start(scope, saw_a_frame=True))
 
 
 def _start(scope: dict[str, Any], *, saw_a_frame: bool = False) -> Callable[[], None]:
     """Takes the variables of the call, and returns what ends the watch."""
-    watch = _Watch(Frame(_start.__code__, {}, scope["callback"]), saw_a_frame=saw_a_frame)
-    name, codes = watch.model.name_and_version, calls.entry_codes(scope["fn"])
+    model = Frame(_start.__code__, {}, scope["callback"])
+    watch = _Watch(model, model.name_and_version, saw_a_frame)
+    codes = calls.entry_codes(scope["fn"])
     with ExitStack() as undo, session.tapping:
+        undo.callback(watch.taps.close)
+        undo.callback(session.watches.pop, watch, None)
         undo.callback(_watch.reset, _watch.set(watch))
+        session.watches[watch] = None
         for wrapper, graphs in list(session.shared_graphs.items()):
-            if name not in graphs.models:
-                watch.unseen[tap := _Tap.on(wrapper)] = graphs
-                undo.callback(tap.remove)
-        taps = undo.pop_all()
+            watch.tap(wrapper, graphs)
+        ending = undo.pop_all()
 
     def end() -> None:
         with _guard():
-            taps.close()
+            with session.tapping:
+                ending.close()
             if not watch.saw_a_frame:  # Dynamo may have given up the whole function earlier.
                 reuse.publish_decisions(watch.model, codes)
 
     return end
 
 
-def _compiled(call: Call) -> Steps:
-    """`torch.compile` runs its context's hooks at the start of each call. Ours runs once."""
-    context = call["self"]
+class _FirstCalls:
+    """`torch.compile` runs its context's hooks as each call starts. This one runs once a name."""
 
-    def first_call() -> Callable[[], None]:
+    def __init__(self, context: Any) -> None:
+        self._context: Any = weakref.proxy(context)
+        self._backend = calls.backend_of(context.callback)
+        self._names: set[object] = set()
+
+    def begin(self) -> None:
+        """The context has been given another function."""
+        self._names.clear()
+        self.expect(None)
+
+    def expect(self, name: object) -> None:
+        """The next call may be the first under this name."""
+        if name not in self._names and self not in self._context.enter_exit_hooks:
+            self._context.enter_exit_hooks = [*self._context.enter_exit_hooks, self]
+
+    def __call__(self) -> Callable[[], None]:
         with _guard():
             if torch._dynamo.eval_frame._stance.stance == "force_eager":
                 return _nothing
-            hooks = context.enter_exit_hooks
-            context.enter_exit_hooks = [hook for hook in hooks if hook is not first_call]
-            is_shared = session.shared_graphs or session.dynamo_decisions
-            if is_shared and not _watch.get() and calls.is_ours(backend):
-                return _start(scope) if (scope := calls.scope(backend)) else _nothing
+            hooks, name = self._context.enter_exit_hooks, naming.chosen_model()
+            self._context.enter_exit_hooks = [hook for hook in hooks if hook is not self]
+            is_new = name not in self._names
+            self._names.add(name)
+            is_due = is_new and not _watch.get() and calls.is_ours(self._backend)
+            if is_due and (scope := calls.scope(self._backend)):
+                return partial(self._end, _start(scope), name, sys.exc_info()[1])
         return _nothing
 
+    def _end(self, end: Callable[[], None], name: object, handled: object) -> None:
+        end()
+        if sys.exc_info()[1] is not handled:  # The call raised before it had shown all its graphs.
+            self._names.discard(name)
+            self.expect(name)
+
+
+def _compiled(call: Call) -> Steps:
     if not isinstance(call["fn"], torch.nn.Module):  # For a module it is called again, on a method.
-        backend = calls.backend_of(context.callback)
-        context.enter_exit_hooks.append(first_call)
+        context = call["self"]
+        if not hasattr(context, _ON_A_CONTEXT):  # One context can compile several functions.
+            setattr(context, _ON_A_CONTEXT, _FirstCalls(context))
+            with session.tapping:
+                session.name_listeners.add(getattr(context, _ON_A_CONTEXT))
+        getattr(context, _ON_A_CONTEXT).begin()
     yield
 
 
