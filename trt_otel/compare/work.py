@@ -106,7 +106,7 @@ def _fell(before: int, now: int, share: float = _MATERIAL) -> bool:
 
 def _change(before: Work, now: Work) -> str:
     flops = ""
-    if before.flops is not None and now.flops is not None:
+    if before.flops is not None and now.flops not in (None, before.flops):
         flops = f"an estimated {before.flops:,} to {now.flops:,} FLOPs"
     if before.nodes == now.nodes:
         return f"from {flops}"
