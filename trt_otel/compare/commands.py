@@ -69,9 +69,8 @@ def updated(baseline: Baseline, command: str, found: Mapping[str, Allowance]) ->
     result = Baseline(found)
     for model, old in baseline.items():
         kept = [entry for entry in old.entries if entry.command not in replaced]
-        if (
-            model in found
-        ):  # An older baseline's entry names no command, and is taken for this one's.
+        if model in found:
+            # An older baseline's entry names no command, and is taken for this one's.
             kept = [found[model], *(entry for entry in kept if entry.command)]
         if kept:
             result[model] = Allowance.joined(kept)
