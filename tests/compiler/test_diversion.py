@@ -67,6 +67,12 @@ def test_a_save_leaves_the_real_file_and_loads_again(route, deployed, no_build, 
     assert capsys.readouterr().err.count("is loaded from") == 1
 
 
+@pytest.mark.parametrize("route", ["export", "pickle", "jit"])
+def test_a_module_that_is_one_engine_is_diverted_too(route, deployed, no_build):
+    ROUTES[route][0](compile_model(torch.nn.ReLU(), require_full_compilation=True), deployed)
+    assert deployed.read_bytes() == REAL
+
+
 def test_a_module_that_got_no_engine_is_diverted_too(deployed, no_build):
     ROUTES["export"][0](compile_model(Gamma(), min_block_size=99), deployed)
     assert deployed.read_bytes() == REAL

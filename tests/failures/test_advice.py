@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.compiler import torch_tensorrt
+from tests.compiler import RELEASE, torch_tensorrt
 from tests.failures import cases
 from tests.failures.test_cases import failures_of
 
@@ -60,7 +60,8 @@ def test_the_submodules_that_were_traced_whole_compile(frontend, detector, telem
         telemetry, lambda: cases.compile_model(model, x) if frontend == "export" else traced(x)
     )
     assert failure.remedy.startswith(INSIDE)
-    assert "traced whole (`backbone`, `head.score`)" in failure.remedy
+    has_its_graph = frontend == "export" or RELEASE < (2, 15)  # Later, Dynamo empties a failed one.
+    assert ("traced whole (`backbone`, `head.score`)" in failure.remedy) == has_its_graph
     assert "the `forward` of `head`" in failure.remedy
 
     batches = torch.randn(3, 2, 8)

@@ -4,6 +4,7 @@ import inspect
 import io
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -18,7 +19,8 @@ from torch_tensorrt.dynamo import _compiler, runtime
 from trt_otel.nogpu import diversion
 from trt_otel.patching import Patches
 
-_ENGINE_MODULE = "_run_on_acc_"  # How Torch-TensorRT names one, and so the keys of its state.
+# How Torch-TensorRT names one, and so the keys of its state, or its class if it is the whole model.
+_ENGINE_MODULE = re.compile("_run_on_acc_|TorchTensorRTModule")
 _COMPILED = "compiled_with_no_gpu"  # In the `meta` of a compiled module, which may have no engine.
 _in_a_save: ContextVar[bool] = ContextVar("trt_otel_in_a_save", default=False)
 
@@ -98,7 +100,7 @@ def _is_a_path(value: Any) -> bool:
 
 def _marked(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     module = original(*args, **kwargs)
-    module.meta[_COMPILED] = True
+    vars(module).setdefault("meta", {})[_COMPILED] = True  # From 2.15 it may be a bare engine.
     return module
 
 
@@ -109,12 +111,13 @@ def _is_compiled(arguments: dict[str, Any]) -> bool:
         stacks = (str(node.meta.get("nn_module_stack")) for node in saved.graph.nodes)
         names = [*saved.graph_module.meta, *saved.constants, *stacks]
     else:
-        names = [name for name, _ in saved.named_modules()] if hasattr(saved, "modules") else []
+        modules = saved.named_modules() if hasattr(saved, "modules") else []
+        names = [f"{name} {getattr(module, 'original_name', '')}" for name, module in modules]
     return any(map(_is_a_mark, names))
 
 
 def _is_a_mark(value: object) -> bool:
-    return type(value) is str and (_ENGINE_MODULE in value or value == _COMPILED)
+    return type(value) is str and (value == _COMPILED or bool(_ENGINE_MODULE.search(value)))
 
 
 def _pickles_a_compiled_module(arguments: dict[str, Any]) -> bool:

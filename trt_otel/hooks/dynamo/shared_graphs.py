@@ -115,8 +115,10 @@ def _start(scope: dict[str, Any], *, saw_a_frame: bool = False) -> Callable[[], 
         with _guard():
             with session.tapping:
                 ending.close()
-            if not watch.saw_a_frame:  # Dynamo may have given up the whole function earlier.
-                reuse.publish_decisions(watch.model, codes)
+            if not watch.saw_a_frame:  # Dynamo may have got no graph from the function earlier.
+                cached = map(torch._dynamo.eval_frame._debug_get_cache_entry_list, codes)
+                last_run = [entries[0].code for entries in cached if entries]
+                reuse.publish_decisions(watch.model, [*codes, *last_run])
 
     return end
 
