@@ -11,7 +11,7 @@ import torch
 import torch_tensorrt
 from torch_tensorrt.dynamo import CompilationSettings, _compiler
 
-from trt_otel.analysis.graph import Op
+from trt_otel.analysis.graph import Op, values_of
 from trt_otel.records.remedies.known_failures import ignored_settings as catalogue
 
 _FIELDS = frozenset(CompilationSettings.__dataclass_fields__)
@@ -84,8 +84,8 @@ def _why_unused(name: str, value: Any, frontend: str, settings: Any) -> str:
     if frontend == "torch_compile" and name in _NOT_UNDER_TORCH_COMPILE:
         return 'It works only with `torch_tensorrt.compile(ir="dynamo")`.' if value else ""
     if name == "enabled_precisions":
-        typed = settings.use_explicit_typing or torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx
-        return catalogue.PRECISION.advice if typed and not _only_float32(value) else ""
+        is_ignored = _is_typed(settings) and not _only_float32(value)
+        return catalogue.PRECISION.advice if is_ignored else ""
     if name in ("cache_built_engines", "reuse_cached_engines") and settings.immutable_weights:
         return catalogue.ENGINE_CACHE.advice
     if name == "autocast_low_precision_type" and not settings.enable_autocast:
@@ -124,6 +124,12 @@ def _respelt(name: str, known: Collection[str]) -> str:
     return f"{catalogue.MISSPELT.advice} Remove it."
 
 
+def _is_typed(settings: Any) -> bool:
+    """Whether the builder keeps to the graph's dtypes, as it always does in later releases."""
+    explicit = getattr(settings, "use_explicit_typing", True)
+    return bool(explicit or torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx)
+
+
 def _only_float32(precisions: Any) -> bool:
     listed = precisions if isinstance(precisions, set | frozenset | list | tuple) else [precisions]
     return all(each is torch.float32 or each is torch_tensorrt.dtype.f32 for each in listed)
@@ -141,14 +147,11 @@ def computed_dtypes(ops: Sequence[Op], settings: Any) -> tuple[str, ...]:
 def in_half_precision(nodes: Sequence[Any], settings: Any) -> Sequence[Any]:
     """Those that compute in 16 bits or fewer, or that the builder is free to."""
     precisions = getattr(settings, "enabled_precisions", None)  # Not in every release.
-    is_typed = getattr(settings, "use_explicit_typing", True)
-    is_free = not is_typed and not torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx
-    if is_free and precisions and not _only_float32(precisions):
+    if not _is_typed(settings) and precisions and not _only_float32(precisions):
         return nodes
-    return [node for node in nodes if _is_narrow(node.meta.get("val"))]
+    return [node for node in nodes if _is_narrow(node)]
 
 
-def _is_narrow(value: Any) -> bool:
-    first = value[0] if type(value) in (tuple, list) and value else value
-    dtype = getattr(first, "dtype", None)
+def _is_narrow(node: Any) -> bool:
+    dtype = getattr(next(values_of(node), None), "dtype", None)
     return dtype is not None and dtype.is_floating_point and dtype.itemsize <= 2

@@ -124,6 +124,11 @@ def function_name(code_name: str) -> str:
     return _RESUMED.sub(r"\1", code_name)
 
 
+def is_resumed(code_name: str) -> bool:
+    """Whether Dynamo made this function, for what follows a break."""
+    return function_name(code_name) != code_name
+
+
 def _name_of(error: BaseException) -> str:
     kind = getattr(getattr(error, "error_type", None), "name", "")  # Of a `UserError`.
     return getattr(error, "gb_type", None) or kind or type(error).__name__

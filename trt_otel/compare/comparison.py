@@ -31,13 +31,12 @@ class Comparison:
         source: str,
     ) -> None:
         self._run, self._source, self._name = measuring.distinct(run), source, run.model_name
-        self._now, self._known, self._verdict = now, known, Verdict()
+        self._now, self._known = now, known
         self._allowed = known or Allowance(untraced={} if baseline.version > 1 else None)
         is_old = baseline.version == 1 or self._allowed.untraced is None
         self._is_from_first_release = is_old or baseline.has_cpu_artifacts
 
     def verdict(self) -> Verdict:
-        """Call it once."""
         if self._known and self._known.untraced is not None and not self._run.sites_watched:
             raise measuring.UndecidableError(
                 f"{self._name} was recorded by an older release of trt_otel, which did not look "
@@ -55,14 +54,13 @@ class Comparison:
             first = regressions[0]
             regressions[0] = replace(first, consequences=(*effects, *first.consequences))
         regressions = [*(regressions or unexplained), *self._lost_precision()]
-        self._verdict.regressions += regressions
-        if not sites and not lost:  # A fallback that has left the graphs is no better for it.
-            self._add(self._verdict.improvements, self._improvements(bool(regressions)))
-        self._add(self._verdict.notes, self._notes(bool(regressions)))
-        return self._verdict
-
-    def _add(self, differences: list[Difference], messages: Iterator[str]) -> None:
-        differences += (Difference(self._name, message) for message in messages)
+        # A fallback that has left the graphs is no better for it.
+        improvements = () if sites or lost else self._improvements(bool(regressions))
+        return Verdict(
+            regressions=regressions,
+            improvements=[Difference(self._name, message) for message in improvements],
+            notes=[Difference(self._name, note) for note in self._notes(bool(regressions))],
+        )
 
     def _new_sites(self) -> Iterator[Difference]:
         if self._allowed.untraced is None:

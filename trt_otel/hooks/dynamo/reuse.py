@@ -83,7 +83,7 @@ def models_that_compiled(frame: Frame) -> dict[tuple[str, str | None], None]:
 
 def _sole_way_to(frame: Frame) -> _Decision | None:
     """The break that always resumes in this frame. With no graph to tap, only that can show it."""
-    if untraced.function_name(frame.code.co_name) == frame.code.co_name:
+    if not untraced.is_resumed(frame.code.co_name):
         return None
     for caller in stack.frames():
         if resumes := [name for name in caller.f_code.co_names if name.startswith("__resume_at")]:

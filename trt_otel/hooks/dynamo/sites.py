@@ -107,7 +107,7 @@ def of_the_model(class_name: str, why: SiteCause) -> None:
 
 def before_a_frame(code: CodeType) -> None:
     """Once the caller resumes, or another call begins, no helper will have its turn."""
-    resuming = untraced.function_name(code.co_name) != code.co_name
+    resuming = untraced.is_resumed(code.co_name)
     call_id = calls.current().id
     _stop_waiting(lambda waiting: resuming or waiting.site.call_id != call_id)
 
