@@ -18,9 +18,9 @@ import psutil
 
 import trt_otel
 from tests.stack.servers import Stack
-from trt_otel import events
 from trt_otel.export.configure import shutdown
 from trt_otel.launch.process import BOOTSTRAP
+from trt_otel.runtime import events
 
 COMPILE = """
 import pickle, sys, trt_otel

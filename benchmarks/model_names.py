@@ -16,8 +16,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import trt_otel
-from trt_otel import events
 from trt_otel.records import UntracedSite
+from trt_otel.runtime import events
 
 # The graphs between which time is averaged. Metrics keep 100 names unless that cap is raised.
 MARKS = (1, 25, 100, 300, 500)

@@ -4,8 +4,8 @@ import pytest
 
 import trt_otel
 from tests.support import Telemetry
-from trt_otel import guards
-from trt_otel.session import session
+from trt_otel.runtime import guards
+from trt_otel.runtime.session import session
 
 # The tests run side by side, and idle OpenMP threads spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

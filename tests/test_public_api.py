@@ -6,7 +6,8 @@ import random
 from importlib import metadata
 
 import trt_otel
-from trt_otel import events, records
+from trt_otel import records
+from trt_otel.runtime import events
 
 COMPILATION = trt_otel.Compilation(
     model_name="Net", frontend="export", outcome="full", start_ns=1, end_ns=2

@@ -5,13 +5,10 @@ from trt_otel._lazy import lazy_names
 TYPE_CHECKING = False  # Importing `typing` alone would take half of the import budget.
 if TYPE_CHECKING:
     from trt_otel.control.policy import fallback_allowed, set_fallback_allowed
-    from trt_otel.environment import SettingError
-    from trt_otel.events import Subscription, flush, on_compilation, on_untraced
     from trt_otel.export.configure import Telemetry, configure
     from trt_otel.instrumentor import TorchTensorRTInstrumentor, instrument, uninstrument
-    from trt_otel.naming import model
     from trt_otel.nogpu.mode import enable_no_gpu
-    from trt_otel.profiling.api import profile
+    from trt_otel.profiler import profile
     from trt_otel.records import (
         Compilation,
         Dynamo,
@@ -30,6 +27,9 @@ if TYPE_CHECKING:
         UntracedSite,
     )
     from trt_otel.records.errors import FallbackError
+    from trt_otel.runtime.events import Subscription, flush, on_compilation, on_untraced
+    from trt_otel.runtime.naming import model
+    from trt_otel.settings.environment import SettingError
 
 __version__ = "0.1.0"
 
@@ -71,13 +71,13 @@ __getattr__, __dir__ = lazy_names(
     __all__,
     {
         "control.policy": ["fallback_allowed", "set_fallback_allowed"],
-        "environment": ["SettingError"],
-        "events": ["Subscription", "flush", "on_compilation", "on_untraced"],
+        "settings.environment": ["SettingError"],
+        "runtime.events": ["Subscription", "flush", "on_compilation", "on_untraced"],
         "export.configure": ["Telemetry", "configure"],
         "instrumentor": ["TorchTensorRTInstrumentor", "instrument", "uninstrument"],
-        "naming": ["model"],
+        "runtime.naming": ["model"],
         "nogpu.mode": ["enable_no_gpu"],
-        "profiling.api": ["profile"],
+        "profiler": ["profile"],
         "records.errors": ["FallbackError"],
     },
 )

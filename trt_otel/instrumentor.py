@@ -7,10 +7,11 @@ from typing import Any
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from trt_otel import environment, guards, importing
 from trt_otel.control import policy
 from trt_otel.nogpu import mode
-from trt_otel.session import session
+from trt_otel.runtime import guards, importing
+from trt_otel.runtime.session import session
+from trt_otel.settings import environment
 from trt_otel.telemetry import randomness
 from trt_otel.telemetry.recorder import Delivery, Recorder
 

@@ -15,9 +15,9 @@ from tests.compiler.cases import CASES
 from tests.compiler.models import LGAMMA, Gamma, example, line_of, torch_compile
 from tests.recordings import write_compilations
 from tests.support import ROOT, cli, run
-from trt_otel import events
 from trt_otel.cli.main import main
 from trt_otel.nogpu import mode
+from trt_otel.runtime import events
 
 
 @pytest.fixture

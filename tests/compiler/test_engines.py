@@ -13,7 +13,7 @@ from tests.compiler.cases import Only
 from tests.compiler.models import Gamma, compile_model, convolution, engines_in
 from tests.support import Telemetry
 from trt_otel.hooks.torch_tensorrt import builder
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 
 IMAGE = torch.randn(1, 3, 8, 8)
 

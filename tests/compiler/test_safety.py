@@ -27,10 +27,10 @@ from tests.compiler.models import (
 )
 from tests.compiler.tour import tour
 from tests.support import Telemetry
-from trt_otel import patching
 from trt_otel.compare import measuring
 from trt_otel.hooks import attachment, lines
 from trt_otel.hooks.dynamo import frame
+from trt_otel.runtime import patching
 
 UNREACHABLE = ("save",)  # It needs a cross-compile for Windows that has finished.
 

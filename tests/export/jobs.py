@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 import trt_otel
-from trt_otel import events
 from trt_otel.records import Compilation, Engine, Fallback, Phase
+from trt_otel.runtime import events
 
 ROOT = Path(__file__).parents[2]
 PRELUDE = """\

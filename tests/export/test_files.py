@@ -14,7 +14,7 @@ from tests.recordings import write_compilations
 from trt_otel.export import pipeline, resource
 from trt_otel.export.configure import shutdown
 from trt_otel.records import Fallback, Progress
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 from trt_otel.storage.reading import read
 
 

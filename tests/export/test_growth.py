@@ -67,7 +67,9 @@ def test_the_spool(written, backend, monkeypatch, status):
     backend.answer = (status, {"retry-after": 600}, b"")
     trt_otel.configure()
     assert_linear(lambda: sum(written))
-    monkeypatch.setattr(trt_otel.session.session.pipeline, "_partial", False)  # As if killed.
+    monkeypatch.setattr(
+        trt_otel.runtime.session.session.pipeline, "_partial", False
+    )  # As if killed.
     shutdown()
     backend.answer = (200, {}, b"")
     assert (main(["send"]), backend.total(), backend.pushed_total()) == (0, NAMES, NAMES)

@@ -5,10 +5,10 @@ import pytest
 import trt_otel
 from tests.export.backends import GrpcBackend, HttpBackend, Received, values
 from tests.export.jobs import compile_once, job, lines_in
-from trt_otel import events
 from trt_otel.cli.main import main
 from trt_otel.export.configure import shutdown
 from trt_otel.records import Failure, UntracedSite
+from trt_otel.runtime import events
 
 NAMES = ["torchtrt.fallback", "torchtrt.untraced", "torchtrt.failure"]
 

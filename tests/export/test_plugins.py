@@ -63,7 +63,7 @@ def test_a_forked_child_does_not_export_its_parents_totals(backend):
         trt_otel.configure()
         compile_once()
         if os.fork() == 0:
-            trt_otel.session.session.inherited[0].meter_provider.force_flush()  # Its timer.
+            trt_otel.runtime.session.session.inherited[0].meter_provider.force_flush()  # Its timer.
             compile_once()
             os._exit(0)
         os.wait()

@@ -10,7 +10,7 @@ import trt_otel
 from tests.export.jobs import compile_once
 from tests.report import samples
 from tests.support import Telemetry
-from trt_otel import events, guards
+from trt_otel.runtime import events, guards
 
 
 def test_another_thread_keeps_its_numbers_and_its_ids_while_we_write():

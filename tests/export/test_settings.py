@@ -4,7 +4,7 @@ import trt_otel
 from tests.export.backends import Received
 from tests.export.jobs import compile_once, lines_in
 from trt_otel.export import settings
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 
 OTLP = "OTEL_EXPORTER_OTLP_"
 

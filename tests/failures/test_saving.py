@@ -8,9 +8,9 @@ import torch
 
 from tests.compiler import torch_tensorrt
 from tests.compiler.models import Gamma, compile_model, example
-from trt_otel import events
 from trt_otel.nogpu import diversion
 from trt_otel.records import SavedModule
+from trt_otel.runtime import events
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import atheris
 
 with atheris.instrument_imports(include=["trt_otel", "json"]):
     from trt_otel.control.ids import EngineIds
-    from trt_otel.environment import SettingError
+    from trt_otel.settings.environment import SettingError
     from trt_otel.storage import baseline
 
 SAMPLE = baseline.render({"Net": baseline.Allowance(2, {"no_converter.a": 1})})

@@ -5,7 +5,7 @@ import json
 from contextlib import contextmanager
 from pathlib import Path
 
-from trt_otel.analysis.profile import summary, timeline, trace
+from trt_otel.profiling import summary, timeline, trace
 from trt_otel.records import Compilation, Engine, Fallback
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.reading import read

@@ -9,8 +9,8 @@ from pytest import approx
 
 from tests.profile.sketch import Sketch, recording_of, text_of, trace_of
 from tests.support import python
-from trt_otel.analysis.profile import trace
 from trt_otel.cli.main import main
+from trt_otel.profiling import trace
 from trt_otel.records import Profile
 from trt_otel.report import profile_json
 

@@ -24,7 +24,7 @@ from tests.profile.sketch import row, trace_of
 from tests.recordings import write_compilations
 from trt_otel.nogpu import mode
 from trt_otel.profiling import timing
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 from trt_otel.storage.reading import read
 
 CudaGraphsTorchTensorRTModule = import_module(
@@ -82,7 +82,7 @@ def test_an_eager_call_is_not_taken_for_the_compiled_model(name, telemetry):
     case = CASES[name]()
     torch.compile(case.model, backend="tensorrt", options={"min_block_size": 1})(*case.calls)
     published = []
-    with trt_otel.events.on_event(published.append):
+    with trt_otel.runtime.events.on_event(published.append):
         profile = trt_otel.profile(lambda: case.model(*case.calls))
     assert "entered no compiled code" in profile.notes[0]
     assert (published, {each.reason for each in profile.pytorch}) == ([], {""})
@@ -112,7 +112,7 @@ def test_an_exported_model_with_no_gpu(telemetry, tmp_path):
     with trt_otel.model("cut", 3):
         call, eager, compiled = compile_cut()
     published = []
-    with trt_otel.events.on_event(published.append):
+    with trt_otel.runtime.events.on_event(published.append):
         profile = trt_otel.profile(call, eager)
 
     assert (profile.model_name, profile.model_version) == ("cut", "3")

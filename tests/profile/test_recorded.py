@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.profile.sketch import MEASURED, analysed, row
-from trt_otel.analysis.profile.causes import traced_name
+from trt_otel.profiling.causes import traced_name
 
 ENGINE = "tensorrt::execute_engine"
 NAMED = [name for name, figures in MEASURED.items() if "engine_calls" in figures]

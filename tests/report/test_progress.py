@@ -16,7 +16,7 @@ termios = pytest.importorskip("termios")
 # It compiles until the status has been drawn once, then prints and ends.
 PROGRAM = """
 import sys, threading, time
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 from trt_otel.records import Progress
 from trt_otel.report import progress
 

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 import trt_otel
-from trt_otel import events
 from trt_otel.records import OperatorTime, Profile
+from trt_otel.runtime import events
 
 
 class Recogniser(nn.Module):

@@ -12,7 +12,7 @@ from tests.stack.servers import Stack, eventually, free_port
 
 REPLAY = """
 import pickle
-from trt_otel import events
+from trt_otel.runtime import events
 
 def replay():
     with open(os.environ["RECORD"], "rb") as file:

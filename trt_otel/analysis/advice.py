@@ -11,10 +11,10 @@ from trt_otel.analysis.calls import WrittenCall, written_call
 from trt_otel.analysis.conditions import dtypes, layers, shapes
 from trt_otel.analysis.conditions.arguments import Arguments, dtype, is_static, shape
 from trt_otel.analysis.graph import Op, Refusal
-from trt_otel.guards import guard
 from trt_otel.records import reasons
 from trt_otel.records.remedies import attention, catalogue
 from trt_otel.records.remedies.entry import Remedy
+from trt_otel.runtime.guards import guard
 
 # In the order in which they are tried.
 CONDITIONS = {

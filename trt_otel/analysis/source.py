@@ -19,10 +19,10 @@ MOST_LOCATIONS = 8
 
 _FRAME = re.compile(r'File "(.+)", line (\d+), in (.*)(?:\n    (.*))?')
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_COMMANDS = os.path.join(_PACKAGE, "cli", "")  # They stand where a user's script would.
 _FRAMEWORK = (
     *(os.path.dirname(package.__file__) + os.sep for package in (torch, torch_tensorrt)),
-    *(os.path.join(_PACKAGE, part, "") for part in ("control", "hooks", "nogpu", "profiling")),
-    os.path.join(_PACKAGE, "patching.py"),
+    _PACKAGE + os.sep,
     "torch/",  # The nodes that torch adds itself have such a path.
     "<eval_with_key>",
     "<frozen ",
@@ -46,7 +46,7 @@ def _is_installed(file: str) -> bool:
 
 def is_framework(file: str) -> bool:
     standard = file.startswith(_STANDARD_LIBRARY) and not _is_installed(file)
-    return standard or file.startswith(_FRAMEWORK)
+    return standard or (file.startswith(_FRAMEWORK) and not file.startswith(_COMMANDS))
 
 
 class Place(NamedTuple):

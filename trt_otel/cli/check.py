@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from trt_otel import environment
 from trt_otel.cli import exported_program, recordings
 from trt_otel.cli.errors import FINDING, FINE, UsageError
 from trt_otel.compare import commands, gate, measuring, work
@@ -16,6 +15,7 @@ from trt_otel.nogpu import mode
 from trt_otel.records.model import ModelRun
 from trt_otel.report import units, verdict
 from trt_otel.report.console import Printer
+from trt_otel.settings import environment
 from trt_otel.storage import baseline
 from trt_otel.storage.recording import Recording
 

@@ -11,7 +11,7 @@ from importlib import import_module
 
 from trt_otel import __version__
 from trt_otel.cli.errors import BAD_INPUT, UsageError
-from trt_otel.environment import SettingError
+from trt_otel.settings.environment import SettingError
 
 COMMANDS = {
     "demo": "Compile a built-in model, and show what fell back and what that costs",

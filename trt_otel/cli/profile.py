@@ -11,13 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from trt_otel import unpacking
-from trt_otel.analysis.profile import caveats, matching, summary, timeline, trace
 from trt_otel.cli import output, recordings
 from trt_otel.cli.errors import FINE, UsageError
+from trt_otel.profiling import matching, notes, summary, timeline, trace
 from trt_otel.records import Profile
 from trt_otel.records.model import ModelRun
 from trt_otel.report import units
+from trt_otel.runtime import unpacking
 
 MOST_PROFILE_BYTES = 64 * 1000**2  # Of one that was saved as JSON.
 
@@ -60,7 +60,7 @@ def of_trace(path: str, models: list[ModelRun]) -> Profile:
     gc.disable()  # There are millions of events, and no cycles.
     try:
         calls = timeline.of(trace.read(path))
-        caveats.require_engines_on_a_gpu(calls)
+        notes.require_engines_on_a_gpu(calls)
         fitting = matching.best(calls, models)
         profile = summary.analyse(calls, fitting[-1] if fitting else None)
     except trace.TraceError as error:
@@ -68,7 +68,7 @@ def of_trace(path: str, models: list[ModelRun]) -> Profile:
     finally:
         gc.enable()
     if len(fitting) > 1:
-        names = caveats.listed(model.model_name for model in fitting)
+        names = notes.listed(model.model_name for model in fitting)
         note = f"The trace fits {names} equally well. The newest was used; `--model` picks another."
         profile = replace(profile, notes=(note, *profile.notes))
     name = re.sub(r"(\.pt\.trace)?(\.json)?(\.gz)?$", "", Path(path).name)
@@ -102,7 +102,7 @@ def _models(path: str, name: str | None) -> list[ModelRun]:
     models = [run for run in recordings.load([path]).latest if run.compilations or run.untraced]
     named = [run for run in models if name in (None, run.model_name)]
     if not named:
-        which = f" of {name}. It has {caveats.listed(run.model_name for run in models)}"
+        which = f" of {name}. It has {notes.listed(run.model_name for run in models)}"
         raise UsageError(units.printable(f"{path} has no compile{which if models else ''}"))
     return sorted(named, key=lambda run: run.start_ns)
 

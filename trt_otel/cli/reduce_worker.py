@@ -14,9 +14,10 @@ import traceback
 from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
-from trt_otel import events, instrumentor
+from trt_otel import instrumentor
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation
+from trt_otel.runtime import events
 
 
 def main() -> None:

@@ -3,10 +3,10 @@
 import argparse
 from importlib import import_module
 
-from trt_otel import environment
 from trt_otel.cli import output, recordings
 from trt_otel.cli.errors import FINE
 from trt_otel.report import overview
+from trt_otel.settings import environment
 
 # Each is a module of `trt_otel.report` with `write(recording, file)`.
 FORMATS = {"text": "terminal", "json": "document", "markdown": "markdown", "html": "page"}

@@ -5,8 +5,8 @@ import shutil
 import sys
 from contextlib import suppress
 
-from trt_otel import environment
 from trt_otel.cli.errors import UsageError
+from trt_otel.settings import environment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Exits with the command's code."""
-    from trt_otel import guards
     from trt_otel.launch.process import launch
     from trt_otel.report import terminal
+    from trt_otel.runtime import guards
 
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:

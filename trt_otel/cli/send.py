@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trt_otel.cli.errors import BAD_INPUT, FINDING, FINE, UsageError
+from trt_otel.runtime import guards
 
 if TYPE_CHECKING:
     from trt_otel.export.messages import Request
@@ -31,13 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Exits with 1 if anything was not taken, and with 2 if nothing could be read."""
-    from trt_otel import standard_variables
     from trt_otel.export import resend, settings
     from trt_otel.export.delivery import spool
     from trt_otel.storage import lines
 
     chosen = settings.load(resending=True)
-    standard_variables.warn(chosen.problems)
+    guards.warn_once(chosen.problems)
     if chosen.disabled:
         raise UsageError("OTEL_SDK_DISABLED is set, so nothing may be sent")
     if not any(route.endpoint for route in chosen.routes):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from trt_otel import environment
+from trt_otel.settings import environment
 from trt_otel.storage.baseline import Allowance, Baseline
 
 _RECORDING = "a recording"

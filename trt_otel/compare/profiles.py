@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from trt_otel.analysis.profile.causes import traced_name
-from trt_otel.analysis.profile.caveats import NEEDS_RECORDS
+from trt_otel.profiling.causes import traced_name
+from trt_otel.profiling.notes import NEEDS_RECORDS
 from trt_otel.records import Profile
 from trt_otel.records.profile import CauseTime
 

@@ -4,12 +4,12 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from trt_otel import guards
 from trt_otel.analysis.graph import GraphFacts, qualified_name
 from trt_otel.control.policy import fallback_allowed
 from trt_otel.records import Failure, Fallback, UntracedSite, reasons
 from trt_otel.records.errors import FallbackError
-from trt_otel.session import session
+from trt_otel.runtime import guards
+from trt_otel.runtime.session import session
 
 _escaping: ContextVar[list[BaseException] | None] = ContextVar("trt_otel_escaping", default=None)
 

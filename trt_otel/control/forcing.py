@@ -5,7 +5,7 @@ from typing import Any
 
 from trt_otel.analysis.graph import Block, GraphFacts
 from trt_otel.control import policy
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 
 
 def number(graph: GraphFacts, blocks: Sequence[Block]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
-from trt_otel.environment import SettingError
+from trt_otel.settings.environment import SettingError
 
 VARIABLE = "TRT_OTEL_FORCE_FALLBACK"
 

@@ -1,8 +1,9 @@
 """Whether fallback is allowed, and which engines are forced into it."""
 
-from trt_otel import environment, guards
 from trt_otel.control import ids
-from trt_otel.session import session
+from trt_otel.runtime import guards
+from trt_otel.runtime.session import session
+from trt_otel.settings import environment
 
 ALLOW_VARIABLE = "TRT_OTEL_FALLBACK"
 

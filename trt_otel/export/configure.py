@@ -8,10 +8,11 @@ from typing import Any
 from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
-from trt_otel import guards, instrumentor, standard_variables
+from trt_otel import instrumentor
 from trt_otel.export import plugins, resource, settings
 from trt_otel.export.pipeline import Pipeline
-from trt_otel.session import session
+from trt_otel.runtime import guards
+from trt_otel.runtime.session import session
 from trt_otel.telemetry import application
 from trt_otel.telemetry.recorder import Recorder
 
@@ -59,14 +60,14 @@ def configure(
         *(pushgateway, prometheus_port, directory, delivery_timeout),
     )
     chosen = settings.load(keywords)
-    standard_variables.warn(chosen.problems)
+    guards.warn_once(chosen.problems)
     with session.configuring:
         if chosen.disabled:
             instrumentor.activate(*_NOWHERE)
             shutdown()
             return Telemetry()
         if not application.providers():  # Or they may well have an effect there.
-            standard_variables.warn(chosen.unused)
+            guards.warn_once(chosen.unused)
         chosen = _with_config_file(chosen)
         attributes = resource.configured_attributes(chosen.service_name)
         if not _is_current(chosen, attributes):

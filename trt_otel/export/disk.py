@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from trt_otel import guards
+from trt_otel.runtime import guards
 
 
 def user() -> str:

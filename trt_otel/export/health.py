@@ -8,12 +8,12 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trt_otel.environment import SettingError
 from trt_otel.export import disk, messages, settings, transports
 from trt_otel.export.delivery import spool, transport
 from trt_otel.export.delivery.endpoints import Endpoint
 from trt_otel.export.delivery.http_client import HttpClient
 from trt_otel.export.prometheus import scrape
+from trt_otel.settings.environment import SettingError
 
 _TIMEOUT = 3.0
 

@@ -10,13 +10,14 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from trt_otel import guards, standard_variables, threads
 from trt_otel.export import plugins, providers, settings, totals
 from trt_otel.export.delivery.wait_budget import WaitBudget
 from trt_otel.export.messages import LOGS, METRICS, SIGNALS, TRACES
 from trt_otel.export.resource import Identity
 from trt_otel.export.routing import Router
-from trt_otel.session import session
+from trt_otel.runtime import guards, threads
+from trt_otel.runtime.session import session
+from trt_otel.settings import standard_variables
 from trt_otel.telemetry import application, logs
 from trt_otel.telemetry.application import Flusher
 

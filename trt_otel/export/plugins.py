@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from trt_otel import environment, guards, standard_variables
 from trt_otel.export.messages import LOGS, METRICS, TRACES
-from trt_otel.standard_variables import Value
+from trt_otel.runtime import guards
+from trt_otel.settings import environment, standard_variables
+from trt_otel.settings.standard_variables import Value
 from trt_otel.telemetry import application, logs
 
 _PROCESSORS = {
@@ -71,5 +72,5 @@ def _or_warn(setting: str, make: Callable[[], Value]) -> Value | None:
     except Exception as error:
         guards.raise_if_from_a_signal_handler(error)
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-        standard_variables.warn([f"{setting} cannot be used ({cause}). It is ignored."])
+        guards.warn_once([f"{setting} cannot be used ({cause}). It is ignored."])
         return None

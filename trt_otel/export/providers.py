@@ -9,10 +9,10 @@ from typing import Any
 
 from opentelemetry.trace import SpanContext
 
-from trt_otel import standard_variables
 from trt_otel.export import messages
 from trt_otel.export.messages import LOGS, METRICS, TRACES, Request
 from trt_otel.export.resource import Identity
+from trt_otel.settings import standard_variables
 from trt_otel.telemetry import logs
 from trt_otel.telemetry.limits import Limits
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
-from trt_otel import environment, guards, standard_variables
 from trt_otel.nogpu import mode
+from trt_otel.runtime import guards
+from trt_otel.settings import environment, standard_variables
 from trt_otel.telemetry import limits, schema
 
 SERVICE = "service.name"

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from trt_otel import guards
 from trt_otel.export import messages, plugins, settings, transports
 from trt_otel.export.delivery.backlogs import Backlog, RequestBacklog, TotalsBacklog
 from trt_otel.export.delivery.endpoints import Endpoint
@@ -16,6 +15,7 @@ from trt_otel.export.delivery.spool import Spool
 from trt_otel.export.files.appending import append, note_loss
 from trt_otel.export.messages import METRICS, TRACES, Request
 from trt_otel.export.settings import Route
+from trt_otel.runtime import guards
 from trt_otel.telemetry import application
 
 if TYPE_CHECKING:

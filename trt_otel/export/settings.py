@@ -7,14 +7,15 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from trt_otel import environment, guards, standard_variables
-from trt_otel.environment import SettingError, choice
 from trt_otel.export import unused
 from trt_otel.export.delivery import endpoints
 from trt_otel.export.delivery.endpoints import Endpoint
 from trt_otel.export.messages import LOGS, METRICS, SIGNALS
 from trt_otel.export.otlp import variables
-from trt_otel.standard_variables import Problems
+from trt_otel.runtime import guards
+from trt_otel.settings import environment, standard_variables
+from trt_otel.settings.environment import SettingError, choice
+from trt_otel.settings.standard_variables import Problems
 
 OTLP = "otlp"
 PUSHGATEWAY = "pushgateway"

@@ -5,7 +5,6 @@ from types import ModuleType
 
 import torch_tensorrt
 
-from trt_otel import guards, patching
 from trt_otel.hooks import lines, releases
 from trt_otel.hooks.draft import current
 from trt_otel.hooks.dynamo import backend, frame, shared_graphs, tracing
@@ -20,7 +19,8 @@ from trt_otel.hooks.torch_tensorrt import (
     resource_partitioner,
     support,
 )
-from trt_otel.session import session
+from trt_otel.runtime import guards, patching
+from trt_otel.runtime.session import session
 
 ATTACHED = "attached"
 NOT_IN_THIS_RELEASE = "not in this release"

@@ -5,7 +5,6 @@ from collections import Counter
 from contextvars import ContextVar
 from typing import Any
 
-from trt_otel import naming
 from trt_otel.analysis.failures.wreck import ErrorSite, Stack, causes
 from trt_otel.analysis.graph import GraphFacts
 from trt_otel.control import forbidding
@@ -14,6 +13,7 @@ from trt_otel.hooks.hook import Call, Steps
 from trt_otel.hooks.timeline import OpenPhase, Timeline
 from trt_otel.nogpu import mode
 from trt_otel.records import Dynamo, Progress
+from trt_otel.runtime import naming
 
 current: ContextVar["Draft | None"] = ContextVar("trt_otel_draft", default=None)
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trt_otel import guards
+from trt_otel.runtime import guards
 
 Steps = Generator[None, None, None]
 

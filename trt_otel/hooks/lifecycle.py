@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from trt_otel import events, guards
 from trt_otel.hooks import lines, result, termination
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation
-from trt_otel.session import session
+from trt_otel.runtime import events, guards
+from trt_otel.runtime.session import session
 
 
 class SIGTERM(BaseException):

@@ -17,8 +17,8 @@ from trt_otel.analysis import source
 from trt_otel.analysis.graph import GraphFacts
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.hook import Tap, tapped
-from trt_otel.patching import Patches
-from trt_otel.session import session
+from trt_otel.runtime.patching import Patches
+from trt_otel.runtime.session import session
 
 _MOST_STACKS = 50_000
 _ASSIGNMENT = re.compile(r"\s*(\w+)(?::.*?)? = ")

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-from trt_otel import guards
 from trt_otel.analysis import layout, settings, source
 from trt_otel.analysis.failures import diagnosis
 from trt_otel.analysis.failures.wreck import ErrorSite, Wreck, causes
@@ -13,6 +12,7 @@ from trt_otel.hooks import circumstances
 from trt_otel.hooks.draft import Draft
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation, Engine, Failure, Fallback, Phase, Section
+from trt_otel.runtime import guards
 
 WHOLE_GRAPH = "_run_on_acc_0"
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from trt_otel import guards
 from trt_otel.analysis import source
 from trt_otel.hooks import lifecycle, stack
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.hook import Call, Steps
+from trt_otel.runtime import guards
 
 
 def as_root(call: Call, frontend: str, model: Any, inner: Steps | None = None) -> Steps:

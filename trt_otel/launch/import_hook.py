@@ -5,7 +5,7 @@ Most of them never compile, so nothing is imported until Torch-TensorRT is.
 
 import os
 
-from trt_otel import importing
+from trt_otel.runtime import importing
 
 # The folder in which the launcher collects a copy of the spans. It is not for users to set.
 RECORDING_VARIABLE = "_TRT_OTEL_RECORDING"
@@ -20,8 +20,8 @@ def install() -> None:
 def _start(folder: str | None) -> None:
     from pathlib import Path
 
-    from trt_otel import guards
     from trt_otel.launch import shared_folder
+    from trt_otel.runtime import guards
 
     with guards.guard("start"):
         try:

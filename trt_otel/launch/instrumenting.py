@@ -8,15 +8,16 @@ from pathlib import Path
 from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
-from trt_otel import events, guards, instrumentor, threads
-from trt_otel.environment import SettingError
+from trt_otel import instrumentor
 from trt_otel.export.configure import Telemetry, configure
 from trt_otel.export.files.full_copy import FullCopy
 from trt_otel.launch import shared_folder
 from trt_otel.nogpu import mode
 from trt_otel.records import Event
 from trt_otel.report import progress
-from trt_otel.session import session
+from trt_otel.runtime import events, guards, threads
+from trt_otel.runtime.session import session
+from trt_otel.settings.environment import SettingError
 from trt_otel.telemetry.recorder import Recorder
 
 

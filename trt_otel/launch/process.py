@@ -8,12 +8,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from trt_otel import environment, guards, standard_variables
 from trt_otel.control import ids, policy
-from trt_otel.environment import SettingError
 from trt_otel.launch import shared_folder, signals
 from trt_otel.launch.import_hook import RECORDING_VARIABLE
 from trt_otel.nogpu import mode
+from trt_otel.runtime import guards
+from trt_otel.settings import environment
+from trt_otel.settings.environment import SettingError
 from trt_otel.storage import reading
 from trt_otel.storage.lines import Skipped
 from trt_otel.storage.reading import Recording
@@ -118,5 +119,5 @@ def _check_export_settings() -> dict[str, str]:
 
     chosen = settings.load()
     warnings = (*chosen.problems, *chosen.unused)
-    standard_variables.warn(warnings)
-    return {"TRT_OTEL_DIR": str(chosen.directory), **standard_variables.as_warned(warnings)}
+    guards.warn_once(warnings)
+    return {"TRT_OTEL_DIR": str(chosen.directory), **guards.as_warned(warnings)}

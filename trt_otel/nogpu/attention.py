@@ -16,7 +16,7 @@ from torch.utils import _pytree
 
 from trt_otel.nogpu import attention_choice
 from trt_otel.nogpu.attention_choice import TORCH, Attention
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 
 _aten = torch.ops.aten
 _ALIGNMENT = 8

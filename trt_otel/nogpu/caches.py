@@ -9,7 +9,7 @@ from torch_tensorrt.dynamo import _engine_cache
 from torch_tensorrt.dynamo.conversion import _conversion, _TRTInterpreter
 
 from trt_otel.nogpu import diversion
-from trt_otel.patching import Patches
+from trt_otel.runtime.patching import Patches
 
 
 def install() -> None:

@@ -7,9 +7,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from trt_otel import environment
-from trt_otel.session import session
-from trt_otel.text import printable
+from trt_otel.runtime.session import session
+from trt_otel.runtime.text import printable
+from trt_otel.settings import environment
 
 
 def for_writing(path: str | os.PathLike[str], what: str = "") -> str:

@@ -14,8 +14,8 @@ from torch_tensorrt.dynamo import _compiler, _refit, runtime
 from torch_tensorrt.dynamo.conversion import _conversion, _TRTInterpreter
 
 from trt_otel.nogpu import saving
-from trt_otel.patching import Patches
-from trt_otel.text import without_driver_noise
+from trt_otel.runtime.patching import Patches
+from trt_otel.runtime.text import without_driver_noise
 
 _SOURCE = "_no_gpu_source"
 # A refit knows only the engine. The module that it belongs to is set up again straight afterwards.

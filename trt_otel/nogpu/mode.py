@@ -4,7 +4,8 @@ import re
 import sys
 from dataclasses import dataclass
 
-from trt_otel import environment, importing
+from trt_otel.runtime import importing
+from trt_otel.settings import environment
 
 DEFAULT_TARGET = "8.9"
 

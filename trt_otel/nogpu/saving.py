@@ -17,7 +17,7 @@ from torch_tensorrt import _compile
 from torch_tensorrt.dynamo import _compiler, runtime
 
 from trt_otel.nogpu import diversion
-from trt_otel.patching import Patches
+from trt_otel.runtime.patching import Patches
 
 # How Torch-TensorRT names one, and so the keys of its state, or its class if it is the whole model.
 _ENGINE_MODULE = re.compile("_run_on_acc_|TorchTensorRTModule")

@@ -1,1 +1,1 @@
-"""Runs a compiled model to measure it. Nothing here runs unless `trt_otel.profile` is called."""
+"""Captures a profile, reads a trace, and charges its time. Only capturing needs torch."""

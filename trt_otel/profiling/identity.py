@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from trt_otel import naming
-from trt_otel.analysis.profile import matching
-from trt_otel.analysis.profile.timeline import Timeline
+from trt_otel.profiling import matching
+from trt_otel.profiling.timeline import Timeline
 from trt_otel.records.model import ModelRun
-from trt_otel.session import session
+from trt_otel.runtime import naming
+from trt_otel.runtime.session import session
 
 _CUDA_GRAPHS = "torch_tensorrt.dynamo.runtime._CudaGraphsTorchTensorRTModule"
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from trt_otel import events, naming
-from trt_otel.analysis.profile import caveats, summary
-from trt_otel.analysis.profile.timeline import ENGINE, PYTORCH, Timeline
-from trt_otel.profiling import identity, outputs, timing, tracing
+from trt_otel.profiling import capture, identity, notes, outputs, summary, timing
+from trt_otel.profiling.timeline import ENGINE, PYTORCH, Timeline
 from trt_otel.profiling.timing import Call
 from trt_otel.records import Compilation, Profile
+from trt_otel.runtime import events, naming
 
 UNNAMED = "unknown"
 
@@ -32,7 +31,7 @@ class Measurement(NamedTuple):
 def measure(call: Call, eager: Call | None) -> Measurement:
     """Does all that `trt_otel.profile` promises, but for publishing the result."""
     compiled: list[Compilation] = []
-    with tracing.the_only_profiler(), events.on_compilation(compiled.append):
+    with capture.the_only_profiler(), events.on_compilation(compiled.append):
         call()  # Under `torch.compile` this may be the compile.
         with identity.watching_engines() as models_run:
             result = call()
@@ -45,8 +44,8 @@ def measure(call: Call, eager: Call | None) -> Measurement:
         gpus = timing.gpus_in_use()
         latency, eager_latency = timing.latencies(call, eager, gpus) if gpus else (None, None)
         calls = max(1, min(_TRACED_CALLS, int(_TRACED_MS / latency.median_ms))) if latency else 1
-        timeline = tracing.trace(call, calls, gpus)
-        eager_timeline = tracing.trace(eager, 1, gpus) if gpus and eager is not None else None
+        timeline = capture.trace(call, calls, gpus)
+        eager_timeline = capture.trace(eager, 1, gpus) if gpus and eager is not None else None
 
     entered = timeline.entered_compiled_code()
     model, guessed = identity.records_of(models_run, timeline) if entered else (None, [])
@@ -82,7 +81,7 @@ def _recompiles(compiled: Sequence[Compilation]) -> Iterator[str]:
         return
     # Dynamo starts a reason with the id of the graph that it could not use.
     guards = {re.sub(r"^\d+/\d+: ", "", each.recompile_reason) for each in again} - {""}
-    why = f", because of {caveats.listed(guards)}" if guards else ""
+    why = f", because of {notes.listed(guards)}" if guards else ""
     yield (
         f"Warming up made torch.compile compile the model again{why}. The model's nodes, engines "
         "and compile time now count both compiles. To avoid that, profile in the same grad mode "
@@ -96,7 +95,7 @@ def _whole_work(timeline: Timeline, eager: Timeline | None, on_gpu: bool) -> flo
         return None
     if not on_gpu:
         return summary.multiply_adds(timeline)
-    if not timeline.gpu_events() or caveats.unowned_share(timeline) > caveats.NEGLIGIBLE:
+    if not timeline.gpu_events() or notes.unowned_share(timeline) > notes.NEGLIGIBLE:
         return None
     outside = summary.multiply_adds(timeline, PYTORCH)
     if not any(timeline.runs(ENGINE)):
@@ -128,7 +127,7 @@ def _notes(
     if profile.work_share is not None:
         if uncounted := timeline.uncounted | (eager.uncounted if eager else set()):
             yield (
-                f"The share of the multiply-adds leaves out {caveats.listed(uncounted)}, whose "
+                f"The share of the multiply-adds leaves out {notes.listed(uncounted)}, whose "
                 "work could not be counted."
             )
     elif not on_gpu:

@@ -11,10 +11,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from trt_otel import events, guards
 from trt_otel.records import Progress
 from trt_otel.report import units
-from trt_otel.session import session
+from trt_otel.runtime import events, guards
+from trt_otel.runtime.session import session
 
 QUIET_SECONDS = 3.0
 _INTERVAL_SECONDS = 0.25

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 
-from trt_otel.text import printable as printable
+from trt_otel.runtime.text import printable as printable
 
 _INSTALLED = re.compile(r".*[/\\](site|dist)-packages[/\\]")
 

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable
 
-from trt_otel import environment
 from trt_otel.compare.verdict import Difference, Verdict
 from trt_otel.records import Failure, Fallback
 from trt_otel.report import facts, units
 from trt_otel.report.console import Printer
+from trt_otel.settings import environment
 
 _CONSEQUENCES_SHOWN = 5
 

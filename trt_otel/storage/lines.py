@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from trt_otel import unpacking
+from trt_otel.runtime import unpacking
 
 MAX_FILE_BYTES = 2 * 1000**3  # Once unpacked: about 65,000 compilations.
 MAX_FILE_LINES = 10_000_000

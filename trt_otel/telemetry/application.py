@@ -9,7 +9,8 @@ from typing import Any
 
 from opentelemetry import metrics, trace
 
-from trt_otel import standard_variables, threads
+from trt_otel.runtime import threads
+from trt_otel.settings import standard_variables
 
 TRACES = "traces"
 METRICS = "metrics"

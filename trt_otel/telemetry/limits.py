@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from trt_otel import environment
+from trt_otel.settings import environment
 
 LABEL_LENGTH = 128
 TEXT_LENGTH = 2048

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from trt_otel import __version__, environment
+from trt_otel import __version__
 from trt_otel.records import Compilation, Event, Fallback, UntracedSite, reasons
+from trt_otel.runtime.text import printable
+from trt_otel.settings import environment
 from trt_otel.telemetry import attributes, limits, schema
 from trt_otel.telemetry.attributes import Attributes
-from trt_otel.text import printable
 
 # The record's own field for the name is younger than OpenTelemetry 1.30, and some backends drop it.
 EVENT_NAME = "event.name"

@@ -7,7 +7,7 @@ from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Counter, Histogram, Meter, Observation
 
 from trt_otel.records import Compilation, Event, Fallback, Profile, Progress, UntracedSite, reasons
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 from trt_otel.telemetry import limits, schema
 
 Labels = dict[str, str]

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from trt_otel.patching import Patches
+from trt_otel.runtime.patching import Patches
 
 _source: ContextVar[Any] = ContextVar("trt_otel random", default=random)
 patches = Patches()

@@ -7,8 +7,10 @@ from typing import Any, Protocol
 from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 
-from trt_otel import __version__, environment, guards, standard_variables
+from trt_otel import __version__
 from trt_otel.records import Compilation, Event
+from trt_otel.runtime import guards
+from trt_otel.settings import environment, standard_variables
 from trt_otel.telemetry import application, logs, randomness, schema, summary
 from trt_otel.telemetry.limits import Limits
 from trt_otel.telemetry.metrics import MetricWriter
@@ -45,7 +47,7 @@ class Recorder:
         self._spans: list[SpanWriter] = []
         self._metrics: list[MetricWriter] = []
         self._logs: list[logs.LogWriter] = []
-        standard_variables.warn(standard_variables.fatal_to_the_sdk().values())
+        guards.warn_once(standard_variables.fatal_to_the_sdk().values())
         self._add(tracer_provider, meter_provider)
         if delivery:
             self._add(None, None)

@@ -10,8 +10,8 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Status, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from trt_otel import environment
 from trt_otel.records import Compilation, Event, Fallback, Phase, Profile, UntracedSite, reasons
+from trt_otel.settings import environment
 from trt_otel.telemetry import attributes, limits, schema
 from trt_otel.telemetry.attributes import Attributes
 

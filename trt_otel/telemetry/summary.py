@@ -2,9 +2,9 @@
 
 import logging
 
-from trt_otel.guards import logger
 from trt_otel.records import Compilation, Event, Failure, Fallback, UntracedSite
-from trt_otel.session import session
+from trt_otel.runtime.guards import logger
+from trt_otel.runtime.session import session
 
 
 def log(event: Event) -> None:

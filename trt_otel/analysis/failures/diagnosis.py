@@ -11,7 +11,7 @@ from trt_otel.records import Failure, Fallback, reasons
 from trt_otel.records.errors import FallbackError
 from trt_otel.records.remedies.known_failures import catalogue
 from trt_otel.records.remedies.known_failures.entry import Evidence
-from trt_otel.text import without_driver_noise
+from trt_otel.runtime.text import without_driver_noise
 
 _LONGEST_MESSAGE = 2000
 _BY_PHASE = {

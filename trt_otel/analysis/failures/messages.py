@@ -9,10 +9,10 @@ from types import CodeType
 
 import torch
 
-from trt_otel import guards
 from trt_otel.analysis import privacy, source
 from trt_otel.analysis.failures.wreck import Stack, Wreck
 from trt_otel.records.errors import FallbackError
+from trt_otel.runtime import guards
 
 _MASK = "<value>"
 _MOST_VALUES = 20_000

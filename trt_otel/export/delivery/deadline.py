@@ -9,7 +9,7 @@ from typing import Any
 from requests.adapters import HTTPAdapter
 from requests.exceptions import ConnectTimeout
 
-from trt_otel import guards, threads
+from trt_otel.runtime import guards, threads
 
 
 class DeadlineAdapter(HTTPAdapter):

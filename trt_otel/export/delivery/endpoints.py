@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from trt_otel.environment import SettingError
+from trt_otel.settings.environment import SettingError
 
 GRPC = "grpc"
 HTTP = "http/protobuf"

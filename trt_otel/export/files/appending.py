@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from trt_otel import guards
 from trt_otel.export import disk, messages
+from trt_otel.runtime import guards
 from trt_otel.storage.lines import LOST_SUFFIX
 
 # Beside the metrics of a process that had another route for them, for `trt-otel send`.

@@ -4,11 +4,12 @@ import sys
 import threading
 from pathlib import Path
 
-from trt_otel import __version__, environment, standard_variables
+from trt_otel import __version__
 from trt_otel.export import providers
 from trt_otel.export.files.appending import append
 from trt_otel.export.resource import DEFAULT_SERVICE, SERVICE, Identity
 from trt_otel.records import Event
+from trt_otel.settings import environment, standard_variables
 from trt_otel.telemetry import schema
 from trt_otel.telemetry.limits import Limits
 from trt_otel.telemetry.spans import SpanWriter

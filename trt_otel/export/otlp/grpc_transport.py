@@ -10,11 +10,12 @@ from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status as RpcStatus
 
-from trt_otel import __version__, guards
+from trt_otel import __version__
 from trt_otel.export import messages
 from trt_otel.export.delivery import endpoints
 from trt_otel.export.delivery.transport import CUT_OFF, Attempt, Status
 from trt_otel.export.otlp.responses import accepted
+from trt_otel.runtime import guards
 
 _METHODS = {
     messages.TRACES: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",

@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from trt_otel import environment
-from trt_otel.environment import SettingError, choice
 from trt_otel.export.delivery import endpoints
 from trt_otel.export.delivery.endpoints import GRPC, HTTP, HTTP_JSON, Endpoint
-from trt_otel.standard_variables import Problems, Value
+from trt_otel.settings import environment
+from trt_otel.settings.environment import SettingError, choice
+from trt_otel.settings.standard_variables import Problems, Value
 
 _HEADER_NAME = r"[0-9a-z!#$%&'*+.^_`|~-]+"
 _SIGNAL_PATH = re.compile(r"/v1/(traces|metrics|logs)$")

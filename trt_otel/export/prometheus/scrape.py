@@ -20,10 +20,10 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from trt_otel import guards, threads
 from trt_otel.export import disk, messages
 from trt_otel.export.prometheus import exposition
 from trt_otel.export.totals import Totals, may_append
+from trt_otel.runtime import guards, threads
 
 # Seconds for which a finished process's snapshot is kept. A second Prometheus needs its turn too.
 KEPT_AFTER_SCRAPE = 300

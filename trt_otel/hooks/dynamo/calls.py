@@ -11,7 +11,7 @@ import torch
 
 from trt_otel.analysis import source
 from trt_otel.hooks import stack
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 
 _CALL_ID = ".trt_otel_call"  # No variable can have this name.
 _WRAPPED_BY = ("_torchdynamo_orig_backend", "compiler_fn", "func", "backend_compile_fn")

@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 
-from trt_otel import naming
 from trt_otel.analysis import source, untraced
 from trt_otel.hooks import stack
 from trt_otel.hooks.draft import Draft
 from trt_otel.hooks.dynamo import calls
 from trt_otel.records import Compilation, Dynamo
-from trt_otel.session import session
+from trt_otel.runtime import naming
+from trt_otel.runtime.session import session
 
 SITE_HOOKS = ("dynamo_frame", "dynamo_errors", "graph_break", "gave_up", "first_call")
 

@@ -5,7 +5,7 @@ import re
 from trt_otel.analysis import privacy
 from trt_otel.hooks.dynamo import reuse
 from trt_otel.hooks.dynamo.frame import Frame
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 
 _PLAIN = (str, bytes, int, float, bool)
 _MOST_NAMED = 5

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from types import CodeType
 
-from trt_otel import events
 from trt_otel.analysis import untraced
 from trt_otel.hooks import stack
 from trt_otel.hooks.dynamo import calls
 from trt_otel.hooks.dynamo.frame import Frame
 from trt_otel.records import Compilation, Phase
-from trt_otel.session import session
+from trt_otel.runtime import events
+from trt_otel.runtime.session import session
 
 _MOST_FUNCTIONS = 4096
 

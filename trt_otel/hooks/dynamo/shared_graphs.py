@@ -17,11 +17,11 @@ from typing import Any
 
 import torch
 
-from trt_otel import guards, naming
 from trt_otel.hooks.dynamo import calls, reuse
 from trt_otel.hooks.dynamo.frame import Frame
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.session import session
+from trt_otel.runtime import guards, naming
+from trt_otel.runtime.session import session
 
 _HOOK = "first_call"
 _ON_A_CONTEXT = "_trt_otel_first_calls"

@@ -11,7 +11,6 @@ from dataclasses import replace
 from types import CodeType
 from typing import NamedTuple
 
-from trt_otel import events, guards, naming
 from trt_otel.analysis import untraced
 from trt_otel.analysis.source import Location
 from trt_otel.analysis.untraced import SiteCause
@@ -21,7 +20,8 @@ from trt_otel.hooks.dynamo import calls, reuse
 from trt_otel.hooks.dynamo.frame import Frame
 from trt_otel.nogpu import mode
 from trt_otel.records import UntracedSite
-from trt_otel.session import session
+from trt_otel.runtime import events, guards, naming
+from trt_otel.runtime.session import session
 
 _MOST_WAITING = 64
 

@@ -12,7 +12,7 @@ from trt_otel.hooks import lifecycle, stack
 from trt_otel.hooks.dynamo import backend, calls, recompiles, reuse, shared_graphs, sites
 from trt_otel.hooks.dynamo.frame import Frame, compiling
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 
 
 def _callback(call: Call) -> Steps:

@@ -6,13 +6,13 @@ import sys
 import threading
 from typing import Any
 
-from trt_otel import guards
 from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.held_exceptions import HeldExceptions
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.timeline import OpenPhase
 from trt_otel.nogpu import mode
-from trt_otel.text import without_driver_noise
+from trt_otel.runtime import guards
+from trt_otel.runtime.text import without_driver_noise
 
 _MOST_PHASES = 200  # For each engine.
 _MOST_ERRORS = 8

@@ -12,7 +12,7 @@ from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import as_root, joins_current
 from trt_otel.hooks.torch_tensorrt import builder
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 
 _SLOWEST = 5
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from trt_otel import events
 from trt_otel.analysis import settings, source
 from trt_otel.analysis.graph import optimum_of
 from trt_otel.control import forcing
@@ -17,7 +16,8 @@ from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import as_root, joined_or_root, joins_current
 from trt_otel.nogpu import diversion, mode
 from trt_otel.records import SavedModule
-from trt_otel.session import session
+from trt_otel.runtime import events
+from trt_otel.runtime.session import session
 
 
 def _entry_point(frontend: str, model_of: Callable[[Call], Any]) -> Callable[[Call], Steps]:

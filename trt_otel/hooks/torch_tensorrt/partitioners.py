@@ -12,7 +12,7 @@ from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import joined_or_root, joins_current
 from trt_otel.records import Partition
-from trt_otel.session import session
+from trt_otel.runtime.session import session
 
 ENGINE_PREFIX = "_run_on_acc_"
 

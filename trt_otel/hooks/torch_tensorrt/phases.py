@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from trt_otel import guards
 from trt_otel.hooks import lines
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import joins_current
+from trt_otel.runtime import guards
 
 _EXPORT_GLOBALS = vars(torch.export)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from trt_otel.analysis.profile import frames
-from trt_otel.analysis.profile.causes import Causes
-from trt_otel.analysis.profile.timeline import ENGINE, PYTORCH, Run, Timeline
+from trt_otel.profiling import frames
+from trt_otel.profiling.causes import Causes
+from trt_otel.profiling.timeline import ENGINE, PYTORCH, Run, Timeline
 from trt_otel.records import OperatorTime
 
 # Stands for the Python between two graphs, where a break runs no operator.

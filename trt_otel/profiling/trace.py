@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
-from trt_otel import unpacking
-from trt_otel.analysis.profile import frames
+from trt_otel.profiling import frames
+from trt_otel.runtime import unpacking
 
 MOST_BYTES = 1000**3  # Once unpacked. Reading takes about twice a trace's size in memory.
 

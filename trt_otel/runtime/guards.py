@@ -1,19 +1,23 @@
 """Keeps our faults away from the user's job, and never takes their exception for our fault."""
 
 import logging
+import os
 import signal
 import threading
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from traceback import walk_tb
 from types import FrameType
 
-from trt_otel.session import session
-from trt_otel.text import printable
+from trt_otel.runtime.session import session
+from trt_otel.runtime.text import printable
 
 logger = logging.getLogger("trt_otel")
 
 _counting = threading.local()
+# The launcher's warnings, so that the command's processes do not repeat them.
+_WARNED = "_TRT_OTEL_WARNED"
 
 
 def _escape_arguments(record: logging.LogRecord) -> bool:
@@ -27,6 +31,23 @@ def _escape_arguments(record: logging.LogRecord) -> bool:
 
 
 logger.addFilter(_escape_arguments)
+
+
+def warn_once(problems: Iterable[str]) -> None:
+    """Logs each problem with a setting."""
+    for problem in problems:
+        inherited = _checksum(problem) in os.environ.get(_WARNED, "")
+        if session.is_first("variable", problem) and not inherited:
+            logger.warning("trt_otel: %s", problem)
+
+
+def as_warned(problems: Iterable[str]) -> dict[str, str]:
+    """The variable that tells child processes that these have been logged."""
+    return {_WARNED: ",".join(map(_checksum, problems))}
+
+
+def _checksum(problem: str) -> str:
+    return f"{zlib.crc32(problem.encode(errors='replace')):08x}"
 
 
 @contextmanager

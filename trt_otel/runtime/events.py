@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, get_args
 
-from trt_otel import guards
 from trt_otel.records import Compilation, Event, UntracedSite
-from trt_otel.session import session
+from trt_otel.runtime import guards
+from trt_otel.runtime.session import session
 
 Record = TypeVar("Record")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from trt_otel.analysis.profile.causes import causes_of, sites_by_frame, traced_name, user_frames
-from trt_otel.analysis.profile.timeline import ENGINE, PYTORCH, Timeline
+from trt_otel.profiling.causes import causes_of, sites_by_frame, traced_name, user_frames
+from trt_otel.profiling.timeline import ENGINE, PYTORCH, Timeline
 from trt_otel.records import Fallback, reasons
 from trt_otel.records.model import ModelRun
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from trt_otel import environment, guards
-from trt_otel.session import session
+from trt_otel.runtime import guards
+from trt_otel.runtime.session import session
+from trt_otel.settings import environment
 
 _current: ContextVar[tuple[str, str | None] | None] = ContextVar("trt_otel_model", default=None)
 

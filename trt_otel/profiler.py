@@ -1,13 +1,13 @@
-"""`trt_otel.profile`."""
+"""`trt_otel.profile`: takes a profile, publishes it, and has it print as its report."""
 
 import io
 import time
 from collections.abc import Callable
 from dataclasses import fields, replace
 
-from trt_otel import events
 from trt_otel.records import Profile
 from trt_otel.report import profile_text
+from trt_otel.runtime import events
 
 
 class PrintableProfile(Profile):

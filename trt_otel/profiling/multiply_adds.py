@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from trt_otel.analysis.profile.trace import HostEvent, Inputs
+from trt_otel.profiling.trace import HostEvent, Inputs
 
 # Those that do heavy arithmetic. Any operator outside `aten` may.
 _HEAVY = re.compile(

@@ -11,9 +11,8 @@ from contextlib import ExitStack, contextmanager
 
 import torch
 
-from trt_otel.analysis.profile import timeline
-from trt_otel.analysis.profile import trace as trace_file
-from trt_otel.profiling import timing
+from trt_otel.profiling import timeline, timing
+from trt_otel.profiling import trace as trace_file
 
 _running = threading.Lock()
 

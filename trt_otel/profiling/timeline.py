@@ -9,8 +9,8 @@ from itertools import groupby
 
 import msgspec
 
-from trt_otel.analysis.profile import frames, work
-from trt_otel.analysis.profile.trace import FRAME, OPERATOR, GpuEvent, HostEvent, Trace
+from trt_otel.profiling import frames, multiply_adds
+from trt_otel.profiling.trace import FRAME, OPERATOR, GpuEvent, HostEvent, Trace
 
 # The kinds of run.
 ENGINE = "engine"
@@ -114,7 +114,7 @@ class _Thread:
         self.runs: list[Run] = []
         self.has_operators = False
         self._gpu_events = trace.gpu_events
-        self._work = work.Counter(timeline.uncounted)
+        self._work = multiply_adds.Counter(timeline.uncounted)
         self._stacks: list[tuple[float, frames.Stack]] = [(float("inf"), ())]  # Each with its end.
         self._owner: Run | None = None
         self._stray: Run | None = None

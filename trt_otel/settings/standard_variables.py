@@ -6,20 +6,16 @@ is a warning, and counts as unset.
 
 import os
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from trt_otel import environment, guards
-from trt_otel.environment import SettingError
-from trt_otel.session import session
+from trt_otel.settings import environment
+from trt_otel.settings.environment import SettingError
 
 Value = TypeVar("Value")
 
-# The launcher's warnings, so that the command's processes do not repeat them.
-_WARNED = "_TRT_OTEL_WARNED"
 _PROVIDER = re.compile(r"OTEL_PYTHON_(TRACER|METER|LOGGER)_PROVIDER")
 
 
@@ -33,19 +29,6 @@ class Problems(list[str]):
         except SettingError as error:
             self.append(f"{error}. It is ignored.")
             return default
-
-
-def warn(problems: Iterable[str]) -> None:
-    """Logs each problem once."""
-    for problem in problems:
-        inherited = _checksum(problem) in os.environ.get(_WARNED, "")
-        if session.is_first("variable", problem) and not inherited:
-            guards.logger.warning("trt_otel: %s", problem)
-
-
-def as_warned(problems: Iterable[str]) -> dict[str, str]:
-    """The variable that tells child processes that these have been logged."""
-    return {_WARNED: ",".join(map(_checksum, problems))}
 
 
 def entry_point(group: str, name: str) -> Any:
@@ -92,7 +75,3 @@ def tidied() -> Iterator[None]:
         yield
     finally:
         os.environ.update({name: typed[name] for name in changed})
-
-
-def _checksum(problem: str) -> str:
-    return f"{zlib.crc32(problem.encode(errors='replace')):08x}"

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from trt_otel import guards
+from trt_otel.runtime import guards
 
 _LONGEST_WAIT = 10.0  # Seconds, for a disk that hangs. The work goes on in the background.
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from trt_otel.analysis.profile.matching import fit
-from trt_otel.analysis.profile.timeline import CUDA_GRAPH, ENGINE, PYTORCH, STRAY, Timeline
-from trt_otel.analysis.profile.trace import TraceError
+from trt_otel.profiling.matching import fit
+from trt_otel.profiling.timeline import CUDA_GRAPH, ENGINE, PYTORCH, STRAY, Timeline
+from trt_otel.profiling.trace import TraceError
 from trt_otel.records import Profile
 from trt_otel.records.model import ModelRun
 

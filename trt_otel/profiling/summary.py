@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from trt_otel.analysis.profile import caveats, costs
-from trt_otel.analysis.profile.causes import Causes
-from trt_otel.analysis.profile.costs import Cost
-from trt_otel.analysis.profile.timeline import ENGINE, PYTORCH, Timeline
+from trt_otel.profiling import costs, notes
+from trt_otel.profiling.causes import Causes
+from trt_otel.profiling.costs import Cost
+from trt_otel.profiling.timeline import ENGINE, PYTORCH, Timeline
 from trt_otel.records import OperatorTime, Profile
 from trt_otel.records.model import ModelRun
 
@@ -46,7 +46,7 @@ def analyse(
         profile = replace(profile, work_share=max(0.0, whole_work - outside) / whole_work)
     rows.sort(key=lambda row: (-(row.gain_ms or 0), -(row.work_share or 0), bool(row.charged_to)))
     profile = replace(profile, pytorch=tuple(rows))
-    return replace(profile, notes=tuple(caveats.of(profile, timeline, model, causes.ambiguous)))
+    return replace(profile, notes=tuple(notes.of(profile, timeline, model, causes.ambiguous)))
 
 
 def multiply_adds(timeline: Timeline, kind: str | None = None) -> float:
@@ -62,7 +62,7 @@ def _with_gpu_time(profile: Profile, timeline: Timeline) -> Profile:
     # Kernels on several streams can overlap, so shares are of their sum.
     whole = sum(event.end - event.start for event in events)
     in_engines = sum(run.gpu_time for run in timeline.runs(ENGINE))
-    known = whole > 0 and caveats.unowned_share(timeline) <= caveats.NEGLIGIBLE
+    known = whole > 0 and notes.unowned_share(timeline) <= notes.NEGLIGIBLE
     devices = {event.stream[0] for event in events}
     return replace(
         profile,

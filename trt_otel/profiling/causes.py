@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trt_otel.analysis.profile import frames
-from trt_otel.analysis.profile.frames import Frame, Stack
-from trt_otel.analysis.profile.timeline import Run, Timeline
+from trt_otel.profiling import frames
+from trt_otel.profiling.frames import Frame, Stack
+from trt_otel.profiling.timeline import Run, Timeline
 from trt_otel.records import Fallback, OperatorTime, UntracedSite, reasons
 from trt_otel.records.model import ModelRun
 from trt_otel.records.remedies.catalogue import REMEDIES

@@ -1,1 +1,0 @@
-"""From a `torch.profiler` trace to a `Profile`. Nothing here imports torch."""

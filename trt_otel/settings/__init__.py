@@ -1,0 +1,1 @@
+"""Every variable and keyword, and how it is parsed."""
