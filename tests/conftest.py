@@ -4,6 +4,7 @@ import pytest
 
 import trt_otel
 from tests.support import Telemetry
+from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.runtime import guards
 from trt_otel.runtime.session import session
 
@@ -21,6 +22,7 @@ def clean_slate(monkeypatch, tmp_path_factory):
         if name.startswith(("OTEL_", "TRT_OTEL_", "TRACEPARENT", "TRACESTATE", "GITHUB_")):
             monkeypatch.delenv(name)
     session.reset()
+    memory.__init__()
     yield
     trt_otel.uninstrument()
 

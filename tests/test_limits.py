@@ -87,5 +87,5 @@ def test_long_labels_are_cut_and_stay_distinct(telemetry):
     for name in ("x" * 500 + "a", "x" * 500 + "b", "lone \udc80"):
         compile_once(name)
     labels = list(telemetry.counts("torchtrt.compilations", schema.MODEL_NAME))
-    assert [len(label) for label in labels[:2]] == [limits.LABEL_LENGTH] * 2
+    assert [len(label) for label in labels[:2]] == [128] * 2
     assert labels[2] == "lone \\udc80"

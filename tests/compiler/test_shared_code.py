@@ -200,7 +200,7 @@ def test_a_name_that_is_chosen_inside_a_compiled_function_adds_no_site_of_ours(t
             return x.sin()
 
     torch_compile(names_its_head)(example())
-    assert not [site for site in telemetry.sites if "session.py" in site.file]
+    assert not [site for site in telemetry.sites if "trt_otel/" in site.file]
 
 
 def test_after_a_fault_no_graph_passes_for_a_whole_model(telemetry, faults, monkeypatch):

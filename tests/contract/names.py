@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import trt_otel
+from docs import generate
 from trt_otel import records
 from trt_otel.cli import main
 from trt_otel.export import resource
@@ -56,7 +57,10 @@ def telemetry_names():
     yield from (f"span {schema.SPAN_PREFIX}{phase}" for phase in schema.PHASES)
     yield from (f"resource {name}" for name in (*resource.RANKS, resource.VISIBLE_GPUS))
     yield from (f"event {name}" for name in _named("_EVENT"))
-    yield from (f"attribute {name}" for place in schema.ATTRIBUTES.values() for name in place)
+    for _, kind in generate.places():
+        yield from (f"attribute {name}" for name in generate.attributes_of(kind))
+        if hasattr(kind, "SPAN"):
+            yield f"span {kind.SPAN}"
     for metric in schema.METRICS.values():
         yield f"metric {metric.name} {metric.type} {metric.prometheus_name}"
         yield from (f"label {metric.name} {attribute}" for attribute in metric.attributes)

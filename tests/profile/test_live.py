@@ -24,7 +24,7 @@ from tests.profile.sketch import row, trace_of
 from tests.recordings import write_compilations
 from trt_otel.nogpu import mode
 from trt_otel.profiling import timing
-from trt_otel.runtime.session import session
+from trt_otel.runtime import naming
 from trt_otel.storage.reading import read
 
 CudaGraphsTorchTensorRTModule = import_module(
@@ -181,7 +181,7 @@ def test_a_loaded_module_has_the_name_of_the_model_that_was_saved(whole, telemet
     assert profile.work_share is None and "wholly in PyTorch" in str(profile)
     assert "torchtrt.profile" not in [span.name for span in telemetry.spans()]
 
-    session.saved_models.clear()  # As in another process.
+    naming.saved_models.clear()  # As in another process.
     assert trt_otel.profile(partial(torch.export.load(path).module(), x)).model_name == "served"
 
 

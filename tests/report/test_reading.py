@@ -71,9 +71,9 @@ def test_without_events_the_counts_come_from_the_attributes(spans, read_spans):
     [
         (schema.NODE_COUNT, {"stringValue": "many"}, "node_count"),
         (schema.NODE_COUNT, {"intValue": "9" * 400}, "intValue"),
-        (schema.FALLBACK_COUNT, {"stringValue": "9" * 400}, "fallback_nodes"),
-        (schema.FLOPS_COVERAGE, {"stringValue": "nan"}, "flops_coverage"),
-        (schema.SECTIONS, {"arrayValue": {"values": [{"stringValue": "x"}]}}, schema.SECTIONS),
+        (schema.FALLBACK_COUNT, {"stringValue": "9" * 400}, schema.FALLBACK_COUNT),
+        ("torchtrt.coverage.flops", {"stringValue": "nan"}, "flops_coverage"),
+        ("torchtrt.sections", {"arrayValue": {"values": [{"stringValue": "x"}]}}, "sections"),
     ],
 )
 def test_a_malformed_span_costs_only_its_own_compilation(spans, read_spans, key, value, cause):
@@ -151,3 +151,25 @@ def test_a_profile_from_another_process_joins_the_run_that_compiled_the_model(tm
     assert (len(run.compilations), run.profile.gpu_share) == (1, 0.12)
     samples.record(tmp_path, samples.later(FIRST, 60))
     assert read(tmp_path).latest[0].profile is None
+
+
+def test_a_record_in_a_newer_format_is_a_loss_that_says_why(spans, read_spans):
+    first, second = sorted(roots(spans), key=lambda span: span["startTimeUnixNano"])
+    version = {"key": "torchtrt.format.version", "value": {"intValue": "4"}}
+    assert version in first["attributes"]
+    second["attributes"].remove(version)
+    second["attributes"].append(version | {"value": {"intValue": "5"}})
+    recording = read_spans(spans)
+    assert samples.untraceable(recording.compilations) == [FIRST]
+    assert "format 5, which needs a newer release" in str(recording.losses[0])
+
+
+def test_unfit_hooks_that_an_unversioned_record_did_not_name_are_still_unfit(tmp_path, read_spans):
+    unwatched = samples.graph(sites_watched=False)
+    for call_id, unfit in (("", False), ("a call", True)):
+        graph = replace(unwatched, dynamo=replace(unwatched.dynamo, call_id=call_id))
+        spans = samples.spans_in(samples.record(tmp_path / "original", graph))
+        (root,) = roots(spans)
+        root["attributes"] = [each for each in root["attributes"] if each["key"] != schema.FORMAT]
+        (run,) = read_spans(spans).runs
+        assert (run.sites_watched, run.has_unfit_hooks) == (False, unfit)

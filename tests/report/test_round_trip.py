@@ -1,8 +1,11 @@
-"""A record that is written as spans and read back equals the original."""
+"""A record that is written as spans and read back equals the original, in every field."""
 
+import dataclasses
 from dataclasses import replace
+from typing import get_args
 
 import hypothesis
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +14,7 @@ from trt_otel.records import (
     Compilation,
     Dynamo,
     Engine,
+    Event,
     Failure,
     Fallback,
     Partition,
@@ -20,13 +24,35 @@ from trt_otel.records import (
     reasons,
 )
 from trt_otel.storage.reading import read
+from trt_otel.telemetry import codec
 
-text = st.text(max_size=8)
 word = st.text(min_size=1, max_size=8)
 name = st.text("ab_.:", min_size=1, max_size=8)
 number = st.integers(0, 2**40)
 positive = st.integers(1, 2**40)
 seconds = st.floats(0, 1e6)
+reason = st.sampled_from([*reasons.CATALOGUE, "new"])
+TIMES = {"start_ns": positive, "time_ns": positive, "end_ns": st.integers(2**40, 2**63 - 1)}
+VALUES = {
+    str: st.text(max_size=8),
+    int: number,
+    float: seconds,
+    bool: st.booleans(),
+    tuple[str, float]: st.tuples(word, seconds),
+    Section: st.builds(
+        Section, placement=st.just("tensorrt"), node_count=number, engine_id=st.none() | number
+    )
+    | st.builds(Section, placement=st.just("pytorch"), node_count=number, operator=word),
+    UnmatchedExclusion: st.builds(
+        UnmatchedExclusion, entry=name, suggestions=st.lists(name, max_size=3).map(tuple)
+    ),
+}
+# Only these are not attributes or events. A field that is in neither place would be lost.
+IN_OTHER_PLACES = {
+    *TIMES,
+    *("trace_id", "omitted_nodes", "Phase.name", "Phase.children", "Partition.fallbacks"),
+    *("Compilation.phases", "Compilation.engines", "Compilation.forced_engines"),
+}
 
 
 def few(items, **options):
@@ -38,53 +64,33 @@ def ranked(items):
     return distinct.map(lambda found: tuple(sorted(found, key=lambda fallback: fallback.rank)))
 
 
-pair = {"operator": word, "reason": st.sampled_from([*reasons.CATALOGUE, "new"]), "count": positive}
-fallbacks = st.builds(
-    Fallback,
-    **pair,
-    **dict.fromkeys(("detail", "module_path", "file", "remedy"), text),
-    **dict.fromkeys(("call", "root", "explanation", "condition"), text),
-    approximate=st.booleans(),
-    **dict.fromkeys(("input_dtypes", "input_shapes", "locations", "caused_by"), few(text)),
-    **dict.fromkeys(("line", "boundaries", "shared_boundaries"), number),
-    **dict.fromkeys(("boundary_bytes", "stranded_nodes"), number),
-    cpu_artifact=st.booleans(),
-)
-engines = st.builds(
-    Engine,
-    id=number,
-    name=text,
-    node_count=number,
-    size_bytes=st.none() | number,
-    cache_result=st.sampled_from(["hit", "miss", "off"]),
-    forced=st.booleans(),
-    **dict.fromkeys(("input_shapes", "operators", "locations"), few(text)),
-)
-partitions = st.builds(
-    Partition,
-    partitioner=word,
-    node_count=st.none() | number,
-    engine_count=st.none() | number,
-    fallbacks=ranked(st.builds(Fallback, **pair)),  # Its span has the counts alone.
-    supported_operators=few(text),
-    unsupported_operators=few(text),
-)
-sections = st.builds(
-    Section, placement=st.just("tensorrt"), node_count=number, engine_id=st.none() | number
-) | st.builds(Section, placement=st.just("pytorch"), node_count=number, operator=text)
+def records(kind, **chosen):
+    """Every declared field gets any value of its type, but for the `chosen` ones."""
+    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    values = {field: TIMES[field] for field in TIMES if field in defaults}
+    for field in codec.fields_of(kind):
+        one = VALUES[field.item] if field.item in VALUES else records(field.item)
+        if field.container is dict:
+            keys = field.attributes[0].keys
+            one = st.dictionaries(st.sampled_from(keys) if keys else name, word, max_size=3)
+        elif field.container is tuple:
+            one = few(one)
+        elif defaults[field.name] is None:
+            one = st.none() | (word if field.item is str else one)
+        elif field.attributes[0].if_missing or defaults[field.name] == "off":
+            one = word  # Empty text is not written, and would read as that default.
+        values[field.name] = reason if field.name == "reason" else one
+    return st.builds(kind, **values | chosen)
 
 
 def phases(children):
-    one = st.builds(
+    pair = st.builds(Fallback, operator=word, reason=reason, count=positive)
+    one = records(
         Phase,
         name=st.sampled_from(["export", "lower", "partition", "convert", "build"]),
-        start_ns=positive,
-        end_ns=st.integers(2**40, 2**63 - 1),
         children=children,
-        partition=st.none() | partitions,
-        slowest_converters=few(st.tuples(text, seconds)),
-        omitted_steps=number,
-        **dict.fromkeys(("step", "error_type", "cache_result"), text),
+        engine=st.none(),
+        partition=st.none() | records(Partition, partitioner=word, fallbacks=ranked(pair)),
     )
     distinct = few(one, unique_by=lambda phase: phase.start_ns)
     return distinct.map(lambda found: tuple(sorted(found, key=lambda phase: phase.start_ns)))
@@ -92,66 +98,22 @@ def phases(children):
 
 @st.composite
 def compilations(draw):
-    record = draw(
-        st.builds(
-            Compilation,
-            model_name=text,
-            model_version=st.none() | word,
-            frontend=word,
-            outcome=st.sampled_from(list(reasons.OUTCOMES)),
-            start_ns=positive,
-            end_ns=st.integers(2**40, 2**63 - 1),
-            node_count=st.none() | number,
-            fallbacks=ranked(fallbacks),
-            sections=few(sections),
-            flops_coverage=st.none() | st.floats(0, 1),
-            engine_flops=st.none() | number,
-            half_precision_flops=st.none() | number,
-            phases=phases(phases(st.just(()))),
-            failure=st.none()
-            | st.builds(
-                Failure,
-                error_type=word,
-                category=word,
-                operators=few(text),
-                swallowed=st.booleans(),
-                **dict.fromkeys(("phase", "message", "tensorrt_message", "remedy"), text),
-            ),
-            dynamo=st.none()
-            | st.builds(
-                Dynamo,
-                compile_id=text,
-                recompilation=st.booleans(),
-                recompile_reason=text,
-                reused_from=text,
-                unfit_hooks=few(name),
-            ),
-            unmatched_exclusions=few(
-                st.builds(UnmatchedExclusion, entry=name, suggestions=few(name))
-            ),
-            dry_run=st.booleans(),
-            no_gpu=st.booleans(),
-            peak_memory_bytes=st.none() | number,
-            file=text,
-            line=number,
-            gpu=text,
-            versions=st.dictionaries(st.sampled_from(["torch", "tensorrt"]), word),
-            settings=st.dictionaries(name, word, max_size=3),
-        )
-    )
-    made = sorted(draw(few(engines, unique_by=lambda engine: engine.id)), key=lambda e: e.id)
+    fallbacks = ranked(records(Fallback, operator=word, count=positive))
+    record = draw(records(Compilation, fallbacks=fallbacks, phases=phases(phases(st.just(())))))
+    engines = few(records(Engine, id=number), unique_by=lambda engine: engine.id)
+    made = sorted(draw(engines), key=lambda engine: engine.id)
     unbuilt = [Phase(name="engine", start_ns=2**41, end_ns=2**41, engine=e) for e in made]
     if record.outcome == "unknown" or (record.failure and record.failure.swallowed):
         made = []  # As the hooks record it: the engines keep their spans, and none is in use.
     return replace(
         record,
-        no_gpu=record.no_gpu or any(fallback.cpu_artifact for fallback in record.fallbacks),
         phases=(*record.phases, *unbuilt),
         engines=tuple(engine for engine in made if not engine.forced),
         forced_engines=tuple(engine for engine in made if engine.forced),
     )
 
 
+@pytest.mark.parametrize("kind", get_args(Event))
 @settings(
     max_examples=60,
     derandomize=True,
@@ -160,8 +122,20 @@ def compilations(draw):
     phases=[hypothesis.Phase.generate],  # Shrinking a record this large takes minutes.
     suppress_health_check=[HealthCheck.too_slow],
 )
-@given(original=compilations())
-def test_any_record_reads_back_the_same(tmp_path_factory, original):
+@given(data=st.data())
+def test_any_record_reads_back_the_same(kind, tmp_path_factory, data):
+    original = data.draw(compilations() if kind is Compilation else records(kind, model_name=word))
     recording = read([samples.record(tmp_path_factory.mktemp("data"), original)])
-    assert samples.untraceable(recording.compilations) == [original]
+    assert recording.events == [original]
     assert recording.skipped == []
+
+
+def test_no_field_lacks_a_place_in_the_spans():
+    kinds, undeclared = [*get_args(Event), Phase], []
+    for kind in kinds:
+        declared = codec.fields_of(kind)
+        kinds += [field.item for field in declared if field.inline or field.events]
+        names = {field.name for field in dataclasses.fields(kind)} - {f.name for f in declared}
+        undeclared += [f"{kind.__name__}.{each}" for each in names - IN_OTHER_PLACES]
+    assert {Dynamo, Engine, Failure, Fallback} <= set(kinds)
+    assert set(undeclared) - IN_OTHER_PLACES == set()

@@ -2,7 +2,9 @@
 
 import base64
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from google.protobuf import json_format
@@ -112,9 +114,45 @@ def points_of(metric: Any) -> list[Any]:
 
 def to_line(request: Request) -> bytes:
     """One line of OTLP JSON Lines."""
-    document = json_format.MessageToDict(request, use_integers_for_enums=True)
-    _convert_ids(document, lambda id: base64.b64decode(id).hex())
-    return json.dumps(document, separators=(",", ":")).encode() + b"\n"
+    return json.dumps(_document(request), separators=(",", ":")).encode() + b"\n"
+
+
+def _document(message: Any) -> dict[str, Any]:
+    """What protobuf's `MessageToDict` gives, but with hex ids and in a third of the time."""
+    document = {}
+    for field, value in message.ListFields():
+        name, write = _WRITERS[field]
+        document[name] = write(value) if write else value
+    return document
+
+
+class _Writers(dict[Any, tuple[str, Any]]):
+    """By field: its name in JSON, and what converts its value, if anything has to."""
+
+    def __missing__(self, field: Any) -> tuple[str, Any]:
+        write: Any = {
+            field.CPPTYPE_MESSAGE: _document,
+            field.CPPTYPE_INT64: str,
+            field.CPPTYPE_UINT64: str,
+            field.CPPTYPE_DOUBLE: _double,
+        }.get(field.cpp_type)
+        if field.type == field.TYPE_BYTES:
+            write = bytes.hex if field.json_name in _IDS else lambda b: base64.b64encode(b).decode()
+        if field.default_value == []:  # Only so do all releases of protobuf tell a list.
+            write = partial(_each, write) if write else list
+        self[field] = field.json_name, write
+        return self[field]
+
+
+_WRITERS = _Writers()
+
+
+def _each(write: Callable[[Any], Any], items: Any) -> list[Any]:
+    return list(map(write, items))
+
+
+def _double(value: float) -> float | str:
+    return value if math.isfinite(value) else json.dumps(value)
 
 
 def from_document(document: Any) -> Request:
@@ -125,7 +163,7 @@ def from_document(document: Any) -> Request:
         raise ValueError(f"it has none of {', '.join(_JSON_GROUPS.values())}")
     request = empty(signal)
     try:
-        _convert_ids(document, _to_base64)
+        _convert_ids(document)
         json_format.ParseDict(document, request, ignore_unknown_fields=True)
     except (json_format.Error, AttributeError, TypeError, ValueError, RecursionError) as error:
         # The parser names every field on the way down. The last one is at fault.
@@ -139,14 +177,14 @@ def _to_base64(id: str) -> str:
     return base64.b64encode(bytes.fromhex(id)).decode() if len(id) in (16, 32) else id
 
 
-def _convert_ids(node: dict[str, Any], convert: Callable[[str], str]) -> None:
+def _convert_ids(node: dict[str, Any]) -> None:
     for key, value in node.items():
         if not value:
             continue
         if key in _IDS:
-            node[key] = convert(value)
+            node[key] = _to_base64(value)
         elif key in _DATA and isinstance(value, dict):  # A histogram point has a `sum` too.
-            _convert_ids(value, convert)
+            _convert_ids(value)
         elif key in _LISTS:
             for child in value:
-                _convert_ids(child, convert)
+                _convert_ids(child)

@@ -20,6 +20,7 @@ from trt_otel.runtime.session import session
 from trt_otel.settings import standard_variables
 from trt_otel.telemetry import application, logs
 from trt_otel.telemetry.application import Flusher
+from trt_otel.telemetry.spans import Adopter
 
 # A process repeats all of its totals this often, in seconds. After a long silence a backend
 # would take them for a new process's, and count them again.
@@ -124,6 +125,11 @@ class Pipeline:
             sampler = plugins.sampler(name) or providers.sampler(settings.Settings.sampler)
         make = self._providers
         self.tracer_provider = make.tracer_provider(sampler, processors[TRACES])
+        # Another package's exporter or sampler has to be shown every span.
+        is_ours_alone = name in settings.SAMPLERS and not processors[TRACES]
+        self.adopt: Adopter | None = (
+            make.adopt if is_ours_alone and not providers.limits_phases() else None
+        )
         self.meter_provider = make.meter_provider(chosen.exemplar_filter, processors[METRICS])
         self._logger_provider = make.logger_provider(processors[LOGS]) if LOGS in signals else None
 

@@ -3,18 +3,19 @@
 import inspect
 import secrets
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from opentelemetry.trace import SpanContext
 
-from trt_otel.export import messages
+from trt_otel.export import descendants, messages
 from trt_otel.export.messages import LOGS, METRICS, TRACES, Request
 from trt_otel.export.resource import Identity
 from trt_otel.settings import standard_variables
 from trt_otel.telemetry import logs
 from trt_otel.telemetry.limits import Limits
+from trt_otel.telemetry.trees import SpanTree
 
 with standard_variables.tidied():  # Importing the SDK raises if a limit is malformed.
     from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
@@ -102,6 +103,10 @@ class Providers:
             provider.add_log_record_processor(processor)
         return provider
 
+    def adopt(self, parent: SpanContext, trees: Iterable[SpanTree]) -> None:
+        """Keeps a span's descendants, which `encode` adds. They reach no other exporter."""
+        self._ended.by_signal.setdefault(TRACES, []).append(_Adopted(parent.span_id, list(trees)))
+
     def has(self, signal: str) -> bool:
         """Whether `take` would give any of it."""
         return signal in self._ended.by_signal
@@ -122,7 +127,7 @@ class Providers:
             encoder = logs.module("opentelemetry.exporter.otlp.proto.common.{}log_encoder")
             request = encoder.encode_logs(recorded)
         else:
-            request = encode_spans(recorded) if signal == TRACES else encode_metrics(recorded)
+            request = _encode_traces(recorded) if signal == TRACES else encode_metrics(recorded)
         for group in messages.groups_of(request):
             group.resource.CopyFrom(self._encoded_resource)
         return request
@@ -133,6 +138,26 @@ class Providers:
         context, resource = SpanContext(1, 1, is_remote=False), Resource(self._identity.attributes)
         carrier = trace.ReadableSpan("", context, resource=resource)
         return encode_spans([carrier]).resource_spans[0].resource
+
+
+def limits_phases() -> bool:
+    """Whether a variable has the SDK cut what the span of a phase holds."""
+    limits = trace.SpanLimits()
+    return limits.max_span_attribute_length is not None or (limits.max_span_attributes or 0) < 128
+
+
+class _Adopted(NamedTuple):
+    parent_id: int
+    trees: list[SpanTree]
+
+
+def _encode_traces(recorded: list[Any]) -> Request:
+    request = encode_spans([each for each in recorded if not isinstance(each, _Adopted)])
+    adopted = dict(each for each in recorded if isinstance(each, _Adopted))
+    spans = request.resource_spans[0].scope_spans[0].spans
+    for parent in list(spans):
+        descendants.add(spans, parent, adopted.get(int.from_bytes(parent.span_id, "big"), ()))
+    return request
 
 
 def _keep_last(_: object) -> Callable[..., metrics.ExemplarReservoir]:

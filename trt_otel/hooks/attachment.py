@@ -8,7 +8,8 @@ import torch_tensorrt
 from trt_otel.hooks import lines, releases
 from trt_otel.hooks.draft import current
 from trt_otel.hooks.dynamo import backend, frame, shared_graphs, tracing
-from trt_otel.hooks.hook import Hook, Tap, parameters_of, tapped, wrap
+from trt_otel.hooks.dynamo.memory import memory
+from trt_otel.hooks.hook import Hook, Tap, fit, parameters_of, tapped, wrap
 from trt_otel.hooks.torch_tensorrt import (
     builder,
     engines,
@@ -20,7 +21,6 @@ from trt_otel.hooks.torch_tensorrt import (
     support,
 )
 from trt_otel.runtime import guards, patching
-from trt_otel.runtime.session import session
 
 ATTACHED = "attached"
 NOT_IN_THIS_RELEASE = "not in this release"
@@ -67,22 +67,22 @@ def detach() -> None:
         _attached = set()
         _patches.undo()
         states.clear()
-        session.name_listeners.clear()
+        memory.first_calls.clear()
 
 
 def _attach_all() -> None:
     states.update({hook.name: _attach(hook) for hook in HOOKS})
     states.update({tap.name: _attach_tap(tap) for tap in lines.TAPS})
     _patches.spread()
-    session.unfit_hooks = set(misfits())
-    session.blind = any(hook.essential and hook not in _attached for hook in HOOKS)
+    fit.unfit = set(misfits())
+    fit.blind = any(hook.essential and hook not in _attached for hook in HOOKS)
     if unfit := misfits():
         guards.logger.warning(
             "These hooks do not fit Torch-TensorRT %s: %s. %s",
             torch_tensorrt.__version__,
             "; ".join(f"{name} ({states[name]})" for name in unfit),
             "Compilations will be recorded with the outcome 'unknown'."
-            if session.blind
+            if fit.blind
             else "The telemetry will be incomplete.",
         )
 
@@ -123,6 +123,6 @@ def _replace(hook: Hook, target: str) -> None:
 
 def _on_fault(hook: Hook) -> None:
     if hook.name in frame.SITE_HOOKS:
-        session.unfit_hooks.add(hook.name)
+        fit.unfit.add(hook.name)
     if hook.essential and (draft := current.get()):
         draft.blind = True

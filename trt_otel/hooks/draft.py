@@ -83,6 +83,7 @@ class Draft:
         if self.build_monitor:  # The hook at the end of the build had a fault.
             self.build_monitor.held_exceptions.release()
         self.graph = GraphFacts(self.location)
+        self.timeline.on_open = None
         self.swallowed_error = self.error_site = self.earlier_error = self.program = None
         self.keywords, self.guard_stacks, self.module_stacks = {}, [], {}
 

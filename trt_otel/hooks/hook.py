@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Container, Generator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from trt_otel.runtime import guards
@@ -63,6 +63,17 @@ class Hook:
     essential: bool = False  # Without it, a compile could look cleaner than it was.
     since: tuple[int, int] = (0, 0)  # The first release that has the target.
     copies: bool = True  # Also replace what `from module import function` made.
+
+
+@dataclass
+class Fit:
+    """How the hooks fit the installed compiler."""
+
+    unfit: set[str] = field(default_factory=set)  # Those that did not attach, or lost their way.
+    blind: bool = False  # Whether an essential one did not attach.
+
+
+fit = Fit()
 
 
 @dataclass(eq=False)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from trt_otel.hooks import lines, result, termination
+from trt_otel.hooks import hook, lines, result, termination
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation
@@ -18,18 +19,19 @@ class SIGTERM(BaseException):
 @contextmanager
 def started(draft: Draft) -> Iterator[None]:
     """Makes it the current one. `finish` publishes it; without that, it is dropped."""
-    draft.blind = session.blind
-    draft.graph.whole_stacks = session.whole_stacks
+    draft.blind = hook.fit.blind
+    draft.graph.whole_stacks = lines.whole_stacks
     draft.graph.no_gpu = mode.current is not None
-    draft.graph.caveats = session.no_gpu_guesses = {}
+    draft.graph.caveats = mode.guesses = {}
     with _terminator.watching():
         token = current.set(draft)
-        session.in_progress[draft] = None
         try:
+            events.start(draft)
+            draft.timeline.on_open = partial(events.advance, draft)
             yield
         finally:
-            session.in_progress.pop(draft, None)
             current.reset(token)
+            events.end(draft)
             lines.origins.stop_for(draft)
             draft.release()
 
@@ -42,8 +44,7 @@ def finish(draft: Draft, error: BaseException | None) -> Compilation | None:
     token = current.set(None)  # A callback may compile something of its own.
     try:
         with _terminator.postponed():
-            session.in_progress.pop(draft, None)
-            events.publish(record := result.compilation(draft, error))
+            events.end(draft, record := result.compilation(draft, error))
             return record
     finally:
         current.reset(token)

@@ -8,6 +8,7 @@ the same to the subgraph that export makes of a `no_grad` or `autocast` block.
 import re
 import sys
 import threading
+from collections import OrderedDict
 from types import FrameType
 from typing import Any
 
@@ -18,7 +19,6 @@ from trt_otel.analysis.graph import GraphFacts
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.hook import Tap, tapped
 from trt_otel.runtime.patching import Patches
-from trt_otel.runtime.session import session
 
 _MOST_STACKS = 50_000
 _ASSIGNMENT = re.compile(r"\s*(\w+)(?::.*?)? = ")
@@ -33,6 +33,8 @@ class _IsFramework(dict[str, bool]):
 
 
 _is_framework = _IsFramework()
+# For the nodes that were exported last, the frames that export left out of their stacks.
+whole_stacks: OrderedDict[int, Any] = OrderedDict()
 
 
 def _note_the_whole_stack(result: None, node: Any, stack_trace: str) -> None:
@@ -48,10 +50,9 @@ def _note_the_whole_stack(result: None, node: Any, stack_trace: str) -> None:
             frames = ((file, frame.f_lineno), *frames)
         frame = frame.f_back
     if frame is not None and frames:
-        stacks = session.whole_stacks
-        stacks[id(stack_trace)] = (stack_trace, frames)  # Holding it keeps the id its own.
-        if len(stacks) > _MOST_STACKS:
-            stacks.popitem(last=False)
+        whole_stacks[id(stack_trace)] = (stack_trace, frames)  # Holding it keeps the id its own.
+        if len(whole_stacks) > _MOST_STACKS:
+            whole_stacks.popitem(last=False)
 
 
 class _Origins:

@@ -1,6 +1,7 @@
 """The phases of a compilation, while it is still running."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from trt_otel.records import Phase
@@ -34,6 +35,7 @@ class Timeline:
     """Its times are wall-clock nanoseconds that do not jump when the system's time is set."""
 
     def __init__(self) -> None:
+        self.on_open: Callable[[], None] | None = None
         self._offset = time.time_ns() - time.perf_counter_ns()
         self.start_ns = self.now()
         self.phases: list[OpenPhase] = []
@@ -46,6 +48,8 @@ class Timeline:
         phase = OpenPhase(name, step, self._offset + time.perf_counter_ns())
         (self.stack[-1].children if self.stack else self.phases).append(phase)
         self.stack.append(phase)
+        if self.on_open:
+            self.on_open()
         return phase
 
     def close(self, phase: OpenPhase, error_type: str = "") -> None:

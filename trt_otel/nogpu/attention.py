@@ -14,9 +14,8 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.nn.attention import SDPBackend
 from torch.utils import _pytree
 
-from trt_otel.nogpu import attention_choice
+from trt_otel.nogpu import attention_choice, mode
 from trt_otel.nogpu.attention_choice import TORCH, Attention
-from trt_otel.runtime.session import session
 
 _aten = torch.ops.aten
 _ALIGNMENT = 8
@@ -39,7 +38,7 @@ def _lower(*args: Any, **kwargs: Any) -> Any:
     call = given.batched()
     kernel = attention_choice.choose(call, torch.cuda.get_device_capability())
     if doubt := attention_choice.doubt():
-        session.no_gpu_guesses[doubt] = None
+        mode.guesses[doubt] = None
     if kernel == SDPBackend.MATH:
         return _unfused(args, kwargs)
     output = _fused(call, kernel)

@@ -21,6 +21,7 @@ class Mode:
 
 
 current: Mode | None = None
+guesses: dict[str, None] = {}  # About what a GPU would do, made during the latest compilation.
 
 
 def enable_no_gpu(target_gpu: str | None = None, *, build: bool | None = None) -> None:

@@ -36,7 +36,7 @@ def watching_engines() -> Iterator[Counter[str]]:
 
 def _modules() -> list[tuple[Any, str]]:
     """Each module whose call runs a known model's engines, with that model."""
-    models = dict(session.engine_models)
+    models = dict(naming.engine_models)
     found = [pair for pair in models.items() if hasattr(pair[0], "register_forward_pre_hook")]
     # The replay of a whole CUDA graph calls none of the modules inside it.
     if kind := getattr(sys.modules.get(_CUDA_GRAPHS), "CudaGraphsTorchTensorRTModule", None):

@@ -3,45 +3,109 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Annotated, ClassVar
 
 from trt_otel.records import reasons
+from trt_otel.records.declaring import (
+    Approximate,
+    Attribute,
+    CacheResult,
+    CallId,
+    DetailText,
+    DryRun,
+    ErrorType,
+    FilePath,
+    GpuName,
+    Inline,
+    InputShapes,
+    LineNumber,
+    Located,
+    Locations,
+    ModelName,
+    ModelVersion,
+    NodeCount,
+    NoGpu,
+    OperatorName,
+    ReasonName,
+    RemedyText,
+    SpanEvents,
+    Timed,
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Fallback:
+class Fallback(Located):
     """The nodes of one operator that stay in PyTorch for one reason.
 
     The inputs, module path, file and line are those of the first such node.
     """
 
-    operator: str
-    reason: str
-    count: int
-    detail: str = ""
-    input_dtypes: tuple[str, ...] = ()
-    input_shapes: tuple[str, ...] = ()
-    module_path: str = ""
-    file: str = ""
-    line: int = 0
-    approximate: bool = False  # The line is that of an enclosing frame.
-    call: str = ""  # What the user wrote, such as "torch.stft", where that is known.
-    # The first few distinct "file:line" of all the nodes.
-    locations: tuple[str, ...] = ()
-    # Estimates. Collateral nodes have no cost of their own: it is charged to their cause.
-    boundaries: int = 0  # Hand-overs with an engine that fixing this alone would remove.
-    shared_boundaries: int = 0  # Those that go only if other fallbacks are fixed as well.
-    boundary_bytes: int = 0
-    stranded_nodes: int = 0
-    # For a collateral fallback, the "<reason>.<operator>" of each cause.
-    caused_by: tuple[str, ...] = ()
-    # The "<reason>.<operator>" of the fallback that this refusal follows from, if there is one.
-    root: str = ""
-    explanation: str = ""  # Why, in the user's terms and with this node's values.
-    condition: str = ""  # The validator's condition in its source, and where that stands.
-    # A remedy specific to this case. Where it is empty, the catalogue's applies.
-    remedy: str = ""
-    # It exists only because tracing ran on CPU tensors, and would not on a GPU.
-    cpu_artifact: bool = False
+    operator: OperatorName
+    reason: ReasonName
+    count: Annotated[
+        int, Attribute("torchtrt.fallback.count", "The nodes of this operator and reason")
+    ]
+    detail: DetailText = ""
+    input_dtypes: Annotated[
+        tuple[str, ...], Attribute("torchtrt.input.dtypes", "The inputs' dtypes")
+    ] = ()
+    input_shapes: InputShapes = ()
+    module_path: Annotated[
+        str, Attribute("torchtrt.module.path", "The submodule that holds the node")
+    ] = ""
+    file: FilePath = ""
+    line: LineNumber = 0
+    approximate: Approximate = False
+    call: Annotated[
+        str, Attribute("torchtrt.operator.call", "The call that you wrote, such as `torch.stft`")
+    ] = ""
+    locations: Locations = ()
+    # Collateral nodes have no cost of their own: it is charged to their cause.
+    boundaries: Annotated[
+        int,
+        Attribute(
+            "torchtrt.cost.boundaries", "Estimate: hand-overs that fixing it alone would remove"
+        ),
+    ] = 0
+    shared_boundaries: Annotated[
+        int,
+        Attribute(
+            "torchtrt.cost.shared_boundaries", "Estimate: hand-overs that other fallbacks cause too"
+        ),
+    ] = 0
+    boundary_bytes: Annotated[
+        int, Attribute("torchtrt.cost.bytes", "Estimate: bytes that cross to and from engines")
+    ] = 0
+    stranded_nodes: Annotated[
+        int, Attribute("torchtrt.cost.stranded_nodes", "Estimate: collateral nodes charged to it")
+    ] = 0
+    caused_by: Annotated[
+        tuple[str, ...],
+        Attribute(
+            "torchtrt.fallback.caused_by", "For collateral, the `<reason>.<operator>` of each cause"
+        ),
+    ] = ()
+    root: Annotated[
+        str,
+        Attribute(
+            "torchtrt.fallback.root", "The `<reason>.<operator>` that this refusal follows from"
+        ),
+    ] = ""
+    explanation: Annotated[
+        str, Attribute("torchtrt.fallback.explanation", "Why, with this node's own values")
+    ] = ""
+    condition: Annotated[
+        str, Attribute("torchtrt.fallback.condition", "The condition in the validator's source")
+    ] = ""
+    remedy: RemedyText = ""
+    cpu_artifact: Annotated[
+        bool,
+        Attribute(
+            "torchtrt.fallback.cpu_artifact",
+            "It comes from tracing on the CPU, and a GPU has none",
+            quiet=True,
+        ),
+    ] = False
 
     @property
     def kind(self) -> str:
@@ -52,11 +116,6 @@ class Fallback:
     def key(self) -> str:
         """`<reason>.<operator>`."""
         return f"{self.reason}.{self.operator}"
-
-    @property
-    def location(self) -> str:
-        """`<file>:<line>`, or nothing if the file is not known."""
-        return f"{self.file}:{self.line}" if self.file else ""
 
     @property
     def rank(self) -> tuple[object, ...]:
@@ -77,17 +136,33 @@ class Fallback:
 class Engine:
     """A TensorRT engine, or one that a dry run or `TRT_OTEL_FORCE_FALLBACK` left unbuilt."""
 
-    id: int | None = None  # None for a refit, which makes no engine.
-    name: str = ""
-    node_count: int = 0
-    size_bytes: int | None = None  # None unless it was built.
-    input_shapes: tuple[str, ...] = ()
-    dtypes: tuple[str, ...] = ()  # Those that it computes in, the commonest first.
-    cache_result: str = "off"
-    forced: bool = False
-    # The first few distinct ones, in the graph's order.
-    operators: tuple[str, ...] = ()
-    locations: tuple[str, ...] = ()
+    id: Annotated[
+        int | None,
+        Attribute(
+            "torchtrt.engine.id", "The id that `TRT_OTEL_FORCE_FALLBACK` takes. A refit has none"
+        ),
+    ] = None
+    name: Annotated[str, Attribute("torchtrt.engine.name", "The submodule's name")] = ""
+    node_count: Annotated[int, Attribute("torchtrt.engine.node.count", "The engine's nodes")] = 0
+    size_bytes: Annotated[
+        int | None, Attribute("torchtrt.engine.size", "Its bytes, if it was built")
+    ] = None
+    input_shapes: InputShapes = ()
+    dtypes: Annotated[
+        tuple[str, ...],
+        Attribute("torchtrt.engine.dtypes", "The dtypes that it computes in, the commonest first"),
+    ] = ()
+    cache_result: CacheResult = "off"
+    forced: Annotated[
+        bool,
+        Attribute(
+            "torchtrt.engine.forced", "It was kept in PyTorch, and is not counted", quiet=True
+        ),
+    ] = False
+    operators: Annotated[
+        tuple[str, ...], Attribute("torchtrt.engine.operators", "Its first few distinct operators")
+    ] = ()
+    locations: Locations = ()
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -104,35 +179,56 @@ class Section:
 class Partition:
     """One partitioner's own result."""
 
-    partitioner: str
-    node_count: int | None = None
-    engine_count: int | None = None
+    partitioner: Annotated[
+        str,
+        Attribute(
+            "torchtrt.partitioner",
+            "`fast`, `global`, `resource`, `hierarchical` or `fx`",
+            if_missing="",
+        ),
+    ]
+    node_count: NodeCount = None
+    engine_count: Annotated[int | None, Attribute("torchtrt.engine.count", "The engines")] = None
     fallbacks: tuple[Fallback, ...] = ()
-    # The legacy FX splitter only: "operator(input dtypes)", under the splitter's own names.
-    supported_operators: tuple[str, ...] = ()
-    unsupported_operators: tuple[str, ...] = ()
+    supported_operators: Annotated[
+        tuple[str, ...],
+        Attribute(
+            "torchtrt.operators.supported", "What the FX splitter accepted, as `name(input dtypes)`"
+        ),
+    ] = ()
+    unsupported_operators: Annotated[
+        tuple[str, ...], Attribute("torchtrt.operators.unsupported", "What the FX splitter refused")
+    ] = ()
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Phase:
+class Phase(Timed):
     """A timed part of a compilation; one span."""
 
     name: str  # "lower", "engine", "build", ...
-    step: str = ""  # The lowering pass or builder phase, for a child of "lower" or "build".
+    step: Annotated[
+        str,
+        Attribute(
+            "torchtrt.step.name", "The lowering pass or builder phase, as upstream spells it"
+        ),
+    ] = ""
     start_ns: int
     end_ns: int
     children: "tuple[Phase, ...]" = ()
-    error_type: str = ""
-    engine: Engine | None = None
-    partition: Partition | None = None
-    cache_result: str = ""
-    slowest_converters: tuple[tuple[str, float], ...] = ()  # Operator and seconds.
-    omitted_steps: int = 0
-
-    @property
-    def seconds(self) -> float:
-        """How long it took."""
-        return (self.end_ns - self.start_ns) / 1e9
+    error_type: ErrorType = ""
+    engine: Annotated[Engine | None, Inline()] = None
+    partition: Annotated[Partition | None, Inline()] = None
+    cache_result: CacheResult = ""
+    slowest_converters: Annotated[
+        tuple[tuple[str, float], ...],
+        Attribute(
+            "torchtrt.convert.slowest.operators", "The operators that took longest to convert"
+        ),
+        Attribute("torchtrt.convert.slowest.durations", "Their seconds, in that order"),
+    ] = ()
+    omitted_steps: Annotated[
+        int, Attribute("torchtrt.steps.omitted", "Builder phases left off by the cap", quiet=True)
+    ] = 0
 
     def walk(self) -> Iterator["Phase"]:
         """This phase, and then every one inside it."""
@@ -142,42 +238,85 @@ class Phase:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Failure:
+class Failure(Located):
     """Why a compilation failed, where, and what to change."""
 
-    error_type: str
-    category: str  # One of `reasons.FAILURE_CATEGORIES`.
-    phase: str = ""
-    cause: str = ""  # What went wrong, in the user's terms.
-    message: str = ""  # The exception's own.
-    operators: tuple[str, ...] = ()  # Those at fault, where known.
-    tensorrt_message: str = ""
-    remedy: str = ""
-    swallowed: bool = False  # `torch.compile` caught it and kept the graph in PyTorch.
-    file: str = ""
-    line: int = 0
-    approximate: bool = False  # The line is that of an enclosing frame.
-    module_path: str = ""
-
-    @property
-    def location(self) -> str:
-        """`<file>:<line>`, or nothing if the file is not known."""
-        return f"{self.file}:{self.line}" if self.file else ""
+    error_type: ErrorType
+    category: Annotated[
+        str,
+        Attribute(
+            "torchtrt.failure.category", "See [below](#failure-categories)", if_missing="other"
+        ),
+    ]
+    phase: Annotated[str, Attribute("torchtrt.failure.phase", "The phase that failed")] = ""
+    cause: Annotated[
+        str, Attribute("torchtrt.failure.cause", "What went wrong, in plain words")
+    ] = ""
+    message: Annotated[
+        str, Attribute("torchtrt.failure.message", "The exception's message, without your data")
+    ] = ""
+    operators: Annotated[
+        tuple[str, ...],
+        Attribute("torchtrt.failure.operators", "The operators at fault, where known"),
+    ] = ()
+    tensorrt_message: Annotated[
+        str, Attribute("torchtrt.failure.tensorrt_message", "TensorRT's own errors")
+    ] = ""
+    remedy: Annotated[str, Attribute("torchtrt.failure.remedy", "What to change")] = ""
+    swallowed: Annotated[
+        bool,
+        Attribute(
+            "torchtrt.failure.swallowed", "`torch.compile` caught it, and kept the graph in PyTorch"
+        ),
+    ] = False
+    file: Annotated[str, Attribute("torchtrt.failure.file.path", "Your file at fault")] = ""
+    line: Annotated[
+        int, Attribute("torchtrt.failure.line.number", "The line in that file", quiet=True)
+    ] = 0
+    approximate: Annotated[
+        bool,
+        Attribute("torchtrt.failure.approximate", "That line is an enclosing frame's", quiet=True),
+    ] = False
+    module_path: Annotated[
+        str, Attribute("torchtrt.failure.module.path", "The submodule at fault")
+    ] = ""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Dynamo:
     """The frame that `torch.compile` compiled."""
 
-    compile_id: str
-    recompilation: bool = False
-    recompile_reason: str = ""
-    call_id: str = ""  # Shared with the graphs and sites that the same call of the model set off.
-    # False if graph breaks were not looked for: by an older release, or for `unfit_hooks`.
-    sites_watched: bool = False
-    unfit_hooks: tuple[str, ...] = ()  # Those for Dynamo that did not fit the installed torch.
-    reused_from: str = ""  # The model for which Dynamo had compiled this graph, if it is another.
-    ends_in_a_break: bool = False  # Its site is a record of its own, made once in a process.
+    compile_id: Annotated[
+        str, Attribute("torchtrt.dynamo.compile_id", "Dynamo's id, as in its logs", if_missing="")
+    ]
+    recompilation: Annotated[
+        bool, Attribute("torchtrt.dynamo.recompilation", "The frame was compiled before")
+    ] = False
+    recompile_reason: Annotated[
+        str,
+        Attribute("torchtrt.dynamo.recompile_reason", "The guard that failed, without its values"),
+    ] = ""
+    call_id: CallId = ""
+    sites_watched: Annotated[
+        bool, Attribute("torchtrt.dynamo.sites_watched", "Graph breaks were looked for")
+    ] = False
+    unfit_hooks: Annotated[
+        tuple[str, ...],
+        Attribute("torchtrt.dynamo.unfit_hooks", "The hooks for Dynamo that did not fit torch"),
+    ] = ()
+    reused_from: Annotated[
+        str,
+        Attribute(
+            "torchtrt.dynamo.reused_from",
+            "The model for which Dynamo had compiled this graph already",
+        ),
+    ] = ""
+    ends_in_a_break: Annotated[
+        bool,
+        Attribute(
+            "torchtrt.dynamo.ends_in_a_break", "The graph ends at an untraced site", quiet=True
+        ),
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -189,50 +328,115 @@ class UnmatchedExclusion:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Compilation:
+class Compilation(Timed):
     """One graph's way through the compiler. Under `torch.compile` a model can have many."""
 
-    model_name: str
-    model_version: str | None = None
-    frontend: str
-    outcome: str  # One of `reasons.OUTCOMES`.
+    SPAN: ClassVar[str] = "torchtrt.compile"
+
+    model_name: ModelName
+    model_version: ModelVersion = None
+    frontend: Annotated[
+        str,
+        Attribute(
+            "torchtrt.frontend",
+            "`export`, `torch_compile`, `serialized_engine`, `cross_compile`, `mutable`, `refit`, "
+            "`fx`, `torchscript`, `save` for a failed save, or `partitioner` for a direct call",
+            if_missing="",
+        ),
+    ]
+    outcome: Annotated[
+        str, Attribute("torchtrt.outcome", "See [below](#outcomes)", if_missing="unknown")
+    ]
     start_ns: int
     end_ns: int
-    node_count: int | None = None  # None if the compile ended before there was a graph.
-    fallbacks: tuple[Fallback, ...] = ()  # Costliest first.
+    node_count: NodeCount = None  # None if the compile ended before there was a graph.
+    # The costliest first.
+    fallbacks: Annotated[tuple[Fallback, ...], SpanEvents("torchtrt.fallback")] = ()
     engines: tuple[Engine, ...] = ()
     forced_engines: tuple[Engine, ...] = ()
-    sections: tuple[Section, ...] = ()
-    flops_coverage: float | None = None  # An estimate.
-    engine_flops: int | None = None  # An estimate of the work in engines, for the example inputs.
-    half_precision_flops: int | None = None  # The part of it that is done in 16 bits or fewer.
-    # Operators in PyTorch whose FLOPs no formula gives. With any, that estimate says little.
-    uncounted_operators: tuple[str, ...] = ()
+    sections: Annotated[
+        tuple[Section, ...],
+        Attribute(
+            "torchtrt.sections",
+            "The graph in running order: `tensorrt:<nodes>:<engine id>` or "
+            "`pytorch:<nodes>:<operator>`",
+        ),
+    ] = ()
+    flops_coverage: Annotated[
+        float | None,
+        Attribute("torchtrt.coverage.flops", "Estimate: the share of FLOPs in engines, 0 to 1"),
+    ] = None
+    engine_flops: Annotated[
+        int | None,
+        Attribute("torchtrt.engine.flops", "Estimate: FLOPs in engines, for the example inputs"),
+    ] = None
+    half_precision_flops: Annotated[
+        int | None,
+        Attribute(
+            "torchtrt.engine.half_precision_flops",
+            "Those of them that are done in 16 bits or fewer",
+        ),
+    ] = None
+    uncounted_operators: Annotated[
+        tuple[str, ...],
+        Attribute(
+            "torchtrt.coverage.uncounted", "Operators in PyTorch whose FLOPs cannot be estimated"
+        ),
+    ] = ()
     phases: tuple[Phase, ...] = ()
-    failure: Failure | None = None
-    dynamo: Dynamo | None = None
-    unmatched_exclusions: tuple[UnmatchedExclusion, ...] = ()
-    ignored_settings: tuple[str, ...] = ()  # Keywords that had no effect.
-    ignored_settings_remedies: tuple[str, ...] = ()  # What works instead, in the same order.
-    caveats: tuple[str, ...] = ()  # Where no-GPU mode had to guess what a GPU would do.
-    dry_run: bool = False
-    no_gpu: bool = False
-    peak_memory_bytes: int | None = None
+    failure: Annotated[Failure | None, Inline()] = None
+    dynamo: Annotated[Dynamo | None, Inline()] = None
+    unmatched_exclusions: Annotated[
+        tuple[UnmatchedExclusion, ...],
+        Attribute(
+            "torchtrt.executed_ops.unmatched",
+            "Entries of `torch_executed_ops` that matched nothing, as `<entry> -> <suggestions>`",
+        ),
+    ] = ()
+    ignored_settings: Annotated[
+        tuple[str, ...], Attribute("torchtrt.ignored_settings", "Keywords that had no effect")
+    ] = ()
+    ignored_settings_remedies: Annotated[
+        tuple[str, ...],
+        Attribute(
+            "torchtrt.ignored_settings.remedies", "What works instead of each, in the same order"
+        ),
+    ] = ()
+    caveats: Annotated[
+        tuple[str, ...],
+        Attribute("torchtrt.no_gpu.caveats", "Where no-GPU mode had to guess what a GPU would do"),
+    ] = ()
+    dry_run: DryRun = False
+    no_gpu: NoGpu = False
+    peak_memory_bytes: Annotated[
+        int | None,
+        Attribute("torchtrt.host.memory.peak", "The process's peak resident bytes so far"),
+    ] = None
     # The line that asked for the compile, or under `torch.compile` the compiled frame.
-    file: str = ""
-    line: int = 0
-    gpu: str = ""
-    versions: dict[str, str] = field(default_factory=dict)  # torch, torch_tensorrt, tensorrt
-    settings: dict[str, str] = field(default_factory=dict)  # Those that are not the default.
+    file: FilePath = ""
+    line: LineNumber = 0
+    gpu: GpuName = ""
+    versions: Annotated[
+        dict[str, str],
+        Attribute(
+            "torchtrt.{}.version",
+            "That package's version",
+            keys=("torch", "torch_tensorrt", "tensorrt"),
+        ),
+    ] = field(default_factory=dict)
+    settings: Annotated[
+        dict[str, str],
+        Attribute("torchtrt.settings.", "`<name>`: a setting that is not the default"),
+    ] = field(default_factory=dict)
     # Only in a record read back from spans: what the cap on attributes left off.
-    omitted_fallbacks: int = 0
+    omitted_fallbacks: Annotated[
+        int,
+        Attribute(
+            "torchtrt.fallback.omitted", "Operator and reason pairs left off by the cap", quiet=True
+        ),
+    ] = 0
     omitted_nodes: int = 0
     trace_id: str = field(default="", compare=False)  # Only in a record read back from spans.
-
-    @property
-    def seconds(self) -> float:
-        """How long it took."""
-        return (self.end_ns - self.start_ns) / 1e9
 
     @property
     def fallback_count(self) -> int:

@@ -28,7 +28,7 @@ class ModelRun:
     @classmethod
     def of(cls, events: Iterable[Event]) -> "ModelRun":
         """Takes the records of one model together. A site that comes twice is kept once."""
-        ordered = sorted(events, key=start_of)
+        ordered = sorted(events, key=lambda event: event.start_ns)
         sites = {e.identity: e for e in ordered if isinstance(e, UntracedSite)}
         return cls(
             compilations=tuple(e for e in ordered if isinstance(e, Compilation)),
@@ -63,7 +63,7 @@ class ModelRun:
     @cached_property
     def start_ns(self) -> int:
         """When its first record began."""
-        return min(map(start_of, self.events))
+        return min(event.start_ns for event in self.events)
 
     @property
     def profile(self) -> Profile | None:
@@ -92,10 +92,8 @@ class ModelRun:
 
     @property
     def has_unfit_hooks(self) -> bool:
-        """Whether that was because a hook did not fit, and not because the release had none."""
-        frames = (c.dynamo for c in self.compilations if c.dynamo and not c.dynamo.sites_watched)
-        # Not every release that looked for sites named the hooks, but each gave a call its id.
-        return any(frame.unfit_hooks or frame.call_id for frame in frames)
+        """Whether a hook for Dynamo did not fit the installed torch."""
+        return any(c.dynamo.unfit_hooks for c in self.compilations if c.dynamo)
 
     @property
     def lacks_its_sites(self) -> bool:
@@ -196,11 +194,6 @@ class ModelRun:
         for compilation in self.compilations:
             totals.update(compilation.phase_seconds())
         return {phase: seconds for phase, seconds in totals.most_common() if seconds > 0}
-
-
-def start_of(event: Event) -> int:
-    """When a record began, in nanoseconds."""
-    return event.time_ns if isinstance(event, UntracedSite) else event.start_ns
 
 
 def _merged(group: Sequence[Fallback]) -> Fallback:

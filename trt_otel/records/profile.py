@@ -1,40 +1,73 @@
 """Where the time of one call of a compiled model goes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar
+
+from trt_otel.records.declaring import (
+    Approximate,
+    Attribute,
+    FilePath,
+    FunctionName,
+    GpuName,
+    LineNumber,
+    Located,
+    ModelName,
+    ModelVersion,
+    NoGpu,
+    OperatorName,
+    ReasonName,
+    RemedyText,
+    SpanEvents,
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class OperatorTime:
+class OperatorTime(Located):
     """What one operator costs a call by running in PyTorch, for one cause.
 
     `gpu_ms` and `host_ms` are always the operator's own, so rows can be added up.
     """
 
-    operator: str  # The compile's name for it where a record has it, or else the profiler's.
-    count: float | None = None  # How often it runs in a call.
-    gpu_ms: float | None = None  # Measured: its kernels. None with no GPU.
-    host_ms: float | None = None  # Under the profiler, which slows the host. With its hand-overs.
-    gain_ms: float | None = None  # An estimate of what removing it would save.
-    work_share: float | None = None  # Its share of the whole model's multiply-adds.
-    reason: str = ""
-    file: str = ""
-    line: int = 0
-    approximate: bool = False  # The line is that of an enclosing frame.
-    remedy: str = ""
-    # For collateral, the "<reason>.<operator>" of its cause, whose row holds its gain as well.
-    charged_to: str = ""
-    function: str = ""  # For work outside every graph, the function that it was left in.
+    operator: (
+        OperatorName  # The compile's name for it where a record has it, or else the profiler's.
+    )
+    count: Annotated[
+        float | None, Attribute("torchtrt.profile.operator.runs", "How often it runs in a call")
+    ] = None
+    gpu_ms: Annotated[
+        float | None, Attribute("torchtrt.profile.gpu_ms", "The time of its kernels")
+    ] = None
+    host_ms: Annotated[
+        float | None,
+        Attribute(
+            "torchtrt.profile.host_ms", "Its host time under the profiler, hand-overs included"
+        ),
+    ] = None
+    gain_ms: Annotated[
+        float | None, Attribute("torchtrt.profile.gain_ms", "Estimate: what removing it would save")
+    ] = None
+    work_share: Annotated[
+        float | None,
+        Attribute("torchtrt.profile.work_share", "Its share of the model's multiply-adds"),
+    ] = None
+    reason: ReasonName = ""
+    file: FilePath = ""
+    line: LineNumber = 0
+    approximate: Approximate = False
+    remedy: RemedyText = ""
+    charged_to: Annotated[
+        str,
+        Attribute(
+            "torchtrt.profile.charged_to", "For collateral, its cause, whose row holds its gain too"
+        ),
+    ] = ""
+    function: FunctionName = ""  # For work outside every graph, the function that it was left in.
 
     @property
     def key(self) -> str:
         """`<reason>.<operator>`, as in `Fallback.key`."""
         return f"{self.reason}.{self.operator}"
-
-    @property
-    def location(self) -> str:
-        """`<file>:<line>`, or nothing if the file is not known."""
-        return f"{self.file}:{self.line}" if self.file else ""
 
     @property
     def cause_id(self) -> tuple[str, ...]:
@@ -81,27 +114,65 @@ class CauseTime:
 class Profile:
     """A measurement of a compiled model. Times and counts are for one call; None is not known."""
 
-    model_name: str = ""
-    model_version: str | None = None
+    SPAN: ClassVar[str] = "torchtrt.profile"
+
+    model_name: ModelName = ""
+    model_version: ModelVersion = None
     start_ns: int = 0
     end_ns: int = 0
-    calls: int = 1  # How many were profiled.
-    gpu_ms: float | None = None  # The GPU's busy time.
-    gpu_share: float | None = None  # Of that, 0 to 1, spent in engines.
-    engine_calls: float | None = None
-    work_share: float | None = None  # Of the multiply-adds, 0 to 1, done in engines.
-    pytorch: tuple[OperatorTime, ...] = ()  # The largest gain first.
-    bound_by: str = ""  # "gpu" or "host".
-    traced_ms: float | None = None  # How long a call took under the profiler.
-    latency_ms: float | None = None  # The median, without the profiler.
-    latency_spread_ms: float | None = None  # The range of the middle half of the calls.
-    eager_ms: float | None = None
-    max_output_difference: float | None = None
-    cuda_graph: bool = False  # The call replays a CUDA graph.
-    gpu: str = ""
-    notes: tuple[str, ...] = ()  # What could not be known, and why.
-    no_gpu: bool = False
-    trace_id: str = ""  # Only in a record read back from spans.
+    calls: Annotated[int, Attribute("torchtrt.profile.calls", "The calls that were profiled")] = 1
+    gpu_ms: Annotated[
+        float | None, Attribute("torchtrt.profile.gpu_ms", "The GPU's busy time in one call")
+    ] = None
+    gpu_share: Annotated[
+        float | None,
+        Attribute("torchtrt.profile.gpu_share", "The share of that time in engines, 0 to 1"),
+    ] = None
+    engine_calls: Annotated[
+        float | None,
+        Attribute("torchtrt.profile.engine_calls", "Engine calls in one call of the model"),
+    ] = None
+    work_share: Annotated[
+        float | None,
+        Attribute("torchtrt.profile.work_share", "The share of multiply-adds in engines, 0 to 1"),
+    ] = None
+    # The largest gain first.
+    pytorch: Annotated[tuple[OperatorTime, ...], SpanEvents("torchtrt.profile.operator")] = ()
+    bound_by: Annotated[str, Attribute("torchtrt.profile.bound_by", "`gpu` or `host`")] = ""
+    traced_ms: Annotated[
+        float | None,
+        Attribute("torchtrt.profile.traced_ms", "How long a call took under the profiler"),
+    ] = None
+    latency_ms: Annotated[
+        float | None,
+        Attribute("torchtrt.profile.latency_ms", "The median latency, without the profiler"),
+    ] = None
+    latency_spread_ms: Annotated[
+        float | None,
+        Attribute(
+            "torchtrt.profile.latency_spread_ms", "The range of the middle half of the calls"
+        ),
+    ] = None
+    eager_ms: Annotated[
+        float | None,
+        Attribute("torchtrt.profile.eager_ms", "The median latency of the eager model"),
+    ] = None
+    max_output_difference: Annotated[
+        float | None,
+        Attribute(
+            "torchtrt.profile.max_output_difference",
+            "The largest difference from the eager outputs",
+        ),
+    ] = None
+    cuda_graph: Annotated[
+        bool, Attribute("torchtrt.profile.cuda_graph", "The call replays a CUDA graph")
+    ] = False
+    gpu: GpuName = ""
+    notes: Annotated[
+        tuple[str, ...], Attribute("torchtrt.profile.notes", "What could not be known, and why")
+    ] = ()
+    no_gpu: NoGpu = False
+    trace_id: str = field(default="", compare=False)  # Only in a record read back from spans.
 
     @property
     def speedup(self) -> float | None:

@@ -1,22 +1,32 @@
 """A compiled module that was written to a file."""
 
 from dataclasses import dataclass, field
+from typing import Annotated, ClassVar
+
+from trt_otel.records.declaring import (
+    Attribute,
+    FilePath,
+    LineNumber,
+    ModelName,
+    ModelVersion,
+    Timed,
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class SavedModule:
+class SavedModule(Timed):
     """A call of `torch_tensorrt.save` that returned. One that raises is a failed `Compilation`."""
 
-    model_name: str
-    model_version: str | None = None
+    SPAN: ClassVar[str] = "torchtrt.save"
+
+    model_name: ModelName
+    model_version: ModelVersion = None
     start_ns: int
     end_ns: int
-    size_bytes: int | None = None  # None if it was not written to a file of its own.
-    file: str = ""  # The line that called `save`.
-    line: int = 0
+    size_bytes: Annotated[
+        int | None,
+        Attribute("torchtrt.save.size", "The bytes written, if it went to a file of its own"),
+    ] = None
+    file: FilePath = ""  # The line that called `save`.
+    line: LineNumber = 0
     trace_id: str = field(default="", compare=False)  # Only in a record read back from spans.
-
-    @property
-    def seconds(self) -> float:
-        """How long saving took."""
-        return (self.end_ns - self.start_ns) / 1e9

@@ -1,30 +1,65 @@
 """A place in the model that `torch.compile` kept from the compiler."""
 
 from dataclasses import dataclass, field
+from typing import Annotated, ClassVar
 
 from trt_otel.records import reasons
+from trt_otel.records.declaring import (
+    Approximate,
+    Attribute,
+    CallId,
+    DetailText,
+    DryRun,
+    FilePath,
+    FunctionName,
+    LineNumber,
+    Located,
+    ModelName,
+    ModelVersion,
+    NoGpu,
+    ReasonName,
+    RemedyText,
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class UntracedSite:
+class UntracedSite(Located):
     """A line at which Dynamo left work in PyTorch. No graph holds that work, so it has no nodes."""
 
-    model_name: str
-    model_version: str | None = None
-    reason: str  # graph_break, frame_skipped, recompile_limit or compiler_disabled.
-    cause: str = ""  # A slug of Dynamo's own name for it, such as "data_dependent_branching".
-    file: str = ""
-    line: int = 0
-    approximate: bool = False  # The line is that of an enclosing frame.
-    function: str = ""  # The function that holds the line.
+    SPAN: ClassVar[str] = "torchtrt.untraced"
+
+    model_name: ModelName
+    model_version: ModelVersion = None
+    reason: ReasonName  # graph_break, frame_skipped, recompile_limit or compiler_disabled.
+    cause: Annotated[
+        str,
+        Attribute(
+            "torchtrt.untraced.cause",
+            "Dynamo's own name for it, such as `data_dependent_branching`",
+        ),
+    ] = ""
+    file: FilePath = ""
+    line: LineNumber = 0
+    approximate: Approximate = False
+    function: FunctionName = ""
     # Dynamo's explanation, or at the recompile limit why it last recompiled.
-    detail: str = ""
-    remedy: str = ""
+    detail: DetailText = ""
+    remedy: RemedyText = ""
     time_ns: int = 0
-    call_id: str = ""  # Shared with the graphs and sites that the same call of the model set off.
-    dry_run: bool = False
-    no_gpu: bool = False
+    call_id: CallId = ""
+    dry_run: DryRun = False
+    no_gpu: NoGpu = False
     trace_id: str = field(default="", compare=False)  # Only in a record read back from spans.
+
+    @property
+    def start_ns(self) -> int:
+        """A site takes no time."""
+        return self.time_ns
+
+    @property
+    def end_ns(self) -> int:
+        """The same as `start_ns`."""
+        return self.time_ns
 
     @property
     def kind(self) -> str:
@@ -35,11 +70,6 @@ class UntracedSite:
     def key(self) -> str:
         """`<reason>.<cause>`."""
         return f"{self.reason}.{self.cause}"
-
-    @property
-    def location(self) -> str:
-        """`<file>:<line>`, or nothing if the file is not known."""
-        return f"{self.file}:{self.line}" if self.file else ""
 
     @property
     def identity(self) -> tuple[object, ...]:

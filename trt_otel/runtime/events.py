@@ -1,4 +1,8 @@
-"""The one way in for every event, from where it goes to users' callbacks and to telemetry."""
+"""The one way in for every record, from where it goes to users' callbacks and to telemetry.
+
+A compilation has a life: `start`, then `advance` as each phase begins, and `end`. Other records
+have only their end, which is `publish`.
+"""
 
 import functools
 from collections.abc import Callable
@@ -6,7 +10,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from trt_otel.records import Compilation, Event, UntracedSite
 from trt_otel.runtime import guards
-from trt_otel.runtime.session import session
+from trt_otel.runtime.session import Running, Stage, session
 
 Record = TypeVar("Record")
 
@@ -63,6 +67,33 @@ def flush() -> None:
     if session.sink is not None:
         with guards.guard("telemetry"):
             session.sink.flush()
+
+
+def start(running: Running) -> None:
+    session.in_progress[running] = None
+    _tell(running, "started")
+
+
+def advance(running: Running) -> None:
+    if running in session.in_progress:
+        _tell(running, "advanced")
+
+
+def end(running: Running, record: Compilation | None = None) -> None:
+    """Without a record it turned out to be no compilation, such as a frame with no graph."""
+    if running in session.in_progress:
+        session.in_progress.pop(running, None)
+        _tell(running, "ended")
+    if record is not None:
+        publish(record)
+
+
+def _tell(running: Running, stage: Stage) -> None:
+    try:  # Not `guard`, whose cost would show: a build has hundreds of phases.
+        if session.sink is not None:
+            session.sink.follow(running, stage)
+    except Exception as error:
+        guards.report_fault("telemetry", error)
 
 
 def publish(event: Event) -> None:

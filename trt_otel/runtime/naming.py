@@ -1,14 +1,20 @@
-"""Which model a compilation belongs to."""
+"""Which model a compilation, an engine or a saved file belongs to."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from trt_otel.runtime import guards
-from trt_otel.runtime.session import session
 from trt_otel.settings import environment
 
 _current: ContextVar[tuple[str, str | None] | None] = ContextVar("trt_otel_model", default=None)
+
+listeners: list[Callable[[object], None]] = []  # Told of the name of each `model()` block.
+# The model that each engine module was built for, so that a profile or a save can be given to it.
+engine_models: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+saved_models: dict[str, str] = {}  # By the real path of the file.
 
 
 @contextmanager
@@ -22,7 +28,8 @@ def model(name: str, version: str | int | None = None) -> Iterator[None]:
     token = _current.set((name.strip(), None if version is None else str(version)))
     try:
         with guards.guard("first_call"):
-            session.announce_name(_current.get())
+            for listener in listeners:
+                listener(_current.get())
         yield
     finally:
         _current.reset(token)

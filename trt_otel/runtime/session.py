@@ -1,25 +1,16 @@
-"""The one owner of the process's state: the sink, subscribers, policy, and fork and exit."""
+"""The process's state: the sink, subscribers, policy, and fork and exit."""
 
 import atexit
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, Protocol
-from weakref import WeakKeyDictionary, WeakSet
+from typing import Any, Literal, Protocol
 
 from trt_otel.records import Compilation, Event, Progress, UntracedSite
 
 _MODELS_REMEMBERED = 64
 _EVENTS_REMEMBERED = 256  # For each model.
-
-
-class Sink(Protocol):
-    """Turns events into telemetry. There is at most one."""
-
-    def write(self, event: Event) -> None: ...
-    def error(self, hook: str) -> None: ...
-    def flush(self) -> None: ...
 
 
 class Running(Protocol):
@@ -28,15 +19,27 @@ class Running(Protocol):
     def progress(self) -> Progress: ...
 
 
+Stage = Literal["started", "advanced", "ended"]
+
+
+class Sink(Protocol):
+    """Turns events into telemetry. There is at most one."""
+
+    def follow(self, running: Running, stage: Stage) -> None:
+        """A compilation has started, begun a phase or a step, or ended. Its record comes next."""
+
+    def write(self, event: Event) -> None: ...
+    def error(self, hook: str) -> None: ...
+    def flush(self) -> None: ...
+
+
 class Session:
-    """Everything that outlives a compilation. Other modules keep no state of the process."""
+    """What belongs to the process. What hooks remember of the compiler is kept beside them."""
 
     def __init__(self) -> None:
         self._after_fork: list[Callable[[], None]] = []
         self._at_exit: list[Callable[[], None]] = []
         self._before_flush: list[Callable[[], None]] = []
-        self.unfit_hooks: set[str] = set()
-        self.blind = False  # Whether one of those is essential.
         self.pipeline: Any = None  # The providers and routes that `configure()` built last.
         self.inherited: list[object] = []  # Never collected: finalizers would act on the parent's.
         self.reset()
@@ -49,24 +52,6 @@ class Session:
         self.fallback_allowed = True
         self.reached_compile_module = False
         self.next_engine_id = 0
-        self.matched_exclusions: set[str] = set()  # Entries of `torch_executed_ops`.
-        # The model that each engine module was built for, so that a profile can find its records.
-        self.engine_models: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
-        self.saved_models: dict[str, str] = {}  # By the real path of the file.
-        # Backends of the user's own that have been seen to call Torch-TensorRT's.
-        self.tensorrt_backends: WeakSet[Any] = WeakSet()
-        # What came of each graph break, for the next model that calls the same compiled helper.
-        self.causes_by_line: dict[object, Any] = {}
-        # By the id of a function's code: where Dynamo left it, and the models that compiled it.
-        self.dynamo_decisions: dict[int, Any] = {}
-        self.models_by_code: dict[int, Any] = {}
-        self.arguments_by_code: dict[int, Any] = {}  # Hashes of those of its last compile.
-        # By each function that Dynamo has compiled, its records.
-        self.shared_graphs: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-        self.name_listeners: WeakSet[Any] = WeakSet()  # Told of each `trt_otel.model()` block.
-        # For the nodes that were exported last, the frames that export left out of their stacks.
-        self.whole_stacks: OrderedDict[int, Any] = OrderedDict()
-        self.no_gpu_guesses: dict[str, None] = {}  # Made during the latest compilation.
         self._history: OrderedDict[str, list[Compilation | UntracedSite]] = OrderedDict()
         self._forget_the_parent()
 
@@ -132,20 +117,10 @@ class Session:
         for action in self._after_fork:
             action()
 
-    def announce_name(self, name: object) -> None:
-        """A function that has been compiled already may now be called for another model."""
-        with self.tapping:
-            listeners = list(self.name_listeners)
-        for listener in listeners:
-            listener.expect(name)
-
     def _forget_the_parent(self) -> None:
         self._lock = threading.RLock()  # Another thread may have held the parent's.
         self.configuring = threading.RLock()
-        self.tapping = threading.RLock()
-        self.watches: dict[Any, None] = {}  # The calls that are looking for shared graphs.
         self._seen = {}
-        self.waiting_sites: list[Any] = []
         self.in_progress: dict[Running, None] = {}
 
 

@@ -1,32 +1,17 @@
 """The part of OTLP's JSON encoding that reports need. Attributes are decoded only on demand."""
 
-import dataclasses
 import math
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, Raw, Struct, ValidationError, json
 
 from trt_otel.storage import backends
-from trt_otel.telemetry import schema
-from trt_otel.telemetry.fields import FIELDS
-
-Attributes = dict[str, Any]
+from trt_otel.telemetry.codec import Attributes
 
 _Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _Time = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _NONE = Raw(b"[]")
-# Jaeger has no lists, and gives each back as JSON text.
-_LISTS = {
-    *(schema.SECTIONS, schema.UNMATCHED_EXCLUSIONS),
-    *(schema.SLOWEST_OPERATORS, schema.SLOWEST_DURATIONS),
-    *(
-        names[field.name]
-        for record, names in FIELDS.items()
-        for field in dataclasses.fields(record)
-        if field.default == () and field.name in names
-    ),
-}
 
 
 class _Message(Struct, rename="camel", gc=False):
@@ -120,15 +105,11 @@ def events(raw: Raw) -> list[Event]:
 
 def attributes(raw: Raw | bytes) -> Attributes:
     """Plain values by name, less those of a kind that trt_otel never writes."""
-    values: Attributes = {
+    return {
         pair.key: value
         for pair in _key_values.decode(raw) or ()
         if pair.value and (value := _plain(pair.value)) is not None
     }
-    for name in _LISTS.intersection(values):
-        if isinstance(values[name], str):
-            values[name] = json.decode(values[name])
-    return values
 
 
 def _plain(value: _Value) -> object:

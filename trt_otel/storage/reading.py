@@ -2,14 +2,14 @@
 
 import os
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
+from typing import Any
 
 from trt_otel.records import Compilation, Engine, Event, Phase, UntracedSite
-from trt_otel.storage import decoding, lines, otlp
-from trt_otel.storage.decoding import PhaseFields, Totals
+from trt_otel.storage import decoding, lines, migrations, otlp
 from trt_otel.storage.lines import InputError, Place, Skipped, StrPath
 from trt_otel.storage.recording import Recording
 from trt_otel.telemetry import schema
@@ -20,12 +20,8 @@ MAX_SPAN_DEPTH = 64
 _MAX_MISSING_ENGINES = 10_000
 _CONVERT_SPAN = schema.SPAN_PREFIX + "convert"
 
-_DECODERS: dict[str, Callable[[otlp.Span], Event | None]] = {
-    schema.UNTRACED_SPAN: decoding.site,
-    schema.PROFILE_SPAN: decoding.profile,
-    schema.SAVE_SPAN: decoding.saved_module,
-}
-_RECORD_SPANS = {schema.COMPILE_SPAN, schema.RECOMPILE_LIMIT_SPAN, *_DECODERS}
+_RECORD_SPANS = {*decoding.KINDS, schema.RECOMPILE_LIMIT_SPAN}
+_Fields = dict[str, Any]  # Of a phase.
 
 
 def read(paths: Iterable[StrPath] | StrPath, *, detailed: int | None = None) -> Recording:
@@ -55,7 +51,7 @@ def _one_for_each_foreign_file(skipped: list[Skipped], recordings: set[str]) -> 
 @dataclass(slots=True)
 class _Root:
     compilation: Compilation
-    totals: Totals
+    engine_count: int
     key: int
     process: Hashable
     place: Place
@@ -68,7 +64,7 @@ class _Siblings:
 
     def __init__(self, place: Place) -> None:
         self.place = place
-        self.fields: list[PhaseFields | bytes] = []  # Bytes for a convert span not yet decoded.
+        self.fields: list[_Fields | bytes] = []  # Bytes for a convert span not yet decoded.
         self.numbers = array("q")  # Key, start and end of each.
 
 
@@ -96,26 +92,27 @@ class _Spans:
                         self._add_phase(span, place)
                 except (ValueError, RecursionError) as error:
                     cause = f"a malformed {span.name[:80]} span ({str(error)[:200]})"
-                    self.skipped.append(Skipped(*place, cause))
+                    is_newer = isinstance(error, decoding.NewerFormatError)
+                    self.skipped.append(Skipped(*place, str(error) if is_newer else cause))
                     if len(self.skipped) > lines.MAX_SKIPPED:
-                        many = f"more than {lines.MAX_SKIPPED:,} spans are malformed"
+                        many = f"more than {lines.MAX_SKIPPED:,} spans cannot be read"
                         raise InputError(f"{many}, which is the limit: {self.skipped[0]}") from None
 
     def _add_record(self, span: otlp.Span, process: Hashable, place: Place) -> None:
         key = hash((span.trace_id, span.span_id))
-        if span.name == schema.COMPILE_SPAN:
-            self._roots[key] = _Root(*decoding.compilation(span), key, process, place)
-        elif span.name == schema.RECOMPILE_LIMIT_SPAN:
-            self._recompile_limits.append((process, decoding.site(span)))
-        elif record := _DECODERS[span.name](span):
-            self._others[key] = (process, record)
-        else:
+        if span.name == schema.RECOMPILE_LIMIT_SPAN:
+            self._recompile_limits.append((process, migrations.site_at_the_limit(span)))
+        elif (decoded := decoding.record(span)) is None:
             self._add_phase(span, place)
+        elif isinstance(decoded.record, Compilation):
+            self._roots[key] = _Root(decoded.record, decoded.engine_count, key, process, place)
+        else:
+            self._others[key] = (process, decoded.record)
 
     def _add_phase(self, span: otlp.Span, place: Place) -> None:
         attributes = bytes(span.attributes)
         is_put_off = self._detailed is not None and span.name == _CONVERT_SPAN
-        fields = attributes if is_put_off else decoding.phase_fields(span.name, attributes)
+        fields = attributes if is_put_off else decoding.phase(span.name, attributes)
         parent = hash((span.trace_id, span.parent_span_id))
         siblings = self._children.get(parent)
         if siblings is None:
@@ -133,20 +130,9 @@ class _Spans:
             cause = f"spans whose parent is missing, or over {MAX_SPAN_DEPTH} levels deep"
             self.skipped.append(Skipped(*place, cause))
         graphs = [(root.process, root.compilation) for root in roots]
-        return Recording.of([*graphs, *self._others.values(), *self._older_sites()], self.skipped)
-
-    def _older_sites(self) -> list[tuple[Hashable, UntracedSite]]:
-        """The recompile limits that have no `torchtrt.untraced` span as well."""
-        described = {
-            (process, site.model_name, site.reason, site.location)
-            for process, site in self._others.values()
-            if isinstance(site, UntracedSite)
-        }
-        return [
-            (process, site)
-            for process, site in self._recompile_limits
-            if (process, site.model_name, site.reason, site.location) not in described
-        ]
+        others = self._others.values()
+        sites = migrations.undescribed(self._recompile_limits, others)
+        return Recording.of([*graphs, *others, *sites], self.skipped)
 
     def _complete(self, root: _Root, steps: bool) -> Compilation:
         found: list[Engine] = []
@@ -156,7 +142,7 @@ class _Spans:
         if root.compilation.outcome == "unknown" or (failure and failure.swallowed):
             found = []  # Whatever was built is not known to be in use.
         engines = [engine for engine in found if not engine.forced]
-        if (missing := root.totals.engines - len(engines)) > 0:
+        if (missing := root.engine_count - len(engines)) > 0:
             cause = f"{missing} of its engines have no span"
             self.skipped.append(Skipped(*root.place, cause, harmless=True))
             engines += [Engine()] * min(missing, _MAX_MISSING_ENGINES)
@@ -178,34 +164,22 @@ class _Spans:
                 fields = self._convert_fields(fields if steps else b"[]", siblings.place)
             nested = key in self._children and depth < MAX_SPAN_DEPTH
             children = self._phases(key, engines, steps, depth + 1) if nested else ()
-            if fields.step and not steps:
+            if "step" in fields and not steps:
                 continue
-            if fields.engine:
-                engines.append(fields.engine)
+            if "engine" in fields:
+                engines.append(fields["engine"])
             phases.append(
-                Phase(
-                    name=fields.name,
-                    step=fields.step,
-                    start_ns=start,
-                    end_ns=end if end > start else start,
-                    children=children,
-                    error_type=fields.error_type,
-                    engine=fields.engine,
-                    partition=fields.partition,
-                    cache_result=fields.cache_result,
-                    slowest_converters=fields.slowest_converters,
-                    omitted_steps=fields.omitted_steps,
-                )
+                Phase(start_ns=start, end_ns=max(start, end), children=children, **fields)
             )
         return tuple(sorted(phases, key=_running_order))
 
-    def _convert_fields(self, attributes: bytes, place: Place) -> PhaseFields:
+    def _convert_fields(self, attributes: bytes, place: Place) -> _Fields:
         try:
-            return decoding.phase_fields(_CONVERT_SPAN, attributes)
+            return decoding.phase(_CONVERT_SPAN, attributes)
         except (ValueError, RecursionError) as error:
             cause = f"a malformed {_CONVERT_SPAN} span ({str(error)[:200]})"
             self.skipped.append(Skipped(*place, cause, harmless=True))
-            return PhaseFields(name="convert")
+            return {"name": "convert"}
 
 
 def _running_order(phase: Phase) -> tuple[int, int, int]:

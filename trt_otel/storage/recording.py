@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from trt_otel.records import Compilation, Event, Profile, SavedModule, UntracedSite
-from trt_otel.records.model import ModelRun, start_of
+from trt_otel.records.model import ModelRun
 from trt_otel.storage.lines import Skipped
 
 
@@ -25,7 +25,7 @@ class Recording:
         """
         groups: dict[tuple[str, Hashable], list[Event]] = {}
         last_compiled: dict[tuple[str, str | None], tuple[str, Hashable]] = {}
-        for process, event in sorted(events, key=lambda pair: start_of(pair[1])):
+        for process, event in sorted(events, key=lambda pair: pair[1].start_ns):
             run, version = (event.model_name, process), (event.model_name, event.model_version)
             if isinstance(event, Compilation | UntracedSite):
                 last_compiled[version] = run
@@ -58,7 +58,8 @@ class Recording:
     @cached_property
     def events(self) -> list[Event]:
         """Every record of every run."""
-        return sorted((event for run in self.runs for event in run.events), key=start_of)
+        events = (event for run in self.runs for event in run.events)
+        return sorted(events, key=lambda event: event.start_ns)
 
     @cached_property
     def compilations(self) -> list[Compilation]:
@@ -83,7 +84,7 @@ class Recording:
 
 def _recency(run: ModelRun) -> tuple[int, int]:
     compiled: list[Event] = [*run.compilations[-1:], *run.untraced]
-    return max(map(start_of, compiled), default=-1), run.start_ns
+    return max((event.start_ns for event in compiled), default=-1), run.start_ns
 
 
 def _beside_the_last(runs: list[ModelRun]) -> list[ModelRun]:

@@ -4,11 +4,9 @@ import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from trt_otel.records.declaring import LABEL_LENGTH, TEXT_LENGTH
 from trt_otel.settings import environment
 
-LABEL_LENGTH = 128
-TEXT_LENGTH = 2048
-LIST_LENGTH = 512
 ERROR_TYPES = 20
 CAUSES = 200
 
@@ -67,9 +65,9 @@ def text(value: str, length: int = TEXT_LENGTH) -> str:
     return value if len(value) <= length else value[: length - 3] + "..."
 
 
-def label(value: str) -> str:
+def label(value: str, length: int = LABEL_LENGTH) -> str:
     """Like `text`, but two long values stay distinct."""
     value = text(value, 8 * len(value))
-    if len(value) <= LABEL_LENGTH:
+    if len(value) <= length:
         return value
-    return f"{value[: LABEL_LENGTH - 9]}~{zlib.crc32(value.encode()):08x}"
+    return f"{value[: length - 9]}~{zlib.crc32(value.encode()):08x}"

@@ -13,11 +13,12 @@ from trt_otel import __version__
 from trt_otel.records import Compilation, Event, Fallback, UntracedSite, reasons
 from trt_otel.runtime.text import printable
 from trt_otel.settings import environment
-from trt_otel.telemetry import attributes, limits, schema
-from trt_otel.telemetry.attributes import Attributes
+from trt_otel.telemetry import limits, schema, trees
+from trt_otel.telemetry.codec import Attributes
 
 # The record's own field for the name is younger than OpenTelemetry 1.30, and some backends drop it.
 EVENT_NAME = "event.name"
+_SHARED = (schema.MODEL_NAME, schema.MODEL_VERSION, schema.NO_GPU, schema.DRY_RUN)
 
 
 class _Entry(NamedTuple):
@@ -58,19 +59,15 @@ class LogWriter:
         if provider is None or not isinstance(event, Compilation | UntracedSite):
             return
         logger = provider.get_logger(schema.SCOPE, __version__)
-        shared = {
-            schema.MODEL_NAME: event.model_name,
-            schema.MODEL_VERSION: event.model_version,
-            schema.NO_GPU: event.no_gpu,
-            schema.DRY_RUN: event.dry_run,
-        }
+        own = trees.described(event)
+        shared = {name: own[name] for name in _SHARED if name in own}
         for entry in _entries(event):
             fields = {
                 "timestamp": event.end_ns if isinstance(event, Compilation) else event.time_ns,
                 "severity_text": entry.severity,
                 "severity_number": self._severities[entry.severity],
                 "body": limits.text(printable(f"{event.model_name}: {entry.body}")),
-                "attributes": attributes.tidy(entry.attributes | shared | {EVENT_NAME: entry.name}),
+                "attributes": entry.attributes | shared | {EVENT_NAME: entry.name},
                 "event_name": entry.name,
                 "context": context,
             }
@@ -80,18 +77,18 @@ class LogWriter:
 def _entries(event: Compilation | UntracedSite) -> Iterator[_Entry]:
     if isinstance(event, UntracedSite):
         body = f"torch.compile leaves work in PyTorch{_place(event)} ({event.key})"
-        values = attributes.of_record(event) | {schema.KIND: event.kind}
+        values = trees.described(event)
         yield _Entry(schema.UNTRACED_EVENT, _severity(event), body, values)
         return
     if failure := event.failure:
         message = failure.cause or failure.message.strip().partition("\n")[0]
         body = f"the compile failed{_place(failure)} ({failure.category}): {message}"
-        values = attributes.of_record(failure) | {schema.FRONTEND: event.frontend}
+        values = trees.described(failure) | {schema.FRONTEND: event.frontend}
         yield _Entry(schema.FAILURE_EVENT, "ERROR", body, values)
     for fallback in event.fallbacks:
         nodes = f"{fallback.operator} x{fallback.count}"
         body = f"{nodes} runs in PyTorch{_place(fallback)} ({fallback.reason})"
-        values = attributes.of_fallback(fallback)
+        values = trees.described(fallback)
         yield _Entry(schema.FALLBACK_EVENT, _severity(fallback), body, values)
 
 

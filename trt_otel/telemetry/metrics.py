@@ -117,9 +117,10 @@ class MetricWriter:
             placed = model | {schema.PLACEMENT: where}
             self._counters[schema.GRAPH_NODES].add(nodes, placed, context)
             self._counters[schema.VERSION_NODES].add(nodes, placed | versions, context)
-        for engine in compilation.engines:
-            labels = model | {schema.CACHE_RESULT: engine.cache_result}
-            self._counters[schema.ENGINES].add(1, labels, context)
+        results = [engine.cache_result for engine in compilation.engines]
+        for result in dict.fromkeys(results):
+            labels = model | {schema.CACHE_RESULT: result}
+            self._counters[schema.ENGINES].add(results.count(result), labels, context)
         for fallback in sorted(compilation.fallbacks, key=lambda fallback: fallback.rank):
             labels = model | self._fallback_labels(fallback, model[schema.MODEL_NAME])
             self._counters[schema.FALLBACK_NODES].add(fallback.count, labels, context)

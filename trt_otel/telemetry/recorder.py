@@ -2,7 +2,7 @@
 
 import time
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from opentelemetry import metrics, trace
 from opentelemetry.context import Context
@@ -10,15 +10,18 @@ from opentelemetry.context import Context
 from trt_otel import __version__
 from trt_otel.records import Compilation, Event
 from trt_otel.runtime import guards
+from trt_otel.runtime.session import Running, Stage
 from trt_otel.settings import environment, standard_variables
 from trt_otel.telemetry import application, logs, randomness, schema, summary
 from trt_otel.telemetry.limits import Limits
 from trt_otel.telemetry.metrics import MetricWriter
-from trt_otel.telemetry.spans import SpanWriter
+from trt_otel.telemetry.spans import Adopter, SpanWriter
 
 
 class Delivery(Protocol):
     """What `configure()` adds to a pair of providers."""
+
+    adopt: Adopter | None
 
     @property
     def logger_provider(self) -> Any:
@@ -29,6 +32,11 @@ class Delivery(Protocol):
 
     def flush(self) -> None:
         """Waits longer, because the process may be about to end."""
+
+
+class _Writers(NamedTuple):
+    spans: SpanWriter
+    metrics: MetricWriter
 
 
 class Recorder:
@@ -44,16 +52,17 @@ class Recorder:
         self.delivery = delivery
         self._caps = Limits.from_environment()
         self._timeout = 0.0 if delivery else environment.delivery_timeout()
-        self._spans: list[SpanWriter] = []
-        self._metrics: list[MetricWriter] = []
         self._logs: list[logs.LogWriter] = []
         guards.warn_once(standard_variables.fatal_to_the_sdk().values())
-        self._add(tracer_provider, meter_provider)
-        if delivery:
-            self._add(None, None)
+        adopt = delivery.adopt if delivery else None
+        self._own = self._writers(tracer_provider, meter_provider, adopt)
+        self._applications = self._writers(None, None, None) if delivery else None
         if logs.are_wanted():
             self._logs.append(logs.LogWriter(lambda: delivery and delivery.logger_provider))
             self._logs.append(logs.LogWriter(lambda: application.providers().get(application.LOGS)))
+
+    def follow(self, running: Running, stage: Stage) -> None:
+        """Writes nothing: the gauge of running compilations asks the session when it is read."""
 
     def write(self, event: Event) -> None:
         """Writes the event's spans, counts and log records, and delivers them."""
@@ -70,16 +79,16 @@ class Recorder:
 
     def _record(self, event: Event) -> None:
         context = Context()
-        for spans in self._spans:
+        for writers in self._in_use(application.TRACES):
             with guards.guard("spans"):
-                written = spans.write(event)
+                written = writers.spans.write(event)
                 # Exemplars and log records point to the application's trace, if it keeps one.
                 unsampled = isinstance(trace.get_current_span(written), trace.NonRecordingSpan)
                 if not (unsampled and context):
                     context = written
-        for counts in self._metrics:
+        for writers in self._in_use(application.METRICS):
             with guards.guard("metrics"):
-                counts.write(event, context)
+                writers.metrics.write(event, context)
         for records in self._logs:
             with guards.guard("logs"):
                 records.write(event, context)
@@ -105,14 +114,20 @@ class Recorder:
     def error(self, hook: str) -> None:
         """Counts a fault of ours, or of a callback."""
         with randomness.of_our_own():
-            for counts in self._metrics:
-                counts.write_error(hook)
+            for writers in self._in_use(application.METRICS):
+                writers.metrics.write_error(hook)
 
-    def _add(
+    def _in_use(self, signal: str) -> list[_Writers]:
+        if self._applications and signal in application.providers():
+            return [self._own, self._applications]
+        return [self._own]
+
+    def _writers(
         self,
         tracer_provider: trace.TracerProvider | None,
         meter_provider: metrics.MeterProvider | None,
-    ) -> None:
+        adopt: Adopter | None,
+    ) -> _Writers:
         # The API's placeholders follow whatever provider the application sets later.
         found = application.global_providers()
         with standard_variables.tidied():
@@ -120,5 +135,4 @@ class Recorder:
             meters = meter_provider or found[application.METRICS]
             tracer = tracers.get_tracer(schema.SCOPE, __version__)
             meter = meters.get_meter(schema.SCOPE, __version__)
-        self._spans.append(SpanWriter(tracer, self._caps))
-        self._metrics.append(MetricWriter(meter, self._caps))
+        return _Writers(SpanWriter(tracer, self._caps, adopt), MetricWriter(meter, self._caps))

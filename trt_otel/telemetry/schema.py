@@ -1,20 +1,37 @@
-"""Every span, event, attribute and metric name. They are a promise: add, never rename.
+"""The names of spans, events and metrics, and of the attributes that are no record's field.
 
-This module needs only the standard library. The telemetry reference is generated from it.
+They are a promise: add, and never rename. The telemetry reference is generated from them.
 """
 
 from dataclasses import dataclass
+from typing import get_args
+
+from trt_otel.records import (
+    Compilation,
+    Dynamo,
+    Engine,
+    Event,
+    Failure,
+    Fallback,
+    Partition,
+    Phase,
+    Profile,
+    UntracedSite,
+)
+from trt_otel.records.declaring import Attribute
+from trt_otel.telemetry.codec import name_of
 
 SCOPE = "trt_otel"
 OVERFLOW = "_other"  # Stands for every label value past a cap.
+# Raise it when a stored span would be misread, and have `storage.migrations` mend the older ones.
+FORMAT_VERSION = 4
 
 # Spans
 
-COMPILE_SPAN = "torchtrt.compile"
+COMPILE_SPAN = Compilation.SPAN
+UNTRACED_SPAN = UntracedSite.SPAN
+PROFILE_SPAN = Profile.SPAN
 RECOMPILE_LIMIT_SPAN = "torchtrt.recompile_limit"
-UNTRACED_SPAN = "torchtrt.untraced"
-PROFILE_SPAN = "torchtrt.profile"
-SAVE_SPAN = "torchtrt.save"  # With a model's name it stands alone, and without one it is a phase.
 SPAN_PREFIX = "torchtrt."  # Then the phase, and for a step a dot and the step's slug.
 
 PHASES = {
@@ -36,203 +53,66 @@ PHASES = {
     "save": "`torch_tensorrt.save`, or writing a cross-compiled program",
 }
 
-FALLBACK_EVENT = "torchtrt.fallback"  # A span event, and the event name of a log record.
+FALLBACK_EVENT = name_of(Compilation, "fallbacks")  # It is the event name of a log record too.
+OPERATOR_TIME_EVENT = name_of(Profile, "pytorch")
 UNTRACED_EVENT = "torchtrt.untraced"  # Of a log record.
 FAILURE_EVENT = "torchtrt.failure"  # Of a log record.
-OPERATOR_TIME_EVENT = "torchtrt.profile.operator"  # A span event.
 
-# Attributes, by where they stand: name and meaning.
+# Fields that are also labels, or that other code has to find on a span.
 
-ATTRIBUTES: dict[str, dict[str, str]] = {}
+MODEL_NAME = name_of(Compilation, "model_name")
+MODEL_VERSION = name_of(Compilation, "model_version")
+FRONTEND = name_of(Compilation, "frontend")
+OUTCOME = name_of(Compilation, "outcome")
+NODE_COUNT = name_of(Compilation, "node_count")
+DRY_RUN = name_of(Compilation, "dry_run")
+NO_GPU = name_of(Compilation, "no_gpu")
+GPU = name_of(Compilation, "gpu")
+FILE = name_of(Compilation, "file")
+LINE = name_of(Compilation, "line")
+FALLBACK_OMITTED = name_of(Compilation, "omitted_fallbacks")
+TORCH_TENSORRT_VERSION = name_of(Compilation, "versions").format("torch_tensorrt")
+TENSORRT_VERSION = name_of(Compilation, "versions").format("tensorrt")
+OPERATOR = name_of(Fallback, "operator")
+REASON = name_of(Fallback, "reason")
+CAUSE = name_of(UntracedSite, "cause")
+ERROR_TYPE = name_of(Failure, "error_type")
+RECOMPILE_REASON = name_of(Dynamo, "recompile_reason")
+CACHE_RESULT = name_of(Engine, "cache_result")
+
+# Attributes that are worked out from a record, by the record. None stands for the metrics.
+
+DERIVED: dict[type | None, list[Attribute]] = {}
 
 
-def _attribute(place: str, name: str, meaning: str) -> str:
-    ATTRIBUTES.setdefault(place, {})[name] = meaning
+def _derived(name: str, description: str, *records: type | None) -> str:
+    for record in records:
+        DERIVED.setdefault(record, []).append(Attribute(name, description))
     return name
 
 
-def _root(name: str, meaning: str) -> str:
-    return _attribute("On `torchtrt.compile`", name, meaning)
-
-
-def _event(name: str, meaning: str) -> str:
-    return _attribute("On `torchtrt.fallback` events", name, meaning)
-
-
-def _child(name: str, meaning: str) -> str:
-    return _attribute("On the other spans", name, meaning)
-
-
-def _site(name: str, meaning: str) -> str:
-    return _attribute("On `torchtrt.untraced`", name, meaning)
-
-
-def _profile(name: str, meaning: str) -> str:
-    return _attribute("On `torchtrt.profile` and its events", name, meaning)
-
-
-def _label(name: str, meaning: str) -> str:
-    return _attribute("On metrics only", name, meaning)
-
-
-# A name that ends in a dot is a prefix.
-FALLBACK_NODES_PREFIX = _root(
-    "torchtrt.fallback.nodes.",
-    "`<reason>.<operator>`: its nodes in PyTorch. Also on `torchtrt.partition`",
+FALLBACK_NODES_PREFIX = _derived(
+    "torchtrt.fallback.nodes.", "`<reason>.<operator>`: its nodes in PyTorch", Compilation, Phase
 )
-FALLBACK_REASONS_PREFIX = _root("torchtrt.fallback.reasons.", "`<reason>`: all of its nodes")
-FALLBACK_HAS_PREFIX = _root("torchtrt.fallback.has.", "`<reason>`: true, for searching by reason")
-MODEL_NAME = _root("torchtrt.model.name", "From `model()`, `TRT_OTEL_MODEL` or the module's class")
-MODEL_VERSION = _root("torchtrt.model.version", "From `model()` or `TRT_OTEL_MODEL_VERSION`")
-FRONTEND = _root(
-    "torchtrt.frontend",
-    "`export`, `torch_compile`, `serialized_engine`, `cross_compile`, `mutable`, `refit`, `fx`, "
-    "`torchscript`, `save` for a failed save, or `partitioner` for one that was called directly",
+FALLBACK_REASONS_PREFIX = _derived(
+    "torchtrt.fallback.reasons.", "`<reason>`: all of its nodes", Compilation
 )
-OUTCOME = _root("torchtrt.outcome", "See the outcomes")
-NODE_COUNT = _root("torchtrt.node.count", "The graph's nodes. Also on `torchtrt.partition`")
-FALLBACK_COUNT = _root("torchtrt.fallback.count", "Nodes in PyTorch. Also on `torchtrt.partition`")
-ENGINE_COUNT = _root("torchtrt.engine.count", "Engines. Also on `torchtrt.partition`")
-FALLBACK_OMITTED = _root("torchtrt.fallback.omitted", "Pairs left off by the cap, if any were")
-FLOPS_COVERAGE = _root("torchtrt.coverage.flops", "Estimated share of FLOPs in engines, 0 to 1")
-ENGINE_FLOPS = _root("torchtrt.engine.flops", "Estimated FLOPs in engines, for the example inputs")
-HALF_PRECISION_FLOPS = _root(
-    "torchtrt.engine.half_precision_flops", "Those of them that are done in 16 bits or fewer"
+FALLBACK_HAS_PREFIX = _derived(
+    "torchtrt.fallback.has.", "`<reason>`: true, for searching by reason", Compilation, UntracedSite
 )
-UNCOUNTED_OPERATORS = _root(
-    "torchtrt.coverage.uncounted", "Operators in PyTorch whose FLOPs that estimate cannot count"
+FALLBACK_COUNT = _derived(name_of(Fallback, "count"), "The nodes in PyTorch", Compilation, Phase)
+ENGINE_COUNT = _derived(name_of(Partition, "engine_count"), "The engines", Compilation)
+SECTIONS_OMITTED = _derived("torchtrt.sections.omitted", "Sections left off the end", Compilation)
+UNATTRIBUTED = _derived(
+    "torchtrt.unattributed.duration", "Seconds outside every child span", Compilation
 )
-SECTIONS = _root(
-    "torchtrt.sections",
-    "The graph in running order: `tensorrt:<nodes>:<engine id>` or `pytorch:<nodes>:<operator>`",
-)
-SECTIONS_OMITTED = _root("torchtrt.sections.omitted", "Sections left off the end, if any were")
-DRY_RUN = _root("torchtrt.dry_run", "No engine was built")
-NO_GPU = _root("torchtrt.no_gpu", "No-GPU mode was on")
-UNATTRIBUTED = _root("torchtrt.unattributed.duration", "Seconds outside every child span")
-PEAK_MEMORY = _root("torchtrt.host.memory.peak", "The process's peak resident bytes so far")
-TORCH_VERSION = _root("torchtrt.torch.version", "torch's version")
-TORCH_TENSORRT_VERSION = _root("torchtrt.torch_tensorrt.version", "Torch-TensorRT's version")
-TENSORRT_VERSION = _root("torchtrt.tensorrt.version", "TensorRT's or TensorRT-RTX's version")
-GPU = _root("torchtrt.gpu.name", "The target GPU")
-SETTINGS_PREFIX = _root("torchtrt.settings.", "`<name>`: a setting that is not the default")
-UNMATCHED_EXCLUSIONS = _root(
-    "torchtrt.executed_ops.unmatched",
-    "Entries of `torch_executed_ops` that matched nothing: `<entry>` or `<entry> -> <a>, <b>`",
-)
-IGNORED_SETTINGS = _root("torchtrt.ignored_settings", "Keywords that had no effect")
-IGNORED_SETTINGS_REMEDIES = _root(
-    "torchtrt.ignored_settings.remedies", "What works instead of each, in the same order"
-)
-CAVEATS = _root("torchtrt.no_gpu.caveats", "Where no-GPU mode had to guess what a GPU would do")
-CALL_ID = _root(
-    "torchtrt.dynamo.call_id", "The call of the model that set it off. Also on `torchtrt.untraced`"
-)
-SITES_WATCHED = _root(
-    "torchtrt.dynamo.sites_watched", "Code that Dynamo kept from the compiler was looked for"
-)
-UNFIT_HOOKS = _root("torchtrt.dynamo.unfit_hooks", "The hooks for Dynamo that did not fit torch")
-REUSED_FROM = _root(
-    "torchtrt.dynamo.reused_from", "The model for which Dynamo had compiled this graph already"
-)
-ENDS_IN_A_BREAK = _root("torchtrt.dynamo.ends_in_a_break", "The graph ends at an untraced site")
-COMPILE_ID = _root("torchtrt.dynamo.compile_id", "Dynamo's id, as in its logs")
-RECOMPILATION = _root("torchtrt.dynamo.recompilation", "The frame was compiled before")
-RECOMPILE_REASON = _root(
-    "torchtrt.dynamo.recompile_reason", "The guard that failed, without its values"
-)
-ERROR_TYPE = _root("error.type", "The exception's class. Also on the spans that it ended")
-FAILURE_CATEGORY = _root("torchtrt.failure.category", "See the failure categories")
-FAILURE_PHASE = _root("torchtrt.failure.phase", "The phase that failed")
-FAILURE_CAUSE = _root("torchtrt.failure.cause", "What went wrong, in plain words")
-FAILURE_FILE = _root("torchtrt.failure.file.path", "The user's file at fault")
-FAILURE_LINE = _root("torchtrt.failure.line.number", "The line in that file")
-FAILURE_APPROXIMATE = _root("torchtrt.failure.approximate", "That line is an enclosing frame's")
-FAILURE_MODULE_PATH = _root("torchtrt.failure.module.path", "The submodule at fault")
-FAILURE_MESSAGE = _root("torchtrt.failure.message", "The exception's message, without your data")
-FAILURE_OPERATORS = _root("torchtrt.failure.operators", "The operators at fault, where known")
-FAILURE_TENSORRT_MESSAGE = _root("torchtrt.failure.tensorrt_message", "TensorRT's own errors")
-FAILURE_REMEDY = _root("torchtrt.failure.remedy", "What to change")
-FAILURE_SWALLOWED = _root("torchtrt.failure.swallowed", "`torch.compile` kept the error to itself")
+KIND = _derived("torchtrt.fallback.kind", "The reason's kind", Fallback, UntracedSite)
+FORMAT = _derived("torchtrt.format.version", "The version of this layout", *get_args(Event))
 
-OPERATOR = _event("torchtrt.operator.name", "The name that `torch_executed_ops` takes")
-REASON = _event("torchtrt.fallback.reason", "See the reasons")
-KIND = _event("torchtrt.fallback.kind", "The reason's kind")
-_event(FALLBACK_COUNT, "The nodes of this operator and reason")
-DETAIL = _event("torchtrt.fallback.detail", "The validator, the operator in a branch, the parent")
-INPUT_DTYPES = _event("torchtrt.input.dtypes", "Of the first node")
-INPUT_SHAPES = _event("torchtrt.input.shapes", "Of the first node. Also on `torchtrt.engine`")
-MODULE_PATH = _event("torchtrt.module.path", "The submodule that holds the first node")
-FILE = _event("code.file.path", "The user's file. On `torchtrt.compile`, the caller or the frame")
-LINE = _event("code.line.number", "The line in that file")
-APPROXIMATE = _event("torchtrt.location.approximate", "That line is an enclosing frame's")
-CALL = _event("torchtrt.operator.call", "The call that the user wrote, such as `torch.stft`")
-LOCATIONS = _event("torchtrt.locations", "The first few `file:line`. Also on `torchtrt.engine`")
-BOUNDARIES = _event("torchtrt.cost.boundaries", "Estimate: boundaries that fixing it would remove")
-SHARED_BOUNDARIES = _event(
-    "torchtrt.cost.shared_boundaries", "Estimate: boundaries that other fallbacks cause as well"
-)
-BOUNDARY_BYTES = _event("torchtrt.cost.bytes", "Estimate: bytes that cross to and from engines")
-STRANDED_NODES = _event("torchtrt.cost.stranded_nodes", "Estimate: collateral nodes charged to it")
-CAUSED_BY = _event("torchtrt.fallback.caused_by", "For collateral, each `<reason>.<operator>`")
-ROOT = _event("torchtrt.fallback.root", "The `<reason>.<operator>` that this refusal follows from")
-EXPLANATION = _event("torchtrt.fallback.explanation", "Why, with this node's own values")
-CONDITION = _event("torchtrt.fallback.condition", "The condition in the validator's source")
-REMEDY = _event("torchtrt.fallback.remedy", "A remedy more specific than the catalogue's")
-CPU_ARTIFACT = _event("torchtrt.fallback.cpu_artifact", "It comes from tracing on CPU tensors")
-
-CAUSE = _site("torchtrt.untraced.cause", "A slug of Dynamo's own name for the cause")
-FUNCTION = _site("code.function.name", "The function that holds the line")
-
-PROFILE_CALLS = _profile("torchtrt.profile.calls", "The calls that were profiled")
-GPU_MS = _profile("torchtrt.profile.gpu_ms", "The GPU's busy time in one call, or an operator's")
-GPU_SHARE = _profile("torchtrt.profile.gpu_share", "The share of that time in engines, 0 to 1")
-WORK_SHARE = _profile("torchtrt.profile.work_share", "The share of multiply-adds in engines")
-ENGINE_CALLS = _profile("torchtrt.profile.engine_calls", "Engine calls in one call of the model")
-BOUND_BY = _profile("torchtrt.profile.bound_by", "`gpu` or `host`")
-LATENCY_MS = _profile("torchtrt.profile.latency_ms", "The median latency, without the profiler")
-LATENCY_SPREAD_MS = _profile("torchtrt.profile.latency_spread_ms", "How much the latency varied")
-EAGER_MS = _profile("torchtrt.profile.eager_ms", "The median latency of the eager model")
-OUTPUT_DIFFERENCE = _profile(
-    "torchtrt.profile.max_output_difference", "The largest difference from the eager outputs"
-)
-PROFILE_NOTES = _profile("torchtrt.profile.notes", "What could not be known, and why")
-TRACED_MS = _profile("torchtrt.profile.traced_ms", "How long a call took under the profiler")
-CUDA_GRAPH = _profile("torchtrt.profile.cuda_graph", "The call replays a CUDA graph")
-OPERATOR_RUNS = _profile("torchtrt.profile.operator.runs", "How often an operator runs in a call")
-CHARGED_TO = _profile("torchtrt.profile.charged_to", "For collateral, the key of its cause")
-HOST_MS = _profile("torchtrt.profile.host_ms", "An operator's host time, hand-overs included")
-GAIN_MS = _profile("torchtrt.profile.gain_ms", "Estimate: what removing the operator would save")
-
-SAVED_SIZE = _child("torchtrt.save.size", "The bytes that `torch_tensorrt.save` wrote")
-STEP = _child("torchtrt.step.name", "The lowering pass or builder phase, as upstream spells it")
-STEPS_OMITTED = _child("torchtrt.steps.omitted", "Builder phases left off by the cap")
-PARTITIONER = _child("torchtrt.partitioner", "`fast`, `global`, `resource`, `hierarchical`, `fx`")
-SUPPORTED_OPERATORS = _child("torchtrt.operators.supported", "FX splitter: `name(input dtypes)`")
-UNSUPPORTED_OPERATORS = _child("torchtrt.operators.unsupported", "The same, for those it refused")
-ENGINE_ID = _child("torchtrt.engine.id", "The id that `TRT_OTEL_FORCE_FALLBACK` takes")
-ENGINE_NAME = _child("torchtrt.engine.name", "The submodule's name")
-ENGINE_NODES = _child("torchtrt.engine.node.count", "The engine's nodes")
-ENGINE_SIZE = _child("torchtrt.engine.size", "Bytes, serialized")
-ENGINE_OPERATORS = _child("torchtrt.engine.operators", "Its first few distinct operators")
-ENGINE_DTYPES = _child("torchtrt.engine.dtypes", "The dtypes that it computes in")
-ENGINE_FORCED = _child("torchtrt.engine.forced", "It was kept in PyTorch, and is not counted")
-CACHE_RESULT = _child("torchtrt.cache.result", "`hit`, `miss` or `off`")
-SLOWEST_OPERATORS = _child("torchtrt.convert.slowest.operators", "The slowest converters")
-SLOWEST_DURATIONS = _child("torchtrt.convert.slowest.durations", "Their seconds, in that order")
-
-PLACEMENT = _label("torchtrt.placement", "`tensorrt` or `pytorch`")
-PHASE = _label("torchtrt.phase", "A phase, or `unattributed`")
-TRIAL = _label(
-    "torchtrt.trial", "`no_gpu` or `dry_run` on every metric with a model, and absent in production"
-)
-HOOK = _label("torchtrt.hook", "The hook that failed or did not fit")
-
-VERSIONS = {
-    "torch": TORCH_VERSION,
-    "torch_tensorrt": TORCH_TENSORRT_VERSION,
-    "tensorrt": TENSORRT_VERSION,
-}
+PLACEMENT = _derived("torchtrt.placement", "`tensorrt` or `pytorch`", None)
+PHASE = _derived("torchtrt.phase", "A phase, or `unattributed`", None)
+TRIAL = _derived("torchtrt.trial", "`no_gpu` or `dry_run`. It is absent in production", None)
+HOOK = _derived("torchtrt.hook", "The hook that failed or did not fit", None)
 
 # Metrics
 

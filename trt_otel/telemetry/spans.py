@@ -1,8 +1,6 @@
-"""Writes each finished record as a span or a span tree, with the times that were recorded."""
+"""Writes each finished record with a tracer, in the trace that it belongs to."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from itertools import islice
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from opentelemetry import trace
@@ -10,79 +8,42 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Status, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from trt_otel.records import Compilation, Event, Fallback, Phase, Profile, UntracedSite, reasons
+from trt_otel.records import Compilation, Event, UntracedSite
 from trt_otel.settings import environment
-from trt_otel.telemetry import attributes, limits, schema
-from trt_otel.telemetry.attributes import Attributes
+from trt_otel.telemetry import limits, trees
+from trt_otel.telemetry.trees import SpanTree
 
 Value = TypeVar("Value")
+# Takes a recorded span's descendants in the tracer's place, which is several times cheaper.
+Adopter = Callable[[trace.SpanContext, Iterable[SpanTree]], None]
 
 _REMEMBERED = 256  # Calls and models, whose later spans join or link to their earlier ones.
 
 
 class SpanWriter:
-    def __init__(self, tracer: Tracer, caps: limits.Limits) -> None:
+    def __init__(self, tracer: Tracer, caps: limits.Limits, adopt: Adopter | None = None) -> None:
         self._tracer = tracer
         self._caps = caps
+        self._adopt = adopt
         self._first_of_call: dict[str, Context] = {}
         self._latest_of_model: dict[str, trace.SpanContext] = {}
 
     def write(self, event: Event) -> Context:
         """Returns a context that holds the event's own span, for exemplars and log records."""
+        tree = trees.of(event, self._caps)
         if isinstance(event, Compilation):
-            return self._write_compilation(event)
-        if isinstance(event, UntracedSite):
-            return self._write_site(event)
-        compiled = self._latest_of_model.get(event.model_name)
-        span = self._tracer.start_span(
-            schema.PROFILE_SPAN if isinstance(event, Profile) else schema.SAVE_SPAN,
-            _parent(),
-            attributes=attributes.of_record(event),
-            links=[trace.Link(compiled)] if compiled else (),
-            start_time=event.start_ns,
-        )
-        for row in event.pytorch[: self._caps.span_events] if isinstance(event, Profile) else ():
-            span.add_event(schema.OPERATOR_TIME_EVENT, attributes.of_record(row), event.end_ns)
-        span.end(event.end_ns)
+            span = self._write_in_call(tree, event.dynamo.call_id if event.dynamo else "")
+            _remember(self._latest_of_model, event.model_name, span.get_span_context())
+        elif isinstance(event, UntracedSite):
+            span = self._write_in_call(tree, event.call_id)
+            if event.reason == "recompile_limit":
+                self._write_in_call(trees.of_recompile_limit(event), event.call_id)
+        else:
+            compiled = self._latest_of_model.get(event.model_name)
+            span = self._write(tree, _parent(), [trace.Link(compiled)] if compiled else [])
         return trace.set_span_in_context(span)
 
-    def _write_compilation(self, compilation: Compilation) -> Context:
-        values, kept = self._with_pairs(
-            attributes.of_compilation(compilation), compilation.fallbacks
-        )
-        call_id = compilation.dynamo.call_id if compilation.dynamo else ""
-        root = self._start(schema.COMPILE_SPAN, values, compilation.start_ns, call_id)
-        _remember(self._latest_of_model, compilation.model_name, root.get_span_context())
-        context = trace.set_span_in_context(root)
-        if root.is_recording():
-            for fallback in kept:
-                event = attributes.of_fallback(fallback)
-                root.add_event(schema.FALLBACK_EVENT, event, compilation.end_ns)
-            if compilation.failure:
-                root.set_status(Status(StatusCode.ERROR, limits.text(compilation.failure.message)))
-            for phase in compilation.phases:
-                self._write_phase(phase, context)
-        root.end(compilation.end_ns)
-        return context
-
-    def _write_site(self, site: UntracedSite) -> Context:
-        values = attributes.of_record(site)
-        values |= {schema.KIND: site.kind, schema.FALLBACK_HAS_PREFIX + site.reason: True}
-        span = self._start(schema.UNTRACED_SPAN, values, site.time_ns, site.call_id)
-        span.end(site.time_ns)
-        if site.reason == "recompile_limit":
-            older = {
-                schema.MODEL_NAME: site.model_name,
-                schema.FILE: site.file,
-                schema.LINE: site.line,
-                schema.RECOMPILE_REASON: site.detail,
-            }
-            self._start(
-                schema.RECOMPILE_LIMIT_SPAN, attributes.tidy(older), site.time_ns, site.call_id
-            ).end(site.time_ns)
-        return trace.set_span_in_context(span)
-
-    def _start(self, name: str, values: Attributes, start_ns: int, call_id: str) -> trace.Span:
+    def _write_in_call(self, tree: SpanTree, call_id: str) -> trace.Span:
         """The first span of a call is the parent of the rest, unless it has a parent itself.
 
         Nothing of ours runs when the call ends, so no span could cover the whole of it.
@@ -90,36 +51,29 @@ class SpanWriter:
         outer = _parent()
         alone = not trace.get_current_span(outer).get_span_context().is_valid
         parent = self._first_of_call.get(call_id) if alone else outer
-        span = self._tracer.start_span(name, parent, attributes=values, start_time=start_ns)
+        span = self._write(tree, parent, [])
         if call_id and alone and parent is None:
             first = trace.NonRecordingSpan(span.get_span_context())
             _remember(self._first_of_call, call_id, trace.set_span_in_context(first))
         return span
 
-    def _write_phase(self, phase: Phase, parent: Context) -> None:
-        values = attributes.of_phase(phase)
-        if phase.partition:
-            values, _ = self._with_pairs(values, phase.partition.fallbacks)
+    def _write(self, tree: SpanTree, parent: Context | None, links: list[trace.Link]) -> trace.Span:
         span = self._tracer.start_span(
-            _span_name(phase.name, phase.step), parent, attributes=values, start_time=phase.start_ns
+            tree.name, parent, attributes=tree.attributes, links=links, start_time=tree.start_ns
         )
-        if phase.error_type:
-            span.set_status(StatusCode.ERROR)
-        if phase.children:
-            context = trace.set_span_in_context(span)
-            for child in phase.children:
-                self._write_phase(child, context)
-        span.end(phase.end_ns)
-
-    def _with_pairs(
-        self, values: Attributes, fallbacks: Sequence[Fallback]
-    ) -> tuple[Attributes, list[Fallback]]:
-        """Adds as many pairs as fit. SDKs differ in what they drop, so we never let them."""
-        room = max(0, self._caps.span_attributes - 1)  # One is for the count of omitted pairs.
-        values = dict(islice(values.items(), room))
-        ranked = sorted(fallbacks, key=lambda fallback: fallback.rank)
-        kept = ranked[: min(room - len(values), self._caps.span_events)]
-        return values | attributes.of_pairs(kept, len(ranked) - len(kept)), kept
+        if span.is_recording():
+            for name, attributes in tree.events:
+                span.add_event(name, attributes, tree.end_ns)
+            if tree.error is not None:
+                span.set_status(Status(StatusCode.ERROR, tree.error or None))
+            if self._adopt:
+                self._adopt(span.get_span_context(), tree.children)
+            elif tree.children:
+                context = trace.set_span_in_context(span)
+                for child in tree.children:
+                    self._write(child, context, [])
+        span.end(tree.end_ns)
+        return span
 
 
 def _remember(recent: dict[str, Value], key: str, value: Value) -> None:
@@ -127,11 +81,6 @@ def _remember(recent: dict[str, Value], key: str, value: Value) -> None:
     recent[key] = value
     if len(recent) > _REMEMBERED:
         recent.pop(next(iter(recent)), None)
-
-
-@lru_cache(maxsize=512)
-def _span_name(phase: str, step: str) -> str:
-    return schema.SPAN_PREFIX + phase + (f".{reasons.slug(step)}" if step else "")
 
 
 def _parent() -> Context | None:

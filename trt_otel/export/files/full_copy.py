@@ -29,7 +29,9 @@ class FullCopy:
             tracers = self._providers.tracer_provider(providers.sampler("always_on"), limited=False)
             tracer = tracers.get_tracer(schema.SCOPE, __version__)
         self._writer = SpanWriter(
-            tracer, Limits(span_attributes=sys.maxsize, span_events=sys.maxsize)
+            tracer,
+            Limits(span_attributes=sys.maxsize, span_events=sys.maxsize),
+            self._providers.adopt,
         )
 
     def write(self, event: Event) -> None:

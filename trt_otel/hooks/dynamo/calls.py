@@ -11,7 +11,7 @@ import torch
 
 from trt_otel.analysis import source
 from trt_otel.hooks import stack
-from trt_otel.runtime.session import session
+from trt_otel.hooks.dynamo.memory import memory
 
 _CALL_ID = ".trt_otel_call"  # No variable can have this name.
 _WRAPPED_BY = ("_torchdynamo_orig_backend", "compiler_fn", "func", "backend_compile_fn")
@@ -94,13 +94,13 @@ def is_dry_run(wrapper: Any) -> bool:
 
 def is_ours(backend: Any) -> bool:
     shipped = str(getattr(backend, "__module__", "")).startswith("torch_tensorrt.")
-    return shipped or any(backend is known for known in session.tensorrt_backends)
+    return shipped or any(backend is known for known in memory.tensorrt_backends)
 
 
 def adopt(backend: Any) -> None:
     """Notes that a backend of the user's own calls Torch-TensorRT's."""
     with suppress(TypeError):  # Not every callable can be weakly referenced.
-        session.tensorrt_backends.add(backend)
+        memory.tensorrt_backends.add(backend)
 
 
 def _is_a_compiled_call(frame: FrameType) -> bool:

@@ -12,9 +12,9 @@ from trt_otel.analysis import source, untraced
 from trt_otel.hooks import stack
 from trt_otel.hooks.draft import Draft
 from trt_otel.hooks.dynamo import calls
+from trt_otel.hooks.hook import fit
 from trt_otel.records import Compilation, Dynamo
 from trt_otel.runtime import naming
-from trt_otel.runtime.session import session
 
 SITE_HOOKS = ("dynamo_frame", "dynamo_errors", "graph_break", "gave_up", "first_call")
 
@@ -89,7 +89,7 @@ class Frame:
 
 def unfit_hooks() -> tuple[str, ...]:
     """Those without which a part of a model may go unseen."""
-    return tuple(name for name in SITE_HOOKS if name in session.unfit_hooks)
+    return tuple(name for name in SITE_HOOKS if name in fit.unfit)
 
 
 compiling: ContextVar[Frame | None] = ContextVar("trt_otel_frame", default=None)

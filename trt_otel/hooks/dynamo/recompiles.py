@@ -3,9 +3,8 @@
 import re
 
 from trt_otel.analysis import privacy
-from trt_otel.hooks.dynamo import reuse
 from trt_otel.hooks.dynamo.frame import Frame
-from trt_otel.runtime.session import session
+from trt_otel.hooks.dynamo.memory import memory
 
 _PLAIN = (str, bytes, int, float, bool)
 _MOST_NAMED = 5
@@ -15,9 +14,9 @@ def note_arguments(frame: Frame) -> None:
     """Only their hashes are kept, and only in memory."""
     variables = frame.variables.items()
     now = {k: hash(v) for k, v in variables if type(v) in _PLAIN and not k.startswith("__")}
-    before = session.arguments_by_code.get(id(frame.code), {})
+    before = memory.arguments.get(id(frame.code), {})
     frame.changed_arguments = [name for name in now if before.get(name, now[name]) != now[name]]
-    reuse.keep(session.arguments_by_code, id(frame.code), now)
+    memory.arguments[id(frame.code)] = now
 
 
 def reason(frame: Frame, failed_guard: str) -> str:

@@ -14,11 +14,9 @@ from trt_otel.analysis import untraced
 from trt_otel.hooks import stack
 from trt_otel.hooks.dynamo import calls
 from trt_otel.hooks.dynamo.frame import Frame
+from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.records import Compilation, Phase
 from trt_otel.runtime import events
-from trt_otel.runtime.session import session
-
-_MOST_FUNCTIONS = 4096
 
 
 @dataclass
@@ -47,25 +45,25 @@ def remember(code: CodeType, frame: Frame, publish_for: Callable[[Frame], None])
     """`code` is what runs from now on: the function itself, or what Dynamo rewrote it to."""
     call_id = frame.call.id if calls.is_ours(frame.backend) else ""
     decision = _Decision(weakref.ref(code), call_id, publish_for)
-    keep(session.dynamo_decisions, id(code), decision)
+    memory.decisions[id(code)] = decision
     if not frame.records and (before := _sole_way_to(frame)):
         before.follower = decision
 
 
 def forget(code: CodeType) -> None:
     """Dynamo is looking at this code again, so what it had decided about it is gone."""
-    session.dynamo_decisions.pop(id(code), None)
+    memory.decisions.pop(id(code), None)
 
 
 def publish_inherited(frame: Frame) -> None:
     """The model has got this far through the functions that are on the stack."""
-    if session.dynamo_decisions and calls.is_ours(frame.backend):
+    if memory.decisions and calls.is_ours(frame.backend):
         publish_decisions(frame, (caller.f_code for caller in stack.frames()))
 
 
 def publish_decisions(frame: Frame, codes: Iterable[CodeType]) -> None:
     for code in codes:  # By identity, since equal code in two files is not the same.
-        decision = session.dynamo_decisions.get(id(code))
+        decision = memory.decisions.get(id(code))
         if decision and decision.code() is not code:
             continue
         while decision and decision.call_id != frame.call.id:
@@ -75,9 +73,9 @@ def publish_decisions(frame: Frame, codes: Iterable[CodeType]) -> None:
 
 def models_that_compiled(frame: Frame) -> dict[tuple[str, str | None], None]:
     """The names and versions of the models whose graphs count towards this function's limit."""
-    if id(frame.code) not in session.models_by_code or not frame.compile_id.frame_compile_id:
-        keep(session.models_by_code, id(frame.code), (frame.code, {}))
-    models: dict[tuple[str, str | None], None] = session.models_by_code[id(frame.code)][1]
+    if id(frame.code) not in memory.models or not frame.compile_id.frame_compile_id:
+        memory.models[id(frame.code)] = (frame.code, {})
+    models: dict[tuple[str, str | None], None] = memory.models[id(frame.code)][1]
     return models
 
 
@@ -87,7 +85,7 @@ def _sole_way_to(frame: Frame) -> _Decision | None:
         return None
     for caller in stack.frames():
         if resumes := [name for name in caller.f_code.co_names if name.startswith("__resume_at")]:
-            return session.dynamo_decisions.get(id(caller.f_code)) if len(resumes) == 1 else None
+            return memory.decisions.get(id(caller.f_code)) if len(resumes) == 1 else None
     return None
 
 
@@ -115,10 +113,3 @@ def _reused(record: Compilation, model: Frame) -> Compilation:
             reused_from=record.model_name,
         ),
     )
-
-
-def keep(table: dict[int, object], key: int, value: object) -> None:
-    """In a table by function, from which the oldest go."""
-    table[key] = value
-    if len(table) > _MOST_FUNCTIONS:
-        del table[next(iter(table))]

@@ -19,9 +19,9 @@ import torch
 
 from trt_otel.hooks.dynamo import calls, reuse
 from trt_otel.hooks.dynamo.frame import Frame
-from trt_otel.hooks.hook import Call, Hook, Steps
+from trt_otel.hooks.dynamo.memory import memory
+from trt_otel.hooks.hook import Call, Hook, Steps, fit
 from trt_otel.runtime import guards, naming
-from trt_otel.runtime.session import session
 
 _HOOK = "first_call"
 _ON_A_CONTEXT = "_trt_otel_first_calls"
@@ -57,14 +57,14 @@ class _Tap:
         if isinstance(wrapper, torch.nn.Module):
             wrapper = wrapper.forward
         cell = wrapper.__closure__[wrapper.__code__.co_freevars.index("fn")]
-        with session.tapping:
+        with memory.tapping:
             tap = cell.cell_contents if isinstance(cell.cell_contents, cls) else cls(cell)
             cell.cell_contents = tap
             tap._watchers += 1
         return tap
 
     def remove(self) -> None:
-        with session.tapping:
+        with memory.tapping:
             self._watchers -= 1
             if not self._watchers:
                 self._cell.cell_contents = self._graph
@@ -83,9 +83,9 @@ def remember(frame: Frame, runs: CodeType, scope: dict[str, Any]) -> None:
     graphs = reuse.Graphs(frame)
     for name in runs.co_names if frame.records else ():
         if name.startswith("__compiled_fn"):
-            with session.tapping:
-                session.shared_graphs[scope[name]] = graphs
-                for watch in session.watches:  # Those of other threads may yet come to it.
+            with memory.tapping:
+                memory.shared_graphs[scope[name]] = graphs
+                for watch in memory.watches:  # Those of other threads may yet come to it.
                     watch.tap(scope[name], graphs)
 
 
@@ -102,18 +102,18 @@ def _start(scope: dict[str, Any], *, saw_a_frame: bool = False) -> Callable[[], 
     model = Frame(_start.__code__, {}, scope["callback"])
     watch = _Watch(model, model.name_and_version, saw_a_frame)
     codes = calls.entry_codes(scope["fn"])
-    with ExitStack() as undo, session.tapping:
+    with ExitStack() as undo, memory.tapping:
         undo.callback(watch.taps.close)
-        undo.callback(session.watches.pop, watch, None)
+        undo.callback(memory.watches.pop, watch, None)
         undo.callback(_watch.reset, _watch.set(watch))
-        session.watches[watch] = None
-        for wrapper, graphs in list(session.shared_graphs.items()):
+        memory.watches[watch] = None
+        for wrapper, graphs in list(memory.shared_graphs.items()):
             watch.tap(wrapper, graphs)
         ending = undo.pop_all()
 
     def end() -> None:
         with _guard():
-            with session.tapping:
+            with memory.tapping:
                 ending.close()
             if not watch.saw_a_frame:  # Dynamo may have got no graph from the function earlier.
                 cached = map(torch._dynamo.eval_frame._debug_get_cache_entry_list, codes)
@@ -161,13 +161,24 @@ class _FirstCalls:
             self.expect(name)
 
 
+def _expect(name: object) -> None:
+    """A function that has been compiled already may now be called for another model."""
+    with memory.tapping:
+        compiled = list(memory.first_calls)
+    for first_calls in compiled:
+        first_calls.expect(name)
+
+
+naming.listeners.append(_expect)
+
+
 def _compiled(call: Call) -> Steps:
     if not isinstance(call["fn"], torch.nn.Module):  # For a module it is called again, on a method.
         context = call["self"]
         if not hasattr(context, _ON_A_CONTEXT):  # One context can compile several functions.
             setattr(context, _ON_A_CONTEXT, _FirstCalls(context))
-            with session.tapping:
-                session.name_listeners.add(getattr(context, _ON_A_CONTEXT))
+            with memory.tapping:
+                memory.first_calls.add(getattr(context, _ON_A_CONTEXT))
         getattr(context, _ON_A_CONTEXT).begin()
     yield
 
@@ -179,7 +190,7 @@ def _guard() -> Iterator[None]:
         try:
             yield
         except Exception:
-            session.unfit_hooks.add(_HOOK)
+            fit.unfit.add(_HOOK)
             raise
 
 

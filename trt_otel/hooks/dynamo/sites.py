@@ -18,6 +18,7 @@ from trt_otel.control import forbidding
 from trt_otel.hooks import stack
 from trt_otel.hooks.dynamo import calls, reuse
 from trt_otel.hooks.dynamo.frame import Frame
+from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.nogpu import mode
 from trt_otel.records import UntracedSite
 from trt_otel.runtime import events, guards, naming
@@ -46,19 +47,19 @@ def at_a_break(frame: Frame, found: untraced.Break, *, resumed: bool, runs: Code
     place, _ = _line_of(found)
     key = (place, found.root_name)
     if not in_a_helper:
-        session.causes_by_line[key] = causes
+        memory.causes_by_line[key] = causes
         _take(lambda each: (each.site.file, each.site.line) == place and _is_provisional(each))
 
     def publish_for(model: Frame, *, inherited: bool = True) -> None:
         # If the helper has been compiled before, Dynamo will not compile it again.
-        known = session.causes_by_line.get(key) if in_a_helper and resumed else None
+        known = memory.causes_by_line.get(key) if in_a_helper and resumed else None
         waits = in_a_helper and not known and not inherited
         for why in known or causes:
             why = untraced.inherited(why) if inherited and depth is None else why
             site = _site(model, why, *_line_of(found), approximate=depth is None)
             waiting = _Waiting(site, found.root_name, model.backend, waits)
             if _is_provisional(waiting) or not calls.is_ours(model.backend):
-                session.waiting_sites[:] = [*session.waiting_sites[-_MOST_WAITING:], waiting]
+                memory.waiting_sites[:] = [*memory.waiting_sites[-_MOST_WAITING:], waiting]
             else:
                 _publish(waiting)
 
@@ -105,6 +106,11 @@ def of_the_model(class_name: str, why: SiteCause) -> None:
     _publish(_Waiting(_bare_site(class_name, why, stack.caller()), "", None), always=True)
 
 
+def are_waiting() -> bool:
+    """Those of another backend wait for good, unless it turns out to call Torch-TensorRT's."""
+    return any(calls.is_ours(waiting.backend) for waiting in memory.waiting_sites)
+
+
 def before_a_frame(code: CodeType) -> None:
     """Once the caller resumes, or another call begins, no helper will have its turn."""
     resuming = untraced.is_resumed(code.co_name)
@@ -136,8 +142,8 @@ def _is_provisional(waiting: _Waiting) -> bool:
 
 
 def _take(wanted: Callable[[_Waiting], bool]) -> list[_Waiting]:
-    taken = [waiting for waiting in session.waiting_sites if wanted(waiting)]
-    session.waiting_sites[:] = [each for each in session.waiting_sites if each not in taken]
+    taken = [waiting for waiting in memory.waiting_sites if wanted(waiting)]
+    memory.waiting_sites[:] = [each for each in memory.waiting_sites if each not in taken]
     return taken
 
 

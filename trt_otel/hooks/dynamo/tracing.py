@@ -18,13 +18,13 @@ from trt_otel.runtime.session import session
 def _callback(call: Call) -> Steps:
     """Dynamo is offered each frame that it has no compiled code for, and may pass it over."""
     offered = call["frame"]
-    if session.waiting_sites:
+    if sites.are_waiting():
         sites.before_a_frame(offered.f_code)
     with forbidding.way_out() as escaping:
         yield
     if escaping:
         call.raise_instead = escaping.pop()
-    if session.waiting_sites:
+    if sites.are_waiting():
         sites.after_a_frame(offered.f_code)
     if torch._dynamo.config.disable:
         frame = Frame(offered.f_code, {}, call["self"])

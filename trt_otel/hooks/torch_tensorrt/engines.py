@@ -12,6 +12,7 @@ from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import as_root, joins_current
 from trt_otel.hooks.torch_tensorrt import builder
+from trt_otel.runtime import naming
 from trt_otel.runtime.session import session
 
 _SLOWEST = 5
@@ -30,7 +31,7 @@ def _engine(call: Call, name: str) -> Steps:
         _update(draft, input_shapes=shapes_of(placeholders))
     yield
     if hasattr(call.result, "forward"):
-        session.engine_models[call.result] = draft.model_name
+        naming.engine_models[call.result] = draft.model_name
     else:
         _note_size(draft, call.result)
     draft.close(phase, call.error)

@@ -16,7 +16,7 @@ from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import as_root, joined_or_root, joins_current
 from trt_otel.nogpu import diversion, mode
 from trt_otel.records import SavedModule
-from trt_otel.runtime import events
+from trt_otel.runtime import events, naming
 from trt_otel.runtime.session import session
 
 
@@ -81,7 +81,7 @@ def _save(call: Call) -> Steps:
     if isinstance(path, str | os.PathLike):
         path = diversion.for_reading(path) if mode.current else path
         written = os.path.isfile(path)
-        session.saved_models[os.path.realpath(path)] = draft.model_name
+        naming.saved_models[os.path.realpath(path)] = draft.model_name
     events.publish(
         SavedModule(
             model_name=draft.model_name,
@@ -97,7 +97,7 @@ def _save(call: Call) -> Steps:
 
 def _name_of_saved(module: Any) -> str:
     parts = module.modules() if isinstance(module, torch.nn.Module) else ()
-    names = (session.engine_models[part] for part in parts if part in session.engine_models)
+    names = (naming.engine_models[part] for part in parts if part in naming.engine_models)
     return next(names, "") or source.class_name(module)
 
 
@@ -112,16 +112,16 @@ def _load(call: Call) -> Steps:
     # What no-GPU mode saves has no engine, but still has the names of the engines' modules.
     nodes = call.result.graph.nodes
     parts = (f"{node.target} {node.meta.get('nn_module_stack')}" for node in nodes)
-    if name := session.saved_models.get(os.path.realpath(path)):
-        session.engine_models[call.result] = name
+    if name := naming.saved_models.get(os.path.realpath(path)):
+        naming.engine_models[call.result] = name
     elif any("execute_engine" in part or "_run_on_acc_" in part for part in parts):
-        session.engine_models[call.result] = Path(path).stem
+        naming.engine_models[call.result] = Path(path).stem
 
 
 def _loaded_module(call: Call) -> Steps:
     yield
-    if call.error is None and (name := session.engine_models.get(call["self"])):
-        session.engine_models[call.result] = name
+    if call.error is None and (name := naming.engine_models.get(call["self"])):
+        naming.engine_models[call.result] = name
 
 
 def _compile_module(call: Call) -> Steps:

@@ -9,10 +9,10 @@ from trt_otel.analysis.graph import Block, Layout, op_of, snapshot
 from trt_otel.control import forcing
 from trt_otel.hooks import releases
 from trt_otel.hooks.draft import Draft, active, current
+from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.roots import joined_or_root, joins_current
 from trt_otel.records import Partition
-from trt_otel.runtime.session import session
 
 ENGINE_PREFIX = "_run_on_acc_"
 
@@ -25,7 +25,7 @@ def _support_count(call: Call) -> Steps:
     graph = draft.graph
     graph.ops = snapshot(call["graph_module"])
     # `torch.compile` makes many graphs of a model, and an entry need match in only one of them.
-    matched = session.matched_exclusions if draft.frontend == "torch_compile" else set()
+    matched = memory.matched_exclusions if draft.frontend == "torch_compile" else set()
     graph.unmatched_exclusions, here = exclusions.unmatched(
         call["torch_executed_ops"], graph.ops, matched
     )

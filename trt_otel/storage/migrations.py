@@ -1,0 +1,56 @@
+"""Brings the records of spans that name no format version up to today's meaning."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+from trt_otel.records import Compilation, Event, UntracedSite
+from trt_otel.storage import otlp
+from trt_otel.telemetry import codec, schema
+
+
+def of(record: Event) -> Event:
+    """Changes nothing in a record of today, whose version a pipeline may have dropped."""
+    if not isinstance(record, Compilation):
+        return record
+    # A fallback was called an artefact of the CPU even where it was the real result.
+    if not record.no_gpu and any(fallback.cpu_artifact for fallback in record.fallbacks):
+        real = (
+            replace(fallback, cpu_artifact=False, remedy="") if fallback.cpu_artifact else fallback
+            for fallback in record.fallbacks
+        )
+        record = replace(record, fallbacks=tuple(sorted(real, key=lambda each: each.rank)))
+    # Hooks that did not fit had no names. Only a release that looked for sites gave calls an id.
+    frame = record.dynamo
+    if frame and frame.call_id and not (frame.sites_watched or frame.unfit_hooks):
+        record = replace(record, dynamo=replace(frame, unfit_hooks=("unknown",)))
+    return record
+
+
+def site_at_the_limit(span: otlp.Span) -> UntracedSite:
+    """A `torchtrt.recompile_limit` span was once all that was written of any site."""
+    values = otlp.attributes(span.attributes)
+    site: UntracedSite = codec.record_of(
+        UntracedSite,
+        values,
+        reason="recompile_limit",
+        detail=values.get(schema.RECOMPILE_REASON, ""),
+        time_ns=span.start_time_unix_nano,
+        trace_id=span.trace_id.lower(),
+    )
+    return site
+
+
+def undescribed(
+    at_the_limit: Iterable[tuple[Hashable, UntracedSite]], others: Iterable[tuple[Hashable, Event]]
+) -> list[tuple[Hashable, UntracedSite]]:
+    """Those of the sites that have no `torchtrt.untraced` span as well. Each has its process."""
+    described = {
+        (process, site.model_name, site.reason, site.location)
+        for process, site in others
+        if isinstance(site, UntracedSite)
+    }
+    return [
+        (process, site)
+        for process, site in at_the_limit
+        if (process, site.model_name, site.reason, site.location) not in described
+    ]
