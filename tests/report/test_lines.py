@@ -79,6 +79,8 @@ def test_gzip_that_is_cut_short_gives_what_came_before(read):
         (b'{"resourceSpans": ' + b"[" * 500_000, "nested deeper"),
         (b'{"resourceSpans": "' + b"x" * 3_000_000 + b'"}', "over 1,000,000 characters"),
         (b'{"resourceSpans": ["caf\xe9"]}', "not UTF-8"),
+        (GOOD.encode("utf-16-le"), "with a byte-order mark"),
+        (b"{\n" + b' "a": 1,\n' * 200_000 + b"}", "over 1,000,000 characters"),
         (b'{"resourceSpans": [{"a', "torn or malformed"),
         (b"{", "torn or malformed"),
         (b'[{"resourceSpans": []}]', "a JSON array"),
@@ -89,7 +91,7 @@ def test_gzip_that_is_cut_short_gives_what_came_before(read):
 def test_the_cause_is_named_and_the_next_line_read(read, monkeypatch, line, cause):
     monkeypatch.setattr(lines, "MAX_LINE_LENGTH", 1_000_000)
     found, skipped = read(line + b"\n" + GOOD.encode())
-    assert list(found) == [2]
+    assert list(found) == [2 + line.count(b"\n")]
     assert cause in skipped[1]
 
 

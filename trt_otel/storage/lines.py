@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import json
 import os
 import re
 import zlib
@@ -12,6 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from trt_otel.runtime import unpacking
 
@@ -27,13 +28,12 @@ NOT_OTLP = "not an OTLP export request"
 _FILE_NAME = re.compile(r"\.(jsonl?|ndjson)([.-][0-9-]+)?(\.gz)?$", re.IGNORECASE)
 # Joined files have byte-order marks in the middle, and a crash can leave a run of zeros.
 _PADDING = " \t\n\0\x1a\ufeff"
-_BAD_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 _ZEROS = "\0" * 64  # Fewer than any record has characters.
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_OPENS_INDENTED = re.compile(r'[\[{][\s\[{]*("\w+"\s*:[\s\[{]*)*')
-_CLOSES_INDENTED = re.compile(r"[\]}][\s\]}]*")
-_FIRST_KEY = re.compile(r'\{\s*"(\w+)"')
-_KEYS_OF_SPANS = ("resourceSpans", "batches", "data", "result", "trace")
+_BAD_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
+_OPENS_INDENTED = re.compile(r"[\[{](.{0,80}[\[{])?")
+_OPENS_OTHER_SIGNAL = re.compile(r'\{\s*"resource(Metrics|Logs)"')
+# The first key of a trace, or too little of a key to tell.
+_MAY_OPEN_SPANS = re.compile(r'\{(\s*"(resourceSpans|batches|data|result|trace)"|(?!\s*"\w+"))')
 _PIECE_OF_SPANS = re.compile(r'"spanI[dD]"|"torchtrt\.|\}\]\}\]\}$')
 # A process whose records are not all here leaves an empty file, which needs no space.
 LOST_SUFFIX = ".lost"
@@ -50,7 +50,7 @@ class InputError(ValueError):
     """A path cannot be read. The message names it and the cause."""
 
 
-class Place(NamedTuple):
+class FileLine(NamedTuple):
     """Where a document starts."""
 
     file: str
@@ -89,7 +89,7 @@ def losses(paths: Iterable[StrPath] | StrPath) -> list[Skipped]:
 
 def parse_request(text: str) -> dict[str, Any]:
     """Any OTLP export request. Raises `ValueError` for anything else."""
-    request = json.loads(text)
+    request = msgspec.json.decode(text)
     if not isinstance(request, dict) or not any(signal in request for signal in SIGNALS):
         raise ValueError(NOT_OTLP)
     return request
@@ -97,20 +97,16 @@ def parse_request(text: str) -> dict[str, Any]:
 
 def requests(
     paths: Iterable[StrPath] | StrPath, skipped: list[Skipped], parse: Callable[[str], Request]
-) -> Iterator[tuple[Place, Request]]:
+) -> Iterator[tuple[FileLine, Request]]:
     """Each document that `parse` takes, such as `parse_request`. The rest go to `skipped`."""
     for file in find_files(paths):
         found: list[Skipped] = []
-        for place, text in _documents(_lines(file, found), found):
-            if len(text) > MAX_LINE_VALUES and sum(map(text.count, "{[,")) > MAX_LINE_VALUES:
-                found.append(Skipped(*place, f"over {MAX_LINE_VALUES:,} values"))
-                continue
+        for place, text in _documents(_lines(file, found)):
             try:
+                _require_within_limits(text)
                 request = parse(text)
-            except RecursionError:
-                found.append(Skipped(*place, "nested deeper than Python's recursion limit"))
-            except ValueError as error:
-                found.append(_refusal(place, text, str(error)))
+            except (ValueError, RecursionError) as error:
+                found.append(_refusal(place, text, error))
             else:
                 yield place, request
         skipped += (replace(s, harmless=True) for s in found) if _holds_no_spans(file) else found
@@ -157,33 +153,29 @@ def _was_never_written(file: Path) -> bool:
     return bool(ours) and file.is_file() and not file.stat().st_size
 
 
-def _documents(
-    lines: Iterable[tuple[Place, str]], skipped: list[Skipped]
-) -> Iterator[tuple[Place, str]]:
-    """A document is a line, or else one that only opens brackets and those indented under it."""
-    start: Place | None = None
+def _documents(lines: Iterable[tuple[FileLine, str]]) -> Iterator[tuple[FileLine, str]]:
+    """A document is a line, or else a short one that opens brackets and those indented under it."""
+    start: FileLine | None = None
     indented = io.StringIO()
     for place, line in lines:
         text = line.strip(_PADDING)
-        if start and (line[0] in " \t" or _CLOSES_INDENTED.fullmatch(text)):
-            if indented.tell() <= MAX_LINE_LENGTH < indented.tell() + len(text):
-                skipped.append(Skipped(*start, f"over {MAX_LINE_LENGTH:,} characters"))
-            if indented.tell() <= MAX_LINE_LENGTH:
+        if start and (line[0] in " \t" or not text.strip("]} \t")):
+            if indented.tell() <= MAX_LINE_LENGTH:  # Past that it is refused, and need not be kept.
                 indented.write(text)
             continue
-        if start and indented.tell() <= MAX_LINE_LENGTH:
+        if start:
             yield start, indented.getvalue()
-        start = place if len(text) < 80 and _OPENS_INDENTED.fullmatch(text) else None
+        start = place if _OPENS_INDENTED.fullmatch(text) else None
         if start:
             indented = io.StringIO()
             indented.write(text)
         else:
             yield place, text
-    if start and indented.tell() <= MAX_LINE_LENGTH:
+    if start:
         yield start, indented.getvalue()
 
 
-def _lines(file: Path, skipped: list[Skipped]) -> Iterator[tuple[Place, str]]:
+def _lines(file: Path, skipped: list[Skipped]) -> Iterator[tuple[FileLine, str]]:
     name, number = str(file), 1
     try:
         with file.open("rb") as raw:
@@ -202,13 +194,10 @@ def _lines(file: Path, skipped: list[Skipped]) -> Iterator[tuple[Place, str]]:
                     skipped.append(Skipped(name, number, f"over {MAX_LINE_LENGTH:,} characters"))
                     while line and not line.endswith("\n"):
                         line = stream.readline(2**20)
-                elif not line.isascii() and _UNDECODED.search(line):
-                    skipped.append(Skipped(name, number, "not UTF-8 or UTF-16 text"))
-                else:
-                    if line.startswith(_ZEROS):
-                        skipped.append(Skipped(name, number, "zeros, where a crash lost data"))
-                    if line.lstrip(_PADDING):
-                        yield Place(name, number), line
+                elif line.lstrip(_PADDING):
+                    yield FileLine(name, number), line
+                if line.startswith(_ZEROS):
+                    skipped.append(Skipped(name, number, "zeros, where a crash lost data"))
                 number += 1
     except unpacking.TooLargeError as error:
         skipped.insert(0, Skipped(name, number, f"a file of {error}"))
@@ -232,24 +221,34 @@ def _measure(raw: io.BufferedReader) -> None:
 
 
 def _as_text(raw: io.BufferedReader) -> io.TextIOWrapper:
+    """A byte that is not UTF-8 is kept as a surrogate, so that only its own line is refused."""
     stream = unpacking.stream(raw)
-    start = stream.peek(2)[:2]
-    if start in (codecs.BOM_UTF16_LE, b"{\0"):
-        return io.TextIOWrapper(stream, "utf-16-le", "replace")
-    if start in (codecs.BOM_UTF16_BE, b"\0{"):
-        return io.TextIOWrapper(stream, "utf-16-be", "replace")
+    if stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return io.TextIOWrapper(stream, "utf-16", "replace")
     return io.TextIOWrapper(stream, "utf-8", "surrogateescape")
 
 
-def _refusal(place: Place, text: str, error: str) -> Skipped:
-    if error.startswith(NOT_OTLP):  # Whole JSON, of another kind.
+def _require_within_limits(text: str) -> None:
+    if len(text) > MAX_LINE_LENGTH:
+        raise unpacking.TooLargeError(f"over {MAX_LINE_LENGTH:,} characters")
+    if len(text) > MAX_LINE_VALUES and sum(map(text.count, "{[,")) > MAX_LINE_VALUES:
+        raise unpacking.TooLargeError(f"over {MAX_LINE_VALUES:,} values")
+
+
+def _refusal(place: FileLine, text: str, error: Exception) -> Skipped:
+    """It is harmless only if it can be no part of a trace, since a gate passes over what is."""
+    if isinstance(error, unpacking.TooLargeError):
+        return Skipped(*place, str(error))
+    if isinstance(error, RecursionError):
+        return Skipped(*place, "nested deeper than Python's recursion limit")
+    if isinstance(error, UnicodeError) or "\0" in text:
+        return Skipped(*place, "damaged, or not UTF-8 or UTF-16 with a byte-order mark")
+    if str(error).startswith(NOT_OTLP):  # Whole JSON, of another kind.
         array = " (a JSON array: `jq -c '.[]'` converts it)" if text.startswith("[{") else ""
-        return Skipped(*place, error + array, harmless=True)
-    torn = f"torn or malformed ({error[:200]})"
-    key = match[1] if (match := _FIRST_KEY.match(text)) else None
-    if key in ("resourceMetrics", "resourceLogs"):
+        return Skipped(*place, f"{error}{array}", harmless=True)
+    torn = f"torn or malformed ({str(error)[:200]})"
+    if _OPENS_OTHER_SIGNAL.match(text):
         return Skipped(*place, torn, harmless='"resourceSpans"' not in text)
-    too_short_to_tell = key is None and text.startswith("{")
-    if key in _KEYS_OF_SPANS or too_short_to_tell or _PIECE_OF_SPANS.search(text):
+    if _MAY_OPEN_SPANS.match(text) or _PIECE_OF_SPANS.search(text):
         return Skipped(*place, torn)
     return Skipped(*place, NOT_OTLP, harmless=True)

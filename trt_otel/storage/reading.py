@@ -10,7 +10,7 @@ from typing import Any
 
 from trt_otel.records import Compilation, Engine, Event, Phase, UntracedSite
 from trt_otel.storage import decoding, lines, migrations, otlp
-from trt_otel.storage.lines import InputError, Place, Skipped, StrPath
+from trt_otel.storage.lines import InputError, FileLine, Skipped, StrPath
 from trt_otel.storage.recording import Recording
 from trt_otel.telemetry import schema
 
@@ -54,7 +54,7 @@ class _Root:
     engine_count: int
     key: int
     process: Hashable
-    place: Place
+    place: FileLine
 
 
 class _Siblings:
@@ -62,7 +62,7 @@ class _Siblings:
 
     __slots__ = ("fields", "numbers", "place")
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: FileLine) -> None:
         self.place = place
         self.fields: list[_Fields | bytes] = []  # Bytes for a convert span not yet decoded.
         self.numbers = array("q")  # Key, start and end of each.
@@ -79,7 +79,7 @@ class _Spans:
         self._others: dict[int, tuple[Hashable, Event]] = {}  # Each with its process.
         self._recompile_limits: list[tuple[Hashable, UntracedSite]] = []
 
-    def add(self, resource_spans: otlp.ResourceSpans, place: Place) -> None:
+    def add(self, resource_spans: otlp.ResourceSpans, place: FileLine) -> None:
         resource = resource_spans.resource
         for scope in resource_spans.scope_spans or ():
             for span in scope.spans or ():
@@ -98,7 +98,7 @@ class _Spans:
                         many = f"more than {lines.MAX_SKIPPED:,} spans cannot be read"
                         raise InputError(f"{many}, which is the limit: {self.skipped[0]}") from None
 
-    def _add_record(self, span: otlp.Span, process: Hashable, place: Place) -> None:
+    def _add_record(self, span: otlp.Span, process: Hashable, place: FileLine) -> None:
         key = hash((span.trace_id, span.span_id))
         if span.name == schema.RECOMPILE_LIMIT_SPAN:
             self._recompile_limits.append((process, migrations.site_at_the_limit(span)))
@@ -109,7 +109,7 @@ class _Spans:
         else:
             self._others[key] = (process, decoded.record)
 
-    def _add_phase(self, span: otlp.Span, place: Place) -> None:
+    def _add_phase(self, span: otlp.Span, place: FileLine) -> None:
         attributes = bytes(span.attributes)
         is_put_off = self._detailed is not None and span.name == _CONVERT_SPAN
         fields = attributes if is_put_off else decoding.phase(span.name, attributes)
@@ -173,7 +173,7 @@ class _Spans:
             )
         return tuple(sorted(phases, key=_running_order))
 
-    def _convert_fields(self, attributes: bytes, place: Place) -> _Fields:
+    def _convert_fields(self, attributes: bytes, place: FileLine) -> _Fields:
         try:
             return decoding.phase(_CONVERT_SPAN, attributes)
         except (ValueError, RecursionError) as error:
