@@ -46,7 +46,7 @@ def test_each_command_answers_for_its_own_models(check, one, other):
     code, out = check(one, [A])
     assert (code, "FAIL  B: is in the baseline" in out, "FAIL  C" in out) == (1, True, False)
     assert "Dropped B" in check(one, [A], "--update")[1]
-    assert (check(one, [A])[0], sorted(baseline.read(BASELINE))) == (0, ["A", "C"])
+    assert (check(one, [A])[0], sorted(baseline.read(BASELINE).models)) == (0, ["A", "C"])
 
 
 @pytest.mark.parametrize(("one", "other"), [("make b", "make c"), ("", "")])
@@ -61,7 +61,7 @@ def test_a_command_that_compiles_nothing_any_more_fails_until_that_is_accepted(c
     check("make", [A], "--update")
     code, out = check("make", [])
     assert (code, "FAIL  A" in out) == (1, True)
-    assert (check("make", [], "--update")[0], list(baseline.read(BASELINE))) == (0, [])
+    assert (check("make", [], "--update")[0], list(baseline.read(BASELINE).models)) == (0, [])
 
 
 def test_rewording_a_command_excuses_nothing(check):
@@ -93,7 +93,7 @@ def test_an_update_keeps_what_another_wrote_while_its_command_ran(check, monkeyp
 
     monkeypatch.setattr("trt_otel.launch.process.record", build)
     assert main(["check", "--update", "--", "make", "a"]) == 0
-    assert sorted(baseline.read(BASELINE)) == ["A", "B"]
+    assert sorted(baseline.read(BASELINE).models) == ["A", "B"]
 
 
 def test_a_failure_is_not_buried_under_the_models_that_it_cut_off(check):

@@ -15,6 +15,7 @@ IN_A_LOOP = replace(
     BREAK, cause="graph_break_in_loop", detail="Its output shape depends on input Tensor data."
 )
 SOFTMAX = replace(DEFORM, operator="torch.ops.aten._safe_softmax.default")
+ADAPTER = replace(CUMSUM, reason="complex_dtype", operator="torch.ops.aten.view_as_real.default")
 
 
 def with_engines(record, count):
@@ -87,7 +88,12 @@ def test_graphs_that_depend_on_data_are_pointed_out(gate, site, is_flaky):
 
 def test_a_recording_that_knows_nothing_of_sites_passes_them_with_a_note(gate):
     code, out = gate([graph(sites_watched=False)], [graph(), BREAK])
-    assert (code, "knows nothing of graph breaks" in out) == (0, True)
+    assert (code, "does not record graph breaks" in out) == (0, True)
+
+
+def test_two_runs_that_did_not_look_for_sites_say_so(gate):
+    code, out = gate([graph(sites_watched=False)], [graph(sites_watched=False)])
+    assert (code, "did not look for graph breaks" in out) == (0, True)
 
 
 def test_a_run_that_did_not_look_for_sites_cannot_pass_where_they_are_known(gate):
@@ -172,7 +178,7 @@ def test_what_can_hold_no_record_may_be_skipped(gate):
 def test_a_version_1_baseline_passes_sites_until_it_is_updated(against_version_1, cli, tmp_path):
     models = {"detector": {"engines": 2}, "other": {"engines": 1}}
     code, out = against_version_1(models, graph(), BREAK, replace(BREAK, model_name="no graph"))
-    assert (code, "knows nothing of graph breaks" in out, "--update" in out) == (0, True, True)
+    assert (code, "does not record graph breaks" in out, "--update" in out) == (0, True, True)
     assert cli("check", "after", "--update")[0] == 0
     stored = json.loads((tmp_path / "trt-otel-baseline.json").read_text())["models"]
     assert stored["detector"]["untraced"] == {f"{BREAK.key} in forward": ["model.py:30"]}
@@ -182,27 +188,22 @@ def test_a_version_1_baseline_passes_sites_until_it_is_updated(against_version_1
 
 
 @pytest.mark.parametrize(
-    ("now", "is_explained"),
+    ("now", "expected"),
     [
-        (compilation(fallbacks=(SOFTMAX,), no_gpu=True), True),
-        (with_engines(compilation(fallbacks=(), no_gpu=True), 3), True),
-        (compilation(fallbacks=(SOFTMAX,)), False),
-        (compilation(fallbacks=(CUMSUM,), no_gpu=True), False),
+        (compilation(fallbacks=(), no_gpu=True), 0),
+        (compilation(fallbacks=(SOFTMAX,), no_gpu=True), 1),
+        (with_engines(compilation(fallbacks=(), no_gpu=True), 3), 1),
+        (compilation(fallbacks=(ADAPTER,)), 1),
+        (compilation(fallbacks=(CUMSUM,)), 1),
     ],
 )
-def test_a_version_1_baseline_explains_attention(against_version_1, now, is_explained):
+def test_a_version_1_baseline_excuses_nothing_and_says_why_it_may_differ(
+    against_version_1, now, expected
+):
     code, out = against_version_1({"detector": {"engines": 2}}, now)
-    assert (code, "chooses the kernel as a GPU does" in out) == (1, is_explained)
+    assert (code, out.count("CHANGELOG.md")) == (expected, expected)
 
 
-def test_a_version_1_baseline_explains_the_name_wrapped_func(against_version_1):
-    _, out = against_version_1({"wrapped_func": {"engines": 2}}, graph(model_name="Llama"))
-    assert "now has the name of its class" in out
-
-
-def test_a_version_1_baseline_explains_adapters(against_version_1):
-    adapter = replace(
-        CUMSUM, reason="complex_dtype", operator="torch.ops.aten.view_as_real.default"
-    )
-    code, out = against_version_1({"detector": {"engines": 2}}, compilation(fallbacks=(adapter,)))
-    assert (code, "adapt complex inputs and outputs" in out) == (1, True)
+def test_a_baseline_of_this_version_is_not_blamed(gate):
+    code, out = gate([graph()], [graph(fallbacks=(CUMSUM,))])
+    assert (code, "CHANGELOG.md" in out) == (1, False)

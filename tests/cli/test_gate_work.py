@@ -67,6 +67,12 @@ def test_an_older_recording_is_judged_by_its_nodes_and_dtypes(gate):
     assert (code, "from 100 to 50 nodes" in out, "from 100% to 0%" in out) == (1, True, True)
 
 
+@pytest.mark.parametrize(("before", "after"), [(None, 9), (9, None), (None, None), (9, 9)])
+def test_flops_that_a_side_lacks_are_said_to_be_missing(gate, before, after):
+    code, out = gate([working(flops=before)], [working(flops=after)])
+    assert (code, "does not record FLOPs" in out) == (0, None in (before, after))
+
+
 def test_the_order_of_repeats_does_not_matter(gate):
     large, small = working(flops=1000), working(flops=100)
     before, after = [small, samples.later(large, 60)], [large, samples.later(small, 60)]
@@ -75,7 +81,7 @@ def test_the_order_of_repeats_does_not_matter(gate):
 
 def test_an_older_baseline_is_judged_on_what_it_holds(against_version_1):
     code, out = against_version_1({"detector": {"engines": 2}}, working(5, 10))
-    assert (code, "does not say how much of detector is in engines" in out) == (0, True)
+    assert (code, "detector: the baseline does not record how much work" in out) == (0, True)
     code, out = against_version_1({"head": {"engines": 1}}, replace(BREAK, model_name="head"))
     assert (code, "FAIL head: engines are down from 1 to 0" in out) == (1, True)
 

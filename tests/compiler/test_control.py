@@ -130,7 +130,7 @@ def test_check_works_with_the_standard_flavour(tmp_path):
     torch.export.save(torch.export.export(Gamma(), (example(),)), tmp_path / "gamma.pt2")
     result = cli("check", "gamma.pt2", "--set", "min_block_size=1", "--update", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    allowed = baseline.read(tmp_path / "trt-otel-baseline.json")["Gamma"]
+    (allowed,) = baseline.read(tmp_path / "trt-otel-baseline.json").models["Gamma"]
     assert (allowed.engines, allowed.fallbacks) == (2, {LGAMMA: 1})
 
 

@@ -2,8 +2,9 @@
 
 import gzip
 import json
-from dataclasses import astuple
 from pathlib import Path
+
+from msgspec.structs import astuple
 
 from tests.contract import names
 from tests.support import counts
@@ -75,7 +76,7 @@ def test_the_json_report_keeps_its_fields(capsys):
 
 
 def test_a_stored_baseline_opens_and_passes_its_recording():
-    assert baseline.read(BASELINE)["Detector"].engines == 2
+    assert baseline.read(BASELINE).models["Detector"][0].engines == 2
     assert main(["check", str(RECORDING), "--baseline", str(BASELINE)]) == 0
 
 
@@ -102,15 +103,19 @@ def test_the_json_report_of_whole_models_keeps_its_fields(capsys):
 
 def test_a_stored_baseline_with_sites_opens_and_passes_its_recording(capsys):
     stored = HERE / "stored/baseline-2.json"
-    assert sum(map(len, baseline.read(stored)["MaskRCNN"].untraced.values())) == 11
+    assert sum(map(len, baseline.read(stored).models["MaskRCNN"][0].untraced.values())) == 11
     (file,) = [f for f in WHOLE_MODELS.iterdir() if b"MaskRCNN" in gzip.decompress(f.read_bytes())]
     assert main(["check", str(file), "--baseline", str(stored)]) == 0
-    assert capsys.readouterr().out == "No new fallback in 1 model.\n"
+    note, result = capsys.readouterr().out.splitlines()
+    assert ("does not record how much work" in note, result) == (
+        True,
+        "No new fallback in 1 model.",
+    )
 
 
 def test_a_stored_baseline_with_work_opens_and_passes_its_recording(capsys):
     stored, recording = HERE / "stored/baseline-3.json", HERE / "stored/recording-3"
-    _, entry = baseline.read(stored)["Twin"].entries
+    _, entry = baseline.read(stored).models["Twin"]
     assert (entry.command, astuple(entry.in_engines)[:3]) == ("python twins.py", (42, 5152, 100))
     assert {graph.dynamo.reused_from for graph in read(recording).compilations} == {"", "Encoder"}
     assert main(["check", str(recording), "--baseline", str(stored)]) == 0

@@ -14,7 +14,7 @@ with atheris.instrument_imports(include=["trt_otel", "json"]):
     from trt_otel.settings.environment import SettingError
     from trt_otel.storage import baseline
 
-SAMPLE = baseline.render({"Net": baseline.Allowance(2, {"no_converter.a": 1})})
+SAMPLE = baseline.render({"Net": [baseline.Allowance(engines=2, fallbacks={"no_converter.a": 1})]})
 TOKENS = [
     b'"',
     b"{}",
@@ -44,7 +44,7 @@ def check(data):
         read = baseline.parse(bytes(content))
     except baseline.BaselineError:
         return
-    assert baseline.parse(baseline.render(read)) == read
+    assert baseline.parse(baseline.render(read.models)).models == read.models
 
 
 if __name__ == "__main__":

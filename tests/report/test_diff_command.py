@@ -69,8 +69,8 @@ def test_what_a_cap_left_unnamed_cannot_be_judged(diff):
 
 def test_changes_of_milliseconds_are_left_out(diff):
     slower = (samples.phase("export", 0, 2.04), *compilation().phases[1:])
-    after = compilation(phases=slower, end_ns=compilation().end_ns + 40_000_000)
-    assert diff([compilation()], [after]).out == "No new fallback."
+    after = compilation(phases=slower, end_ns=compilation().end_ns + 40_000_000, engine_flops=9)
+    assert diff([compilation(engine_flops=9)], [after]).out == "No new fallback."
 
 
 def test_a_new_failure_is_a_finding_and_loses_no_fallback(diff):
@@ -98,7 +98,7 @@ def test_models_are_paired_by_name(diff):
 
 
 def test_a_lone_model_may_be_renamed(diff):
-    result = diff([compilation(model_name="old")], [compilation(model_name="new\x1b")])
+    result = diff(*([compilation(model_name=name, engine_flops=9)] for name in ("old", "new\x1b")))
     assert result.code == 0
     assert result.out.startswith(r"old -> new\x1b")
 

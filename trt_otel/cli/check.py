@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from trt_otel.cli import exported_program, recordings
 from trt_otel.cli.errors import FINDING, FINE, UsageError
 from trt_otel.compare import commands, gate, measuring, work
-from trt_otel.compare.verdict import Verdict
+from trt_otel.compare.comparison import Difference, Verdict
 from trt_otel.nogpu import mode
 from trt_otel.records.model import ModelRun
 from trt_otel.report import units, verdict
@@ -63,8 +62,8 @@ def main(arguments: argparse.Namespace) -> int:
             _update(path, command, result, only=arguments.require_all)
     except (baseline.BaselineError, measuring.UndecidableError) as error:
         raise UsageError(units.printable(str(error))) from error
-    if not arguments.update:
-        _warn_of_old_entries([n for n in result.measured if n in allowed], allowed)
+    if result.regressions and allowed.caveat:
+        result.notes.append(Difference(str(path), allowed.caveat))
     return _show(result, path, updating=arguments.update)
 
 
@@ -93,16 +92,8 @@ def _update(path: Path, command: str, result: Verdict, *, only: bool) -> None:
         old = baseline.read(path) if path.exists() else baseline.Baseline()
         new = commands.updated(baseline.Baseline() if only else old, command, result.measured)
         baseline.write(path, new)
-    for name in sorted(old.keys() - new.keys()):
+    for name in sorted(old.models.keys() - new.keys()):
         Printer(sys.stdout).line(f"Dropped {name}, which was not compiled.")
-
-
-def _warn_of_old_entries(names: Sequence[str], allowed: baseline.Baseline) -> None:
-    if old := [name for name in names if not allowed[name].in_engines]:
-        Printer(sys.stderr).line(
-            f"The baseline does not say how much of {units.some(old, 3)} is in engines, in which "
-            "precision, or from which command, so those are not compared. --update adds them."
-        )
 
 
 def _record(arguments: argparse.Namespace) -> tuple[list[str], Recording]:

@@ -36,10 +36,10 @@ def name_of_recording(models: Collection[str]) -> str:
 
 
 def models_by_command(baseline: Baseline) -> dict[str, set[str]]:
-    """Older baselines name no commands."""
+    """An entry that names no command is nobody's."""
     found: dict[str, set[str]] = {}
-    for model, allowance in baseline.items():
-        for entry in allowance.entries:
+    for model, entries in baseline.models.items():
+        for entry in entries:
             if entry.command:
                 found.setdefault(entry.command, set()).add(model)
     return found
@@ -52,12 +52,14 @@ def expected_models(baseline: Baseline, command: str, found: Collection[str]) ->
     return known.get(command) or set().union(*related)
 
 
-def held_to(allowance: Allowance, command: str) -> list[Allowance]:
+def held_to(entries: list[Allowance], command: str) -> list[Allowance]:
     """The command's own entry for a model, or else every other command's."""
-    return [entry for entry in allowance.entries if entry.command == command] or allowance.entries
+    return [entry for entry in entries if entry.command == command] or entries
 
 
-def updated(baseline: Baseline, command: str, found: Mapping[str, Allowance]) -> Baseline:
+def updated(
+    baseline: Baseline, command: str, found: Mapping[str, Allowance]
+) -> dict[str, list[Allowance]]:
     """Replaces what this command had. A model goes when no command compiles it any more."""
     replaced = {command}
     if command.startswith(_RECORDING):
@@ -66,14 +68,12 @@ def updated(baseline: Baseline, command: str, found: Mapping[str, Allowance]) ->
             for other, theirs in models_by_command(baseline).items()
             if other.startswith(_RECORDING) and (theirs <= found.keys() or theirs >= found.keys())
         }
-    result = Baseline(found)
-    for model, old in baseline.items():
-        kept = [entry for entry in old.entries if entry.command not in replaced]
-        if model in found:
-            # An older baseline's entry names no command, and is taken for this one's.
-            kept = [found[model], *(entry for entry in kept if entry.command)]
-        if kept:
-            result[model] = Allowance.joined(kept)
+    result = {model: [allowance] for model, allowance in found.items()}
+    for model, entries in baseline.models.items():
+        for entry in entries:
+            # One that names no command is taken for this one's, if this one compiles the model.
+            if entry.command not in replaced and (entry.command or model not in found):
+                result.setdefault(model, []).append(entry)
     return result
 
 

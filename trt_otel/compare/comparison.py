@@ -1,10 +1,9 @@
-"""One model's run against what it is allowed."""
+"""One model's run against what it is allowed, and the verdict that comes of it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from trt_otel.compare import caveats, measuring, work
-from trt_otel.compare.verdict import Difference, Verdict
 from trt_otel.records import Failure, Fallback, UntracedSite, findings, reasons
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Allowance, Baseline
@@ -17,6 +16,29 @@ _WHERE_PRECISION_GOES = (
     "Look for a `.half()`, an autocast or a precision setting that is gone, and for inputs that "
     "are now float32."
 )
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One way in which a model is not as it was."""
+
+    model: str
+    message: str
+    records: tuple[Fallback | UntracedSite | Failure, ...] = ()  # Those that have its lines.
+    consequences: tuple[str, ...] = ()  # Other differences that follow from this one.
+    is_explained: bool = True  # The first record has the explanation and the remedy.
+    advice: str = ""  # Where no record has the remedy.
+
+
+@dataclass
+class Verdict:
+    """What was found, and how it differs from what was allowed."""
+
+    measured: dict[str, Allowance] = field(default_factory=dict)
+    failures: list[Difference] = field(default_factory=list)  # No baseline allows these.
+    regressions: list[Difference] = field(default_factory=list)
+    improvements: list[Difference] = field(default_factory=list)
+    notes: list[Difference] = field(default_factory=list)
 
 
 class Comparison:
@@ -32,15 +54,15 @@ class Comparison:
     ) -> None:
         self._run, self._source, self._name = measuring.distinct(run), source, run.model_name
         self._now, self._known = now, known
-        self._allowed = known or Allowance(untraced={} if baseline.version > 1 else None)
-        is_old = baseline.version == 1 or self._allowed.untraced is None
-        self._is_from_first_release = is_old or baseline.has_cpu_artifacts
+        self._allowed = known or Allowance(
+            engines=0, untraced={} if baseline.records_sites else None
+        )
 
     def verdict(self) -> Verdict:
         if self._known and self._known.untraced is not None and not self._run.sites_watched:
             raise measuring.UndecidableError(
-                f"{self._name} was recorded by an older release of trt_otel, which did not look "
-                f"for graph breaks, so it cannot be compared with {self._source}. Record it again"
+                f"the recording of {self._name} did not look for graph breaks, so it cannot be "
+                f"compared with {self._source}. Record it again"
             )
         sites, fallbacks = list(self._new_sites()), list(self._more_fallbacks())
         lost = self._lost_work()
@@ -154,12 +176,10 @@ class Comparison:
         run, source = self._run, self._source
         if self._known is None:
             yield f"is not in {source}, so no fallback is allowed"
-        uses_dynamo = run.untraced or any(graph.dynamo for graph in run.compilations)
-        if self._allowed.untraced is None and run.sites_watched and uses_dynamo:
-            yield caveats.of_unknown_sites(run, source)
+        else:
+            yield from caveats.of_work(self._now, self._known, source)
+        yield from caveats.of_sites(run, self._allowed, source)
         yield from caveats.of_run(run)
-        if self._is_from_first_release and self._known:
-            yield from caveats.of_corrections(run, self._now, self._known, source)
         if has_regressed and self._allowed.command not in ("", self._now.command):
             yield f"is not in {source} for this command, so it is held to `{self._allowed.command}`"
         if has_regressed:

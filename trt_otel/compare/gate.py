@@ -3,8 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from trt_otel.compare import caveats, commands, measuring, work
-from trt_otel.compare.comparison import Comparison
-from trt_otel.compare.verdict import Difference, Verdict
+from trt_otel.compare.comparison import Comparison, Difference, Verdict
 from trt_otel.records import Failure
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Allowance, Baseline
@@ -40,7 +39,7 @@ def judge(
         elif name in failed_before:
             verdict.improvements.append(Difference(name, "no longer fails"))
         # A compile that raised has not lost its fallbacks, nor gained them by being mended.
-        if (run.runnable or not raised) and (name in baseline or name not in failed_before):
+        if (run.runnable or not raised) and (name in baseline.models or name not in failed_before):
             now = verdict.measured[name] = measuring.measure(run, work.of(current[name]), command)
             worst = _worst_comparison(run, now, baseline, source)
             verdict.regressions += worst.regressions
@@ -48,26 +47,25 @@ def judge(
             verdict.notes += worst.notes
     # A failure may have ended the command before it came to the other models.
     expected = set() if verdict.failures else commands.expected_models(baseline, command, names)
-    for name in sorted(baseline.keys() - names):
+    for name in sorted(baseline.models.keys() - names):
         absent = Difference(name, f"is in {source}, but was not compiled")
         (verdict.regressions if require_all or name in expected else verdict.notes).append(absent)
-        verdict.notes += (Difference(name, n) for n in caveats.of_absence(name, verdict.measured))
     return verdict
 
 
 def between(before: Sequence[ModelRun], after: Sequence[ModelRun]) -> Verdict:
     """Judges `after` by the baseline that `before` would write."""
     compiled = [run for run in before if run.runnable or not run.compilations]
-    baseline = Baseline({r.model_name: measuring.measure(r, work.of(r), _DIFF) for r in compiled})
-    if not all(run.sites_watched for run in before):
-        baseline.version = 1
-    baseline.has_cpu_artifacts = any(f.cpu_artifact for run in before for f in run.fallbacks)
+    baseline = Baseline(
+        {run.model_name: [measuring.measure(run, work.of(run), _DIFF)] for run in compiled},
+        records_sites=all(run.sites_watched for run in before),
+    )
     failed = {run.model_name for run in before if len(run.runnable) < len(run.compilations)}
     return judge(after, baseline, _DIFF, source="BEFORE", failed_before=failed)
 
 
 def _worst_comparison(run: ModelRun, now: Allowance, baseline: Baseline, source: str) -> Verdict:
-    known = baseline.get(run.model_name)
+    known = baseline.models.get(run.model_name)
     entries: Sequence[Allowance | None] = commands.held_to(known, now.command) if known else [None]
     verdicts = (Comparison(run, now, entry, baseline, source).verdict() for entry in entries)
     return max(verdicts, key=lambda verdict: len(verdict.regressions))

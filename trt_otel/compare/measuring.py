@@ -1,6 +1,5 @@
 """Reduces what a model's records say to the counts that are compared."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
@@ -54,7 +53,13 @@ def measure(run: ModelRun, work: Work, command: str) -> Allowance:
         nodes.update({f.key: f.count for f in graph.fallbacks if not f.cpu_artifact})
     engines = run.engine_count - sum(map(_cuts_by_artifacts, run.runnable))
     lines = {key: tuple(map(short_line, group)) for key, group in sites(run).items()}
-    return Allowance(engines, dict(nodes), lines if run.sites_watched else None, work, command)
+    return Allowance(
+        command=command,
+        engines=engines,
+        fallbacks=dict(nodes),
+        untraced=lines if run.sites_watched else None,
+        in_engines=work,
+    )
 
 
 def sites(run: ModelRun) -> dict[str, list[UntracedSite]]:
@@ -62,8 +67,8 @@ def sites(run: ModelRun) -> dict[str, list[UntracedSite]]:
     groups: dict[str, list[UntracedSite]] = {}
     distinct = {(site.key, site.location): site for site in run.untraced}  # Over all versions.
     for site in sorted(distinct.values(), key=lambda site: (site.file, site.line)):
-        function = re.sub(r"^torch_dynamo_resume_in_(.+)_at_\d+$", r"\1", site.function)
-        groups.setdefault(f"{site.key} in {function}" if function else site.key, []).append(site)
+        key = f"{site.key} in {site.function}" if site.function else site.key
+        groups.setdefault(key, []).append(site)
     return groups
 
 

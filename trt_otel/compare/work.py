@@ -28,7 +28,7 @@ def of(run: ModelRun) -> Work:
         if graph.engines
     ]
     nodes = sum((graph.node_count or 0) - graph.fallback_count for graph in graphs)
-    if any(graph.engine_flops is None for graph in graphs):  # An older release recorded it.
+    if any(graph.engine_flops is None for graph in graphs):
         engines = [engine for graph in graphs for engine in graph.engines]
         half = sum(e.node_count for e in engines if e.dtypes and e.dtypes[0] in _HALF)
         return Work(nodes, None, _percent(half, sum(engine.node_count for engine in engines)))

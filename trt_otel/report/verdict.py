@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from trt_otel.compare.verdict import Difference, Verdict
+from trt_otel.compare.comparison import Difference, Verdict
 from trt_otel.records import Failure, Fallback
 from trt_otel.report import facts, units
 from trt_otel.report.console import Printer

@@ -4,63 +4,70 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 VERSION = 3
 MAX_BYTES = 16 << 20
 
 # Deleting the last line of an object or a list leaves a comma that JSON does not allow.
 _STRING_OR_LAST_COMMA = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|,(?=\s*[}\]])')
+_FROM_AN_EARLIER_RELEASE = (
+    "was written by an earlier release of trt-otel, which counted and named some things "
+    "differently, so a failure need not come from your change. The project's CHANGELOG.md lists "
+    "the differences. Run `trt-otel check --update` on code that you trust to bring it up to date"
+)
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_Lines = tuple[str, ...]
 
 
 class BaselineError(Exception):
     """The baseline cannot be read or written. The message names the file and the cause."""
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What a model's engines do together."""
 
-    nodes: int
-    flops: int | None  # An estimate, for the example inputs.
-    half_precision_percent: int
+    nodes: _Count
+    flops: _Count | None = None  # An estimate, for the example inputs.
+    half_precision_percent: _Count = 0
     inputs: str = ""  # A digest of their shapes, if those are static.
 
 
-@dataclass(frozen=True)
-class Allowance:
-    """What a model left to PyTorch once, and so may again."""
+class Allowance(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What one command's model left to PyTorch once, and so may again.
 
-    engines: int = 0
-    fallbacks: dict[str, int] = field(default_factory=dict)  # Nodes by "<reason>.<operator>".
-    # By "<reason>.<cause> in <function>", a "file:line" for each site. Only their number is
-    # compared; the lines help to tell which is new. None if sites were not looked for.
-    untraced: dict[str, tuple[str, ...]] | None = field(default_factory=dict)
-    in_engines: Work | None = None  # This and the command are missing before version 3.
+    The file has the fields in this order. One that is None or "" was not recorded, and is left out.
+    """
+
     command: str = ""
-    others: "tuple[Allowance, ...]" = ()  # Those of further commands that compile the model.
-
-    @classmethod
-    def joined(cls, entries: "Iterable[Allowance]") -> "Allowance":
-        """Takes one for each command, and at least one."""
-        first, *others = sorted(entries, key=lambda entry: entry.command)
-        return replace(first, others=tuple(others))
-
-    @property
-    def entries(self) -> "list[Allowance]":
-        """One for each command."""
-        return [replace(self, others=()), *self.others]
+    engines: _Count
+    fallbacks: dict[str, _Count] = {}  # Nodes by "<reason>.<operator>".
+    # By "<reason>.<cause> in <function>", a "file:line" for each site. Only their number is
+    # compared; the lines help to tell which is new.
+    untraced: dict[str, _Lines] | None = None
+    in_engines: Work | None = None
 
 
-class Baseline(dict[str, Allowance]):
-    """The allowances by model."""
+class _TopLevel(msgspec.Struct, forbid_unknown_fields=True):
+    version: int
+    models: dict[str, Any]
 
-    version = VERSION
-    has_cpu_artifacts = False  # In the recording that it was made from. It is not stored.
+
+@dataclass(frozen=True)
+class Baseline:
+    """What is allowed. `Baseline()` allows nothing."""
+
+    models: dict[str, list[Allowance]] = field(default_factory=dict)  # One for each command.
+    # Without sites, a model that never became a graph is missing, though it may not be new.
+    records_sites: bool = True
+    caveat: str = ""  # What to know about the file if a model fails against it.
 
 
 def read(path: Path) -> Baseline:
@@ -84,33 +91,32 @@ def parse(content: bytes) -> Baseline:
         raise BaselineError("has an unresolved merge conflict")
     try:
         text = content.decode(json.detect_encoding(content))
-        document = json.loads(
-            _STRING_OR_LAST_COMMA.sub(r"\1", text), object_pairs_hook=_without_repeats
-        )
+        document = json.loads(_STRING_OR_LAST_COMMA.sub(r"\1", text), object_pairs_hook=_tidied)
     except json.JSONDecodeError as error:
         raise BaselineError(f"is not valid JSON at line {error.lineno}: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         raise BaselineError(f"is not valid JSON: {error}") from None
     if not isinstance(document, dict) or "version" not in document:
         raise BaselineError('has no "version", so it is no trt-otel baseline')
-    if (version := _count(document["version"], "version")) not in range(1, VERSION + 1):
+    if (version := _typed(document["version"], int, "its version")) not in range(1, VERSION + 1):
         raise BaselineError(f"has version {version}, and this trt-otel reads 1 to {VERSION}")
-    models = _object(
-        _object(document, "the top level", "version", "models").get("models"), "models"
+    models = _typed(document, _TopLevel, "its top level").models
+    # Each version has only added keys to an entry, so this is all of the migration.
+    return Baseline(
+        {name: _allowances(name, entries) for name, entries in models.items()},
+        records_sites=version >= 2,
+        caveat=_FROM_AN_EARLIER_RELEASE if version < VERSION else "",
     )
-    baseline = Baseline({name: _allowances(name, entry) for name, entry in models.items()})
-    baseline.version = version
-    return baseline
 
 
-def render(baseline: Mapping[str, Allowance]) -> bytes:
+def render(models: Mapping[str, Sequence[Allowance]]) -> bytes:
     """Sorted, with a line for each count, so that a change is easy to review."""
-    models = {name: _entries(allowance) for name, allowance in sorted(baseline.items())}
-    text = json.dumps({"version": VERSION, "models": models}, indent=2, ensure_ascii=False)
+    stored = {name: _stored(entries) for name, entries in sorted(models.items())}
+    text = json.dumps({"version": VERSION, "models": stored}, indent=2, ensure_ascii=False)
     return f"{text}\n".encode(errors="backslashreplace")
 
 
-def write(path: Path, baseline: Mapping[str, Allowance]) -> None:
+def write(path: Path, models: Mapping[str, Sequence[Allowance]]) -> None:
     """Replaces the file whole, or leaves it as it was."""
     path = path.resolve()  # Through a symbolic link, not over it.
     partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
@@ -118,7 +124,7 @@ def write(path: Path, baseline: Mapping[str, Allowance]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(render(baseline))
+                file.write(render(models))
                 file.flush()
                 os.fsync(file.fileno())
             if path.exists():
@@ -142,82 +148,45 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _entries(allowance: Allowance) -> object:
-    return list(map(_entry, allowance.entries)) if allowance.others else _entry(allowance)
+def _stored(allowances: Sequence[Allowance]) -> object:
+    ordered = sorted(allowances, key=lambda allowance: allowance.command)
+    entries = [
+        {key: value for key, value in entry.items() if value not in (None, "")}
+        for entry in msgspec.to_builtins(ordered, order="deterministic")
+    ]
+    return entries if len(entries) > 1 else entries[0]
 
 
-def _entry(allowance: Allowance) -> dict[str, object]:
-    entry: dict[str, object] = {"command": allowance.command} if allowance.command else {}
-    entry |= {"engines": allowance.engines, "fallbacks": dict(sorted(allowance.fallbacks.items()))}
-    if allowance.untraced is not None:
-        entry["untraced"] = dict(sorted(allowance.untraced.items()))
-    if allowance.in_engines:
-        entry["in_engines"] = asdict(allowance.in_engines)
-    return entry
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _tidied(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An edit can leave stray spaces, and a merge a key twice, of which JSON keeps the last."""
     merged: dict[str, Any] = {}
     for key, value in pairs:
+        value = value.strip() if isinstance(value, str) else value
         if (first := merged.setdefault(key.strip(), value)) is not value and first != value:
             raise BaselineError(f"gives {key!r} twice, with different values")
     return merged
 
 
-def _allowances(model: str, value: object) -> Allowance:
+def _allowances(model: str, value: object) -> list[Allowance]:
     entries = value if isinstance(value, list) and value else [value]
-    allowances = [_allowance(model, entry) for entry in entries]
+    allowances = [_allowance(entry, f"the model {model!r}") for entry in entries]
     if len({allowance.command for allowance in allowances}) < len(allowances):
         raise BaselineError(f"gives the model {model!r} twice for one command")
-    return Allowance.joined(allowances)
+    return sorted(allowances, key=lambda allowance: allowance.command)
 
 
-def _allowance(model: str, entry: object) -> Allowance:
-    keys = ("engines", "fallbacks", "untraced", "in_engines", "command")
-    fields = _object(entry, f"the model {model!r}", *keys)
-    fallbacks = _object(fields.get("fallbacks", {}), f"the fallbacks of {model!r}")
-    return Allowance(
-        _count(fields.get("engines"), f"the engines of {model!r}"),
-        {key: _count(nodes, f"{key!r} of {model!r}") for key, nodes in fallbacks.items()},
-        _sites(model, fields["untraced"]) if "untraced" in fields else None,
-        _work(model, fields["in_engines"]) if "in_engines" in fields else None,
-        str(fields.get("command", "")).strip(),
-    )
+def _allowance(entry: object, place: str) -> Allowance:
+    # msgspec does not name the key of a dict at fault, so those values are tried one at a time.
+    for table, kind in (("fallbacks", _Count), ("untraced", _Lines)):
+        if isinstance(entry, dict) and isinstance(entry.get(table), dict):
+            for key, value in entry[table].items():
+                _typed(value, kind, f"{key!r} of {place}")
+    allowance: Allowance = _typed(entry, Allowance, place)
+    return allowance
 
 
-def _work(model: str, value: object) -> Work:
-    keys = ("nodes", "flops", "half_precision_percent", "inputs")
-    fields = _object(value, f"in_engines of {model!r}", *keys)
-    flops = fields.get("flops")
-    return Work(
-        _count(fields.get("nodes"), f"the nodes of {model!r}"),
-        None if flops is None else _count(flops, f"the flops of {model!r}"),
-        _count(fields.get("half_precision_percent", 0), f"the half precision of {model!r}"),
-        str(fields.get("inputs", "")).strip(),
-    )
-
-
-def _sites(model: str, value: object) -> dict[str, tuple[str, ...]]:
-    sites = _object(value, f"the untraced sites of {model!r}")
-    for key, lines in sites.items():
-        if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
-            raise BaselineError(f'needs a list of "file:line" for {key!r} of {model!r}')
-    return {key: tuple(lines) for key, lines in sites.items()}
-
-
-def _object(value: object, place: str, *keys: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise BaselineError(f"needs an object for {place}")
-    if keys and (unknown := sorted(value.keys() - keys)):
-        raise BaselineError(f"has {unknown[0]!r} in {place}, which takes {', '.join(keys)}")
-    return value
-
-
-def _count(value: object, place: str) -> int:
-    if isinstance(value, str) and value.strip().isdecimal() and len(value) < 20:
-        value = int(value)
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, int) or value < 0:
-        raise BaselineError(f"needs a whole number from 0 up for {place}, not {str(value)[:40]}")
-    return value
+def _typed(value: object, kind: Any, place: str) -> Any:
+    try:
+        return msgspec.convert(value, kind, strict=False)  # A count may be "2" or 2.0.
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise BaselineError(f"has a mistake in {place}: {error}") from None
