@@ -125,7 +125,7 @@ def telemetry_page() -> list[str]:
 
 def pages() -> dict[Path, str]:
     sources = {
-        "reasons.md": ("trt_otel/records/reasons.py", reasons_page()),
+        "reasons.md": ("trt_otel/advice/reasons.toml", reasons_page()),
         "telemetry.md": ("trt_otel/records and trt_otel/telemetry/schema.py", telemetry_page()),
     }
     return generate_remedies.pages() | {

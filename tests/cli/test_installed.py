@@ -65,6 +65,8 @@ def test_from_a_wheel(tmp_path):
         result = run(environment / "bin/trt-otel", command, cwd=tmp_path)
         assert (result.returncode, "Traceback" in result.stderr) == (code, False)
         assert "[rtx]" in result.stdout + result.stderr
+    listed = run(environment / "bin/trt-otel", "explain", cwd=tmp_path)
+    assert (listed.returncode, listed.stdout) == (0, cli("explain", cwd=tmp_path).stdout)
     lend_the_compiler(environment)
     assert_the_demo_runs(environment, tmp_path)
     assert_the_pages_are_written(environment, tmp_path)

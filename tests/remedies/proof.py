@@ -11,8 +11,8 @@ import torch
 import trt_otel
 from tests.compiler import torch_tensorrt
 from tests.remedies import calls
+from trt_otel.advice.entries import Fails, FallsBack, Ignored, Untraced
 from trt_otel.nogpu import mode
-from trt_otel.records.remedies.entry import Fails, FallsBack, Ignored, Untraced
 
 
 @dataclasses.dataclass
@@ -33,6 +33,12 @@ class Run:
     @property
     def ignored(self):
         return [keyword for c in self.compilations for keyword in c.ignored_settings]
+
+    @property
+    def advice(self):
+        """What was said about its sites, failures and ignored settings."""
+        settings = [remedy for c in self.compilations for remedy in c.ignored_settings_remedies]
+        return [found.remedy for found in self.sites + self.failures] + settings
 
     def showing(self, symptom):
         """The records that have the symptom."""

@@ -9,10 +9,9 @@ from tests.compiler import RELEASE, torch_tensorrt
 from tests.compiler.conftest import no_build  # noqa: F401
 from tests.compiler.models import compile_model, torch_compile
 from tests.support import Telemetry
+from trt_otel.advice import catalogue, lookup
 from trt_otel.analysis import validators
-from trt_otel.analysis.advice import CONDITIONS
-from trt_otel.records.remedies import attention
-from trt_otel.records.remedies.catalogue import REMEDIES
+from trt_otel.analysis.explanations import CONDITIONS
 
 pytestmark = pytest.mark.usefixtures("no_build")
 
@@ -32,14 +31,12 @@ def test_the_catalogue_has_every_validator_of_this_release():
         if validators.function_of(candidate).__module__.startswith("torch_tensorrt.")
     }
     assert len(installed) > 25
-    assert installed <= {name for remedy in REMEDIES for name in remedy.validators}
+    assert installed <= {name for r in catalogue.remedies().values() for name in r.validators}
 
 
-def test_every_remedy_for_a_validator_has_a_condition():
-    # These validators lead to another reason than `converter_rejected`.
-    elsewhere = {"assume_dynamic_shape_support", "producer_fell_back"}
-    elsewhere |= {remedy.name for remedy in attention.IN_TRANSFORMERS}
-    assert CONDITIONS.keys() == {r.name for r in REMEDIES if r.validators} - elsewhere
+def test_every_condition_has_a_remedy_for_a_validator():
+    named = frozenset(name for r in catalogue.remedies().values() for name in r.validators)
+    assert CONDITIONS.keys() <= {remedy.name for remedy in lookup.for_validators(named)}
 
 
 class Mixed(nn.Module):

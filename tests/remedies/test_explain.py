@@ -1,16 +1,13 @@
-"""`trt-otel explain`, and the catalogue as plain data."""
+"""`trt-otel explain`."""
 
-import ast
 import textwrap
 
 import pytest
 
 from tests.support import python
+from trt_otel.advice import catalogue, lookup
 from trt_otel.cli.main import main
 from trt_otel.records import reasons
-from trt_otel.records.remedies import lookup
-from trt_otel.records.remedies.catalogue import REMEDIES
-from trt_otel.records.remedies.entry import tidy
 
 SPELLINGS = {
     "median": [
@@ -43,18 +40,16 @@ def test_every_usual_spelling_is_found(name, spellings):
 
 
 def test_explain_prints_every_remedy_with_its_pairs(capsys):
-    assert len({remedy.name for remedy in REMEDIES}) == len(REMEDIES)
     assert main(["explain"]) == 0
     listed = capsys.readouterr().out
-    for remedy in REMEDIES:
+    for remedy in catalogue.remedies().values():
         assert remedy.name in listed
         assert main(["explain", remedy.name]) == 0
         out = capsys.readouterr().out
         assert remedy.advice in out
         for pair in remedy.pairs:
-            for change in (pair.before, pair.after):
-                assert textwrap.indent(tidy(change), "    ") in out
-                ast.parse(pair.script(change))  # Also those that this release does not run.
+            for change in pair.change:
+                assert textwrap.indent(change, "    ") in out
 
 
 def test_an_operator_with_no_entry_gets_its_reasons_remedy(capsys):

@@ -7,8 +7,8 @@ from torch._export import utils
 
 from tests.compiler import RELEASE, RTX
 from tests.remedies import calls, proof
-from trt_otel.records.remedies.catalogue import REMEDIES
-from trt_otel.records.remedies.entry import Fails, FallsBack
+from trt_otel.advice import catalogue
+from trt_otel.advice.entries import Fails, FallsBack
 
 LOAD_OPERATORS = functools.cache(utils._materialize_cpp_cia_ops)
 EXPLAINED = ("no_converter", "converter_rejected", "complex_dtype", "dynamic_shape")
@@ -19,7 +19,7 @@ PAIRS = [
         id=f"{remedy.name}-{number}",
         marks=[pytest.mark.slow] if "transformers." in pair.program else [],
     )
-    for remedy in REMEDIES
+    for remedy in catalogue.remedies().values()
     for number, pair in enumerate(remedy.pairs, 1)
     if pair.releases.include(RELEASE, RTX)
 ]
@@ -33,7 +33,7 @@ def _list_the_operators_once(monkeypatch):
 
 @pytest.mark.parametrize(("remedy", "pair"), PAIRS)
 def test_the_remedy_works(remedy, pair, telemetry, tmp_path):
-    first, second = pair.script(pair.before), pair.script(pair.after)
+    first, second = pair.scripts
     for package in ("torchvision", "transformers"):
         if f"import {package}" in first:
             pytest.importorskip(package)
@@ -44,9 +44,13 @@ def test_the_remedy_works(remedy, pair, telemetry, tmp_path):
     )
     assert before.showing(pair.symptom), f"before: {before}"
     if isinstance(pair.symptom, FallsBack):
-        advised = [f for f in before.showing(pair.symptom) if f.reason in EXPLAINED]
+        own = remedy.reasons if remedy.operators or remedy.calls else ()
+        explained = (*EXPLAINED, *remedy.default_for, *own)
+        advised = [f for f in before.showing(pair.symptom) if f.reason in explained]
         assert all(f.explanation for f in advised)
         assert not advised or any(remedy.advice in f.remedy for f in advised)
+    else:
+        assert any(remedy.advice in given for given in before.advice), f"given: {before.advice}"
 
     after = proof.compiled(second, tmp_path / "after.py", build=True, target_gpu=pair.target_gpu)
     if after.error:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from trt_otel.analysis import cost, roots, source
-from trt_otel.analysis.advice import advise
+from trt_otel.analysis.explanations import advise
 from trt_otel.analysis.flops import FlopCounter, uncounted
 from trt_otel.analysis.graph import (
     Block,

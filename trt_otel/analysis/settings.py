@@ -11,8 +11,8 @@ import torch
 import torch_tensorrt
 from torch_tensorrt.dynamo import CompilationSettings, _compiler
 
+from trt_otel.advice import catalogue, lookup
 from trt_otel.analysis.graph import Op, values_of
-from trt_otel.records.remedies.known_failures import ignored_settings as catalogue
 
 _FIELDS = frozenset(CompilationSettings.__dataclass_fields__)
 # What to compile, rather than how.
@@ -30,10 +30,6 @@ _NOT_UNDER_TORCH_COMPILE = {
     *("require_full_compilation", "strip_engine_weights", "release_weights_after_build"),
     *("enable_autocast", "autocast_low_precision_type"),
 }
-_ABOUT_PRECISION = {"enabled_precisions", "enabled_precision", "precision", "dtype", "half"} | {
-    *("fp16", "fp16_mode", "bf16", "int8", "int8_mode", "calibrator", "use_explicit_typing")
-}
-_ABOUT_SHAPES = {"dynamic_shapes", "dynamic", "dynamic_batch", "max_batch_size", "inputs"}
 _GONE = {
     "debug": "Compile inside `with torch_tensorrt.dynamo.Debugger():` instead.",
     "use_python_runtime": "This release chooses the runtime itself. Remove the keyword.",
@@ -85,9 +81,9 @@ def _why_unused(name: str, value: Any, frontend: str, settings: Any) -> str:
         return 'It works only with `torch_tensorrt.compile(ir="dynamo")`.' if value else ""
     if name == "enabled_precisions":
         is_ignored = _is_typed(settings) and not _only_float32(value)
-        return catalogue.PRECISION.advice if is_ignored else ""
+        return _advice("precision_setting") if is_ignored else ""
     if name in ("cache_built_engines", "reuse_cached_engines") and settings.immutable_weights:
-        return catalogue.ENGINE_CACHE.advice
+        return _advice("engine_cache_setting")
     if name == "autocast_low_precision_type" and not settings.enable_autocast:
         return "It works only together with `enable_autocast=True`."
     return ""
@@ -97,16 +93,16 @@ def _why_dropped(name: str, value: Any, frontend: str, known: Collection[str]) -
     """For a keyword that this entry point does not read."""
     if value is _HARMLESS.get(name) or (name == "torch_executed_modules" and not value):
         return ""
-    if name in _ABOUT_PRECISION:
-        harmless = name == "enabled_precisions" and _only_float32(value)
-        return "" if harmless else catalogue.PRECISION.advice
-    if name in _ABOUT_SHAPES and frontend == "torch_compile":
+    if name == "enabled_precisions" and _only_float32(value):
+        return ""
+    remedy = lookup.for_keyword(name)
+    if remedy and remedy.name == "dynamic_shapes_setting" and frontend == "torch_compile":
         return (
             'Call `torch.compile(model, backend="tensorrt")` yourself, and give each range with '
             "`torch._dynamo.mark_dynamic(x, 0, min=..., max=...)`."
         )
-    if name in _ABOUT_SHAPES:
-        return catalogue.DYNAMIC_SHAPES.advice
+    if remedy:
+        return remedy.advice
     if name in _GONE:
         return _GONE[name]
     if name in _FIELDS:
@@ -118,10 +114,14 @@ def _respelt(name: str, known: Collection[str]) -> str:
     choices = [*known, "enabled_precisions"]
     match difflib.get_close_matches(name.lower(), choices, n=1):
         case ["enabled_precisions"]:
-            return catalogue.PRECISION.advice
+            return _advice("precision_setting")
         case [closest]:
-            return f"{catalogue.MISSPELT.advice} Did you mean `{closest}`?"
-    return f"{catalogue.MISSPELT.advice} Remove it."
+            return f"{_advice('misspelt_setting')} Did you mean `{closest}`?"
+    return f"{_advice('misspelt_setting')} Remove it."
+
+
+def _advice(name: str) -> str:
+    return catalogue.remedies("settings")[name].advice
 
 
 def _is_typed(settings: Any) -> bool:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from traceback import FrameSummary
 from typing import NamedTuple
 
+from trt_otel.advice import catalogue, lookup
+from trt_otel.advice.entries import Evidence
 from trt_otel.analysis import libraries, privacy, source
 from trt_otel.records import reasons
-from trt_otel.records.remedies import untraced
-from trt_otel.records.remedies.entry import Remedy
 
 GRAPH_BREAK, FRAME_SKIPPED, RECOMPILE_LIMIT, COMPILER_DISABLED = reasons.SITE_REASONS
 
@@ -19,15 +20,6 @@ _SAME_CAUSE = {
     _DISABLED: re.compile(r"compiler\.disable\(\)`d function|wrapped with `torch.compiler.disable"),
     _RECURRENT: re.compile(r"RNN, GRU, or LSTM"),
 }
-_COMMON_CAUSES = {
-    untraced.RECURRENT: re.compile(_RECURRENT),
-    untraced.DISABLED: re.compile(re.escape(_DISABLED)),
-    untraced.BRANCH: re.compile(r"^Data-dependent (branching|jump)"),
-    untraced.ITEM: re.compile(r"^.*Tensor\.(item|tolist)\(\)|^Data dependent operator"),
-    untraced.SHAPE: re.compile(r"^Dynamic (shape operator|slicing)"),
-    untraced.PRINTING: re.compile(r"operator `print`|logging\.|`_?warnings\.warn`"),
-}
-_PRINTS = re.compile(r"[/\\](logging[/\\]__init__|warnings|pprint)\.py$")
 _EXPLANATION = re.compile(r"Explanation: (.*?)\n(?:  Hint: |\n|$)", re.DOTALL)
 _HINT = re.compile(r"^  Hint: (.*?)(?=\n  Hint: |\n\n|\Z)", re.DOTALL | re.MULTILINE)
 _RESUMED = re.compile(r"^(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$")
@@ -77,29 +69,29 @@ def read(error: BaseException, *, in_a_block: bool = False) -> Break:
 def causes(found: Break, *, resumed: bool) -> list[SiteCause]:
     """One, or two where a disabled call also cost the rest of its function."""
     detail = privacy.of_prose(_explanation(found.message))
-    common = _common_cause(found)
+    files = tuple(frame.filename for frame in found.stack)
+    common = _common_cause(f"{found.root_name}\n{_explanation(found.message)}", files)
     remedy = _in_words(common) if common else privacy.of_prose(_hints(found.message))
     remedy = remedy or reasons.describe(GRAPH_BREAK if resumed else FRAME_SKIPPED).remedy
     if package := libraries.package_of((f.filename, function_name(f.name)) for f in found.stack):
         remedy = f"{remedy} {libraries.from_outside(package)}"
     disabled = [SiteCause(COMPILER_DISABLED, reasons.slug(_DISABLED), detail, remedy)]
+    is_disabled = common is not None and common.remedy.name == "disabled_code"
     if resumed:
         ordinary = SiteCause(GRAPH_BREAK, reasons.slug(found.name), detail, remedy)
-        return disabled if common is untraced.DISABLED else [ordinary]
+        return disabled if is_disabled else [ordinary]
     if "loop" in found.name.lower():
-        remedy = f"{remedy} {_in_words(untraced.IN_A_LOOP)}"
+        remedy = f"{remedy} {_by_name('break_in_a_loop')}"
     elif found.in_a_block:
-        remedy = f"{remedy} {_in_words(untraced.IN_A_BLOCK)}"
+        remedy = f"{remedy} {_by_name('break_in_a_try')}"
     skipped = SiteCause(FRAME_SKIPPED, reasons.slug(found.name), detail, remedy.strip())
-    return [*disabled, skipped] if common is untraced.DISABLED else [skipped]
+    return [*disabled, skipped] if is_disabled else [skipped]
 
 
 def at_the_limit(failed_guard: str) -> SiteCause:
     """The cause for a function that Dynamo will not compile again."""
-    if re.search(r"(size|stride) mismatch", failed_guard):
-        remedy = _in_words(untraced.CHANGING_SHAPES)
-    else:
-        remedy = reasons.describe(RECOMPILE_LIMIT).remedy
+    known = lookup.recognize("untraced", Evidence(failed_guard), RECOMPILE_LIMIT)
+    remedy = _in_words(known) if known else reasons.describe(RECOMPILE_LIMIT).remedy
     return SiteCause(RECOMPILE_LIMIT, "dynamo_recompile_limit_exceeded", failed_guard, remedy)
 
 
@@ -134,11 +126,12 @@ def _name_of(error: BaseException) -> str:
     return getattr(error, "gb_type", None) or kind or type(error).__name__
 
 
-def _common_cause(found: Break) -> Remedy | None:
-    if any(_PRINTS.search(frame.filename) for frame in found.stack):
-        return untraced.PRINTING
-    text = f"{found.root_name}\n{_explanation(found.message)}"
-    return next((known for known, pattern in _COMMON_CAUSES.items() if pattern.search(text)), None)
+@lru_cache(64)
+def _common_cause(message: str, stack: tuple[str, ...]) -> lookup.Recognized | None:
+    """Where the break is says more than Dynamo's words: inside `logging`, any break is printing."""
+    files = "\n".join(stack).replace("\\", "/")
+    by_place = lookup.recognize("untraced", Evidence(files=files), GRAPH_BREAK)
+    return by_place or lookup.recognize("untraced", Evidence(message, files=files), GRAPH_BREAK)
 
 
 def _explanation(message: str) -> str:
@@ -151,5 +144,10 @@ def _hints(message: str) -> str:
     return " ".join(" ".join(_HINT.findall(message)).split())
 
 
-def _in_words(remedy: Remedy) -> str:
+def _in_words(known: lookup.Recognized) -> str:
+    return f"{known.cause} {known.remedy.advice}"
+
+
+def _by_name(name: str) -> str:
+    remedy = catalogue.remedies("untraced")[name]
     return f"{remedy.problem} {remedy.advice}"

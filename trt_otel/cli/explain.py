@@ -4,10 +4,10 @@ import argparse
 import sys
 import textwrap
 
+from trt_otel.advice import catalogue, lookup
+from trt_otel.advice.entries import Pair, Remedy
 from trt_otel.cli.errors import FINE, UsageError
 from trt_otel.records import reasons
-from trt_otel.records.remedies import catalogue, lookup
-from trt_otel.records.remedies.entry import EVERY_RELEASE, Pair, Remedy, tidy
 from trt_otel.report.console import Printer
 
 _LABEL_WIDTH = 9
@@ -69,14 +69,14 @@ def _remedy(printer: Printer, remedy: Remedy) -> None:
 
 
 def _pair(printer: Printer, pair: Pair) -> None:
-    if pair.releases != EVERY_RELEASE:
+    if pair.applies_to:
         printer.facts(
             {"when": f"This example has the problem in {pair.applies_to}."}, 2, _LABEL_WIDTH
         )
     for label, code, style in (
-        ("before", tidy(pair.before), "red"),
-        ("after", tidy(pair.after), "green"),
-        ("program", pair.script(_GAP), "dim"),
+        ("before", pair.change.before, "red"),
+        ("after", pair.change.after, "green"),
+        ("program", pair.around(_GAP), "dim"),
     ):
         # Not through the printer's wrapping, which would break the code's lines.
         printer.line((label, style), indent=2)
@@ -91,7 +91,7 @@ def _list(printer: Printer) -> None:
             if reason.kind == kind:
                 printer.line(reason.meaning, indent=2, label=(reason.name.ljust(width), "yellow"))
         printer.line()
-    for section, remedies in catalogue.SECTIONS.items():
+    for section, remedies in catalogue.sections().items():
         printer.line((section, "bold"))
         printer.line((", ".join(remedy.name for remedy in remedies), "yellow"), indent=2)
     printer.line()

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from trt_otel.advice import lookup
 from trt_otel.profiling import frames
 from trt_otel.profiling.frames import Frame, Stack
 from trt_otel.profiling.timeline import Run, Timeline
 from trt_otel.records import Fallback, OperatorTime, UntracedSite, reasons
 from trt_otel.records.model import ModelRun
-from trt_otel.records.remedies.catalogue import REMEDIES
 
 _OUTSIDE_REMEDY = (
     "This code ran outside every compiled graph. Move it into the compiled model, or remove what "
@@ -142,11 +142,10 @@ def _of_fallback(fallback: Fallback, cause: str) -> OperatorTime:
 
 
 def _remedy(fallback: Fallback) -> str:
-    """For a record with none of its own, as an older release made them."""
+    """For a record with none of its own."""
     packet = traced_name(fallback.operator).replace("::", ".")
-    known = (remedy.advice for remedy in REMEDIES if packet in remedy.operators)
-    general = reasons.describe(fallback.reason).remedy
-    return next(known, general) if fallback.reason == "no_converter" else general
+    known = fallback.reason == "no_converter" and lookup.for_operator(fallback.reason, packet)
+    return known.advice if known else reasons.describe(fallback.reason).remedy
 
 
 def _at_site(name: str, site: UntracedSite, function: str) -> OperatorTime:

@@ -3,14 +3,14 @@
 import linecache
 from collections.abc import Sequence
 
+from trt_otel.advice import lookup
+from trt_otel.advice.entries import Evidence
 from trt_otel.analysis.failures import kernels, messages, nodes, outside, places, unknown
 from trt_otel.analysis.failures.wreck import Diagnosis, Wreck
 from trt_otel.analysis.graph import CALLS, operator_name
 from trt_otel.analysis.source import Place
 from trt_otel.records import Failure, Fallback, reasons
 from trt_otel.records.errors import FallbackError
-from trt_otel.records.remedies.known_failures import catalogue
-from trt_otel.records.remedies.known_failures.entry import Evidence
 from trt_otel.runtime.text import without_driver_noise
 
 _LONGEST_MESSAGE = 2000
@@ -62,24 +62,22 @@ def examine(wreck: Wreck, outlined: Failure, *, called: bool) -> tuple[Diagnosis
     suspects = list(nodes.suspects(wreck))
     operators = _operator_of(suspects) or outlined.operators
     place = places.find(wreck, suspects)
-    recognized = catalogue.recognize(_evidence(wreck, place))
-    known = recognized[0] if recognized else None
-    if known and known.operators and (place is None or place.approximate):
-        place = places.of_operators(wreck, known.operators) or place
+    known = lookup.recognize("failures", _evidence(wreck, place))
+    if known and known.sign.operators and (place is None or place.approximate):
+        place = places.of_operators(wreck, known.sign.operators) or place
     if special := _out_of_memory(wreck, operators) or _missing_kernel(wreck):
         return special, place or enclosing
     # Before the first phase there is nothing to fail on but the arguments.
     arguments = outlined.phase == "save" or (outlined.phase == "unattributed" and not wreck.ops)
-    if called and ((known and known.at_the_call) or (arguments and not place)):
+    if called and ((known and known.remedy.at_the_call) or (arguments and not place)):
         place = enclosing._replace(approximate=False)
-    if recognized and known:
-        cause, remedy = recognized[1], known.remedy.advice
+    if known:
+        cause, remedy = known.cause, known.remedy.advice
         if known.remedy.edits_forward:
             remedy = f"{outside.advice(wreck, suspects)} {remedy}".strip()
-        if known.excludable and operators:
+        if known.remedy.excludable and operators:
             remedy += f" {unknown.exclusion(operators)}"
-        if known.remedy.pairs:
-            remedy += f" `trt-otel explain {known.remedy.name}` shows an example."
+        remedy = f"{remedy} {known.remedy.pointer}".strip()
     else:
         cause = unknown.cause(wreck, outlined.message, operators)
         remedy = unknown.remedy(outlined.phase, operators, has_graph=not arguments)
