@@ -20,12 +20,13 @@ def render(alerts: Iterable[Alert]) -> str:
 
 
 def _entry(alert: Alert) -> str:
-    held = f", after {alert.hold}" if alert.hold else ""
+    held = f" It fires once its condition has held for {alert.hold}." if alert.hold else ""
     steps = (
         _wrap(f"{number}. {step}", indent="   ") for number, step in enumerate(alert.steps, start=1)
     )
-    heading = f"## {alert.name}\n\nSeverity `{alert.severity}`, topic `{alert.topic}`{held}."
-    return "\n\n".join([heading, _wrap(alert.meaning), "\n".join(steps)]) + "\n"
+    labels = f"Its severity is `{alert.severity}`, and its topic is `{alert.topic}`.{held}"
+    parts = [f"## {alert.name}", _wrap(alert.meaning), "\n".join(steps), _wrap(labels)]
+    return "\n\n".join(parts) + "\n"
 
 
 def _reasons() -> str:
