@@ -38,7 +38,6 @@ def job_series(model: int, versions: str, seconds: float, phase_buckets: bool) -
     """Series that the rules read, and the phases' buckets, which none does."""
     frontend = "torch_compile" if sites(model) else "export"
     yield Series("compilations_total", "compilations", 1, f'torchtrt_frontend="{frontend}",{TIMED}')
-    yield Series("untraced_checks_total", "", 1)
     for site in sites(model):
         yield Series("untraced_sites_total", "untraced_sites", 1, site)
     yield Series("engines_total", "engines", 3, 'torchtrt_cache_result="miss"')
@@ -189,7 +188,7 @@ class History:
         for hour in job.hours:
             if hour >= self._refreshed[job.model] + HOUR:
                 self._refreshed[job.model] = hour
-                for name, value in {"active": 1, "first_seen": 0, "upgraded": 0}.items():
+                for name, value in {"active": 1, "first_seen": 0}.items():
                     self.write(f"torchtrt:model:{name}", job.owned, value, hour)
                 for case in cases:
                     self.write("torchtrt:fallback:first_seen", [*job.owned, case], 0, hour)

@@ -17,7 +17,7 @@ from deploy.generate.promql import (
     select,
 )
 from deploy.generate.rules import Record
-from deploy.generate.runs import NOVELTY_RUNS, RUN
+from deploy.generate.runs import NOVELTY_RUNS
 from deploy.generate.settings import LEARNING_HOURS, MEMORY
 from trt_otel.records import reasons
 from trt_otel.telemetry import schema
@@ -29,35 +29,28 @@ REASON_FIRST_SEEN = "torchtrt:reason:first_seen"
 NEWS = "torchtrt:fallback:news"  # The few that were news, so that a dashboard need not read all.
 WATCHED = "torchtrt:watch:hourly"
 HOURS_WATCHED = f"(count_over_time({WATCHED}[{settings.LEARNING_WINDOW}]) or vector(0))"
-IS_SITE = f'{REASON}=~"{"|".join(reasons.SITE_REASONS)}"'
 CASE = f"{FALLBACK}, {CAUSE}"  # A fallback has no cause, and a site has no operator.
 
 _COMPILED = "torchtrt:compile:hourly"
-_UNCHECKED = "torchtrt:unchecked_compile:hourly"
 _MODEL_FIRST_SEEN = "torchtrt:model:first_seen"
-_MODEL_UPGRADED = "torchtrt:model:upgraded"
 _REMEMBERED = "torchtrt:fallback:remembered"
-_LEARNING_ENDED = f'max_over_time(push_time_seconds{{job="{settings.END_LEARNING_JOB}"}}[1h])'
 
 _FALLBACKS = reported(schema.FALLBACK_NODES.prometheus_name)
 _SITES = reported(schema.UNTRACED_SITES.prometheus_name)
 _COMPILATIONS = reported(schema.COMPILATIONS.prometheus_name)
-_CHECKS = f"({reported(schema.UNTRACED_CHECKS.prometheus_name)} or {_SITES})"
 
 
 def rules() -> list[Record]:
     """In the order in which they must run."""
     models = f"group by ({OWNED_MODEL}) ({NOVELTY_RUNS.production})"
     return [
-        *NOVELTY_RUNS.rules(_COMPILATIONS, _FALLBACKS, _CHECKS),
+        *NOVELTY_RUNS.rules(_COMPILATIONS, _FALLBACKS, _SITES),
         _present(),
-        _unchecked(),
         _hourly(_COMPILED, f"group({NOVELTY_RUNS.production})"),
         # One tick for each hour in which Prometheus ran and knew of an instrumented fleet.
         _hourly(WATCHED, _ever(_COMPILED)),
         _armed(),
         _kept(_MODEL_FIRST_SEEN, f"{models} * time()"),
-        _upgraded(),
         *_fallback_first_seen(),
         Record(NEWS, f"{FALLBACK_FIRST_SEEN} and {in_first_hour(FALLBACK_FIRST_SEEN)}"),
         _reason_first_seen(),
@@ -94,29 +87,12 @@ def _present() -> Record:
 
 def _armed() -> Record:
     """0 while learning, then 1. An early end holds until the hours have been watched anyway."""
+    ended = f'max_over_time(push_time_seconds{{job="{settings.END_LEARNING_JOB}"}}[1h])'
     return Record(
         ARMED,
-        f"group(time() - {_LEARNING_ENDED} < {LEARNING_HOURS + 2} * 3600)\n"
+        f"group(time() - {ended} < {LEARNING_HOURS + 2} * 3600)\n"
         f"or {HOURS_WATCHED} >= bool {LEARNING_HOURS}",
     )
-
-
-def _unchecked() -> Record:
-    """A tick while some job runs a release of trt_otel that does not look for sites."""
-    compiled = f"{NOVELTY_RUNS.production} and on ({RUN}) {_COMPILATIONS}"
-    now = f"group({compiled} unless on (job, instance) {_CHECKS})"
-    # That release's rules left no such ticks, but they did leave their own.
-    earlier = f"{_ever(_COMPILED)} unless {_ever(_MODEL_UPGRADED)}"
-    return _hourly(_UNCHECKED, f"(\n  {now}\n  or {earlier}\n)")
-
-
-def _upgraded() -> Record:
-    """When a model was first checked for sites, or 0 if the fleet had no older release then.
-
-    It goes by model, since jobs upgrade one by one, and a weekly job a week after the rest.
-    """
-    checked = f"group by ({OWNED_MODEL}) ({NOVELTY_RUNS.production} and on ({RUN}) {_CHECKS})"
-    return _kept(_MODEL_UPGRADED, f"{checked} * time() * scalar({_ever(_UNCHECKED)} or vector(0))")
 
 
 def _fallback_first_seen() -> list[Record]:
@@ -124,20 +100,15 @@ def _fallback_first_seen() -> list[Record]:
     due = f"({PRESENT} unless last_over_time({FALLBACK_FIRST_SEEN}[1h]))"
     remembered = f"last_over_time({FALLBACK_FIRST_SEEN}[{MEMORY}])\nand on ({CASE}) {due}"
 
-    def lately(name: str) -> str:
-        return f"last_over_time({name}[2h]) > time() - {LEARNING_HOURS} * 3600"
-
     def known(*matchers: str) -> str:
         cases = select(_REMEMBERED, *matchers)
         return f"{PRESENT} and on ({CASE}) ({cases} unless {in_first_hour(cases)})"
 
-    upgrading = f"{lately(_MODEL_UPGRADED)} > scalar(max({_LEARNING_ENDED}) or vector(0))"
+    new_owner = f"last_over_time({_MODEL_FIRST_SEEN}[2h]) > time() - {LEARNING_HOURS} * 3600"
     no_news = (
         # A model that is given an owner, or another one, brings its old fallbacks along.
         known(*(f'{owner}=""' for owner in OWNERS)),
-        f"{known()} and on ({OWNED_MODEL}) {lately(_MODEL_FIRST_SEEN)}",
-        # So does an upgraded one its old sites.
-        f"{select(PRESENT, IS_SITE)} and on ({OWNED_MODEL}) {upgrading}",
+        f"{known()} and on ({OWNED_MODEL}) {new_owner}",
     )
     values = (
         f"{_REMEMBERED} and {PRESENT}",

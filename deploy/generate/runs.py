@@ -1,7 +1,7 @@
 """Rules that say whose each run is, and whether it is production.
 
 A run is what one process does with one model. Its owners come from `target_info`, which has the
-process's resource attributes on every route and from every release of trt_otel.
+process's resource attributes on every route.
 """
 
 import json
@@ -89,22 +89,21 @@ def _classified(runs: str) -> str:
 
     environments = "|".join(map(re.escape, settings.SILENT_ENVIRONMENTS))
     in_environment = select(runs, f"{_ENVIRONMENT}=~{json.dumps(environments, ensure_ascii=False)}")
-    modelless = select(runs, f'{MODEL}=~"|{schema.OVERFLOW}"')
     cases = [
         *([silent("environment", in_environment)] if environments else []),
         select(runs, f'{_AS_PRODUCTION}=~"(?i)true|1"'),
         silent("$1", select(runs, f'{TRIAL}!=""')),
-        # The first release has no TRIAL label, and a metric with no model never has one.
+        # A metric with no model has no TRIAL label, so it goes by its process.
         silent("no_gpu", select(runs, f'{_NO_GPU}="true"')),
-        silent("dry_run", _only_dry(runs, RUN)),
-        silent("dry_run", _only_dry(modelless, "job, instance")),
+        silent("dry_run", _in_a_dry_process(select(runs, f'{MODEL}=""'))),
         runs,
     ]
     first = f"\n  or on ({RUN}) ".join(cases)
     return f"group by ({', '.join((RUN, *OWNERS, SILENT))}) (\n  {first}\n)"
 
 
-def _only_dry(runs: str, on: str) -> str:
+def _in_a_dry_process(runs: str) -> str:
+    """Those whose process has made dry runs and no real build."""
     count = f"{schema.COMPILE_DURATION.prometheus_name}_count"
     dry, real = (reported(select(count, f'{DRY_RUN}="{value}"')) for value in ("true", "false"))
-    return f"{runs} and on ({on}) {dry} unless on ({on}) {real}"
+    return f"{runs} and on (job, instance) {dry} unless on (job, instance) {real}"

@@ -62,10 +62,9 @@ class Run:
         return self.add(at, "fallback_nodes_total", pytorch, **case) if pytorch else self
 
     def sites(self, at, *causes, reason="graph_break"):
-        """What a release that looks for untraced sites adds."""
         for cause in causes:
             self.add(at, "untraced_sites_total", reason=reason, cause=cause)
-        return self.add(at, "untraced_checks_total")
+        return self
 
 
 class History:

@@ -54,7 +54,7 @@ def incident(tmp_path_factory):
         stack.start()
         run(stack, VISION, "deploy.fill")
         run(stack, SPEECH, "tests.stack.speech_job")
-        stack.prometheus.wait_for("count(last_over_time(torchtrt:model:upgraded[1h]))", 4)
+        stack.prometheus.wait_for("count(last_over_time(torchtrt:model:first_seen[1h]))", 4)
         stack.pushgateway.end_learning()
 
         run(stack, LAPTOP, "deploy.fill", "--new-reason")

@@ -50,12 +50,6 @@ def play_fleet(stack):
     compile_(first, "detector", V1, 8, 90, {LGAMMA: 10}, ["miss", "miss"])
     compile_(PushgatewayReporter(stack, "full"), "ranker", V1, 15, 50, {}, ["off"])
     wait_for("count(last_over_time(torchtrt:fallback:first_seen[1h]))", 1)
-    # After the first look for sites, which would otherwise be taken for an upgrade's.
-    troubled = OtlpReporter(stack, "troubled", team="vision")
-    for model in ("detector", "eager"):
-        troubled.record(schema.UNTRACED_CHECKS, 1, model)
-    troubled.flush()
-    wait_for("count(last_over_time(torchtrt:model:upgraded[1h]))", 2)
     stack.pushgateway.end_learning()
     wait_for("sum(sum_over_time(torchtrt:timed_compilations:added[1h]))", 2)
 
@@ -65,6 +59,7 @@ def play_fleet(stack):
     compile_(upgraded, "detector", V2, 48, 70, {LGAMMA: 10, POOL: 15, RELU: 5}, ["hit", "miss"])
     scraped = ScrapedReporter(stack, "none")
     compile_(scraped, "tiny", V1, 25, 0, {LGAMMA: 50}, [])
+    troubled = OtlpReporter(stack, "troubled", team="vision")
     troubled.record(schema.UNTRACED_SITES, 2, "detector", "graph_break", "print")
     troubled.record(schema.UNTRACED_SITES, 1, "eager", "frame_skipped", "loop")
     troubled.record(schema.COMPILATIONS, 10, "detector", "export", "none", "", "dry_run")

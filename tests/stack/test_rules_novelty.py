@@ -20,7 +20,7 @@ def remember(history, hours, **jobs):
     history.series("torchtrt:compile:hourly", ticks)
     history.series("torchtrt:reason:first_seen", {max(jobs.values()): 0}, reason="no_converter")
     for model, at in jobs.items():
-        # As the first release's rules wrote it, with no service and no owner.
+        # The oldest stored history has no service and no owner.
         history.series("torchtrt:fallback:first_seen", {at: 0}, **case(model) | {"job": ""})
 
 

@@ -50,12 +50,9 @@ def test_no_trial_run_raises_any_alert_or_starts_the_learning(history):
     history.end_learning(5)
     go_wrong_in_every_way(history, trial="no_gpu", torchtrt_no_gpu="true")
     go_wrong_in_every_way(history, trial="dry_run", dry_run="true")
-    # The first release has no trial label.
-    go_wrong_in_every_way(history, torchtrt_no_gpu="true")
-    go_wrong_in_every_way(history, dry_run="true")
     history.expect_silence(0, 140)
     history.expect(140, "last_over_time(torchtrt:watch:hourly[1d])")
-    counted = ((20, {"silent": why}) for why in ("no_gpu", "dry_run"))
+    counted = ((10, {"silent": why}) for why in ("no_gpu", "dry_run"))
     history.expect(140, NODES.format("torchtrt_silent"), *counted)
     history.check(*ALL_RULES)
 

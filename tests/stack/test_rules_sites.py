@@ -1,6 +1,10 @@
-"""Untraced sites raise the new-fallback alerts, but not on the day that a job upgrades."""
+"""Untraced sites raise the new-fallback alerts."""
 
-from tests.stack.history import DAY, HOUR, JOB
+import re
+
+from tests.stack.history import ALL_RULES, DAY, HOUR, JOB
+from tests.stack.servers import DEPLOY
+from trt_otel.records import reasons
 
 
 def site(cause, model="m", reason="graph_break", kind="untraced"):
@@ -9,7 +13,7 @@ def site(cause, model="m", reason="graph_break", kind="untraced"):
 
 def test_a_new_site_raises_both_alerts_and_a_new_cause_only_the_lesser(history):
     history.step = 5
-    history.run(0).graph(0).sites(0)
+    history.run(0).graph(0)
     history.end_learning(5)
     history.run(10).graph(10).sites(10, "print")
     history.expect_firing(10, "NewFallbackReason", {"reason": "graph_break"})
@@ -28,35 +32,31 @@ def test_a_new_model_of_which_no_graph_was_traced_is_news(history):
     history.check("novelty")
 
 
-def test_a_rolling_upgrade_with_a_weekly_job_is_silent_until_a_site_is_new(long_history):
-    history = long_history
+def test_sites_that_were_seen_while_learning_stay_known(history):
     history.step = 30
-    upgraded_on = {"first": 2, "second": 5, "clean": 2}
-    for day in range(10):
-        for model, since in upgraded_on.items():
-            run = history.run(day * DAY, model).graph(day * DAY)
-            if day >= since:
-                run.sites(day * DAY, *([] if model == "clean" else ["print"]))
-    # On the day of the upgrade: a replica that has not had it, and a later job with other inputs.
-    history.run(2 * DAY + HOUR, "first").graph(2 * DAY + HOUR)
-    history.run(2 * DAY + 20 * HOUR, "first").sites(2 * DAY + 20 * HOUR, "item")
-    history.run(HOUR, "weekly").graph(HOUR)
-    history.run(7 * DAY, "weekly").graph(7 * DAY).sites(7 * DAY, "loop", reason="frame_skipped")
-    # The first release could not see this one at all, or gave it another name.
-    history.run(8 * DAY, "unseen").sites(8 * DAY, "shape", reason="recompile_limit")
-    history.expect_silence(0, 9 * DAY)
-
-    history.run(9 * DAY + HOUR, "clean").sites(9 * DAY + HOUR, "print")
-    history.expect_firing(9 * DAY + HOUR, "NewFallback", site("print", "clean"))
+    for day in range(3):
+        history.run(day * DAY).graph(day * DAY).sites(day * DAY, "print")
+    history.expect(2 * DAY, "sum(torchtrt:novelty:armed)", (1, {}))
+    history.expect_silence(0, 2 * DAY + HOUR)
     history.check("novelty")
 
 
-def test_upgrading_the_rules_and_every_job_at_once_is_silent(history):
-    history.step = back = 3 * DAY
-    ticks = dict.fromkeys(range(1, back, HOUR), 1)
-    for name in ("watch", "compile"):
-        history.series(f"torchtrt:{name}:hourly", ticks)
-    history.run(back).sites(back, "print")
-    history.expect(back, "sum(torchtrt:novelty:armed)", (1, {}))
-    history.expect_silence(0, back)
-    history.check("novelty")
+def test_the_changelogs_silence_covers_jobs_that_begin_to_report_sites(long_history):
+    changelog = (DEPLOY.parent / "CHANGELOG.md").read_text()
+    label, silenced = re.search(r"""amtool silence add '(\w+)=~"(.*?)"'""", changelog).groups()
+    history = long_history
+    history.step = 60
+    for day in range(5):
+        run = history.run(day * DAY).graph(day * DAY)
+        if day >= 2:
+            for reason in reasons.SITE_REASONS:
+                run.sites(day * DAY, "old", reason=reason)
+    fired = 'last_over_time(ALERTS{{alertstate="firing", {}}}[3d])'.format
+    both_alerts = 2 * len(reasons.SITE_REASONS)
+    history.expect(3 * DAY, f"count({fired(f'{label}=~`{silenced}`')})", (both_alerts, {}))
+    history.expect(3 * DAY, fired(f"{label}!~`{silenced}`"))
+    # The silence can end an hour after the first such run, and a new site is then heard again.
+    history.expect_silence(2 * DAY + HOUR, 5 * DAY - 1)
+    history.run(5 * DAY).sites(5 * DAY, "print")
+    history.expect_firing(5 * DAY, "NewFallback", site("print"))
+    history.check(*ALL_RULES)

@@ -72,8 +72,7 @@ groups:
         torchtrt:ledger_run:described{torchtrt_treat_as_production=~"(?i)true|1"}
         or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_trial!=""}, "torchtrt_silent", "$1", "torchtrt_trial", "(.*)")
         or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_no_gpu="true"}, "torchtrt_silent", "no_gpu", "torchtrt_trial", "(.*)")
-        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described and on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
-        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_model_name=~"|_other"} and on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:ledger_run:described{torchtrt_model_name=""} and on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
         or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:ledger_run:described
       )
   - record: torchtrt:compilations:added

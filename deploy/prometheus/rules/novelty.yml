@@ -7,7 +7,7 @@ groups:
     expr: |-
       group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_compilations_total[3h]))
       or group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_fallback_nodes_total[3h]))
-      or group by (job, instance, torchtrt_model_name, torchtrt_trial) ((max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h])))
+      or group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_untraced_sites_total[3h]))
   - record: torchtrt:novelty_run:described
     expr: |-
       torchtrt:novelty_run:seen
@@ -19,8 +19,7 @@ groups:
         torchtrt:novelty_run:described{torchtrt_treat_as_production=~"(?i)true|1"}
         or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_trial!=""}, "torchtrt_silent", "$1", "torchtrt_trial", "(.*)")
         or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_no_gpu="true"}, "torchtrt_silent", "no_gpu", "torchtrt_trial", "(.*)")
-        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described and on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
-        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_model_name=~"|_other"} and on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
+        or on (job, instance, torchtrt_model_name, torchtrt_trial) label_replace(torchtrt:novelty_run:described{torchtrt_model_name=""} and on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="true"}[3h]) unless on (job, instance) max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h]), "torchtrt_silent", "dry_run", "torchtrt_trial", "(.*)")
         or on (job, instance, torchtrt_model_name, torchtrt_trial) torchtrt:novelty_run:described
       )
   - record: torchtrt:fallback:present
@@ -30,13 +29,6 @@ groups:
         or label_replace(label_replace(label_replace(label_replace((max_over_time(torchtrt_untraced_sites_total[3h]) > 0), "torchtrt_fallback_kind", "untraced", "torchtrt_fallback_reason", "graph_break"), "torchtrt_fallback_kind", "untraced", "torchtrt_fallback_reason", "frame_skipped"), "torchtrt_fallback_kind", "untraced", "torchtrt_fallback_reason", "recompile_limit"), "torchtrt_fallback_kind", "requested", "torchtrt_fallback_reason", "compiler_disabled"))
         * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:novelty_run:info{torchtrt_silent=""})
       )
-  - record: torchtrt:unchecked_compile:hourly
-    expr: |-
-      (
-        group(torchtrt:novelty_run:info{torchtrt_silent=""} and on (job, instance, torchtrt_model_name, torchtrt_trial) max_over_time(torchtrt_compilations_total[3h]) unless on (job, instance) (max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h])))
-        or group(last_over_time(torchtrt:compile:hourly[15d])) unless group(last_over_time(torchtrt:model:upgraded[15d]))
-      )
-      unless last_over_time(torchtrt:unchecked_compile:hourly[1h])
   - record: torchtrt:compile:hourly
     expr: |-
       group(torchtrt:novelty_run:info{torchtrt_silent=""})
@@ -56,13 +48,6 @@ groups:
         or group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""}) * time()
       )
       unless last_over_time(torchtrt:model:first_seen[1h])
-  - record: torchtrt:model:upgraded
-    expr: |-
-      (
-        last_over_time(torchtrt:model:upgraded[15d]) and group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""} and on (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h]))) * time() * scalar(group(last_over_time(torchtrt:unchecked_compile:hourly[15d])) or vector(0))
-        or group by (torchtrt_model_name, job, team, deployment_environment_name) (torchtrt:novelty_run:info{torchtrt_silent=""} and on (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_untraced_checks_total[3h]) or max_over_time(torchtrt_untraced_sites_total[3h]))) * time() * scalar(group(last_over_time(torchtrt:unchecked_compile:hourly[15d])) or vector(0))
-      )
-      unless last_over_time(torchtrt:model:upgraded[1h])
   - record: torchtrt:fallback:remembered
     expr: |-
       last_over_time(torchtrt:fallback:first_seen[15d])
@@ -73,7 +58,6 @@ groups:
         torchtrt:fallback:remembered and torchtrt:fallback:present
         or 0 * (torchtrt:fallback:present and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:remembered{team="", deployment_environment_name=""} unless time() - (torchtrt:fallback:remembered{team="", deployment_environment_name=""} > 0) < 3600))
         or 0 * (torchtrt:fallback:present and on (torchtrt_model_name, torchtrt_operator_name, torchtrt_fallback_reason, torchtrt_untraced_cause) (torchtrt:fallback:remembered unless time() - (torchtrt:fallback:remembered > 0) < 3600) and on (torchtrt_model_name, job, team, deployment_environment_name) last_over_time(torchtrt:model:first_seen[2h]) > time() - 26 * 3600)
-        or 0 * (torchtrt:fallback:present{torchtrt_fallback_reason=~"graph_break|frame_skipped|recompile_limit|compiler_disabled"} and on (torchtrt_model_name, job, team, deployment_environment_name) last_over_time(torchtrt:model:upgraded[2h]) > time() - 26 * 3600 > scalar(max(max_over_time(push_time_seconds{job="trt-otel-end-learning"}[1h])) or vector(0)))
         or torchtrt:fallback:present * time() * scalar(torchtrt:novelty:armed)
       )
       unless last_over_time(torchtrt:fallback:first_seen[1h])
