@@ -104,7 +104,7 @@ def test_a_run_that_did_not_look_for_sites_cannot_pass_where_they_are_known(gate
 @pytest.mark.parametrize("sign", [{"unfit_hooks": ("graph_break",)}, {"call_id": "1f"}])
 def test_a_hook_that_does_not_fit_is_not_taken_for_an_old_recording(gate, sign):
     blind = graph(dynamo=Dynamo(compile_id="0/0", **sign))
-    code, out = gate([graph(sites_watched=False)], [blind])
+    code, out = gate([graph(sites_watched=False)], [blind], damage=samples.unversion)
     assert (code, "does not fit the installed torch" in out) == (2, True)
 
 
@@ -120,7 +120,7 @@ def test_an_artefact_before_hides_no_site(gate):
 
 
 def test_an_artefact_excuses_nothing_outside_no_gpu_mode(gate):
-    assert gate([graph()], [graph(fallbacks=(ATTENTION,))])[0] == 1
+    assert gate([graph()], [graph(fallbacks=(ATTENTION,))], damage=samples.unversion)[0] == 1
 
 
 def test_what_follows_from_a_new_fallback_is_one_finding(gate):

@@ -9,12 +9,15 @@ from pathlib import Path
 import trt_otel
 from docs import generate
 from trt_otel import records
+from trt_otel.advice import catalogue
 from trt_otel.cli import main
 from trt_otel.export import resource
 from trt_otel.records import reasons
 from trt_otel.telemetry import schema
 
 PACKAGE = Path(trt_otel.__file__).parent
+# A record's fields are all promised, and of its methods and properties those that the docs show.
+SHOWN = {"Fallback": ["location"], "UntracedSite": ["location"], "ModelRun": ["by_model"]}
 
 
 def python_names():
@@ -28,8 +31,9 @@ def python_names():
                 yield f"argument {name} {parameter.name} {place} {need}"
     for name in records.__all__:
         record = getattr(records, name)
-        members = {field.name for field in dataclasses.fields(record)} | set(vars(record))
-        yield from (f"record {name}.{member}" for member in members if member[0] != "_")
+        shown = (member for member in SHOWN.get(name, ()) if hasattr(record, member))
+        members = (*(field.name for field in dataclasses.fields(record)), *shown)
+        yield from (f"record {name}.{member}" for member in members)
 
 
 def command_names():
@@ -64,7 +68,7 @@ def telemetry_names():
     for metric in schema.METRICS.values():
         yield f"metric {metric.name} {metric.type} {metric.prometheus_name}"
         yield from (f"label {metric.name} {attribute}" for attribute in metric.attributes)
-    yield from (f"reason {reason.name} {reason.kind}" for reason in reasons.CATALOGUE.values())
+    yield from (f"reason {reason.name} {reason.kind}" for reason in catalogue.reasons().values())
     yield from (f"outcome {name}" for name in reasons.OUTCOMES)
     yield from (f"failure {name}" for name in reasons.FAILURE_CATEGORIES)
 

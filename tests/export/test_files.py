@@ -48,7 +48,7 @@ def test_files_have_hex_ids_and_integer_enums(data):
     trt_otel.configure()
     compile_once()
 
-    child, root = lines_in(data, "traces-*")[0]["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    root, child = lines_in(data, "traces-*")[0]["resourceSpans"][0]["scopeSpans"][0]["spans"]
     assert re.fullmatch("[0-9a-f]{32}", root["traceId"])
     assert (child["parentSpanId"], root["kind"]) == (root["spanId"], 1)
     counter = lines_in(data, "metrics-*")[0]["resourceMetrics"][0]["scopeMetrics"][0]["metrics"][0]

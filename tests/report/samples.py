@@ -165,6 +165,11 @@ def record(folder, *compilations):
     return file
 
 
+def unversion(file):
+    """Makes it a recording from before spans named their format."""
+    file.write_text(file.read_text().replace("torchtrt.format.version", "unknown"))
+
+
 def untraceable(records):
     """As they were written: only a record that was read back has the id of its trace."""
     return [replace(each, trace_id="") for each in records]

@@ -162,14 +162,3 @@ def test_a_record_in_a_newer_format_is_a_loss_that_says_why(spans, read_spans):
     recording = read_spans(spans)
     assert samples.untraceable(recording.compilations) == [FIRST]
     assert "format 5, which needs a newer release" in str(recording.losses[0])
-
-
-def test_unfit_hooks_that_an_unversioned_record_did_not_name_are_still_unfit(tmp_path, read_spans):
-    unwatched = samples.graph(sites_watched=False)
-    for call_id, unfit in (("", False), ("a call", True)):
-        graph = replace(unwatched, dynamo=replace(unwatched.dynamo, call_id=call_id))
-        spans = samples.spans_in(samples.record(tmp_path / "original", graph))
-        (root,) = roots(spans)
-        root["attributes"] = [each for each in root["attributes"] if each["key"] != schema.FORMAT]
-        (run,) = read_spans(spans).runs
-        assert (run.sites_watched, run.has_unfit_hooks) == (False, unfit)

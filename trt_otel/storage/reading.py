@@ -10,7 +10,7 @@ from typing import Any
 
 from trt_otel.records import Compilation, Engine, Event, Phase, UntracedSite
 from trt_otel.storage import decoding, lines, migrations, otlp
-from trt_otel.storage.lines import InputError, FileLine, Skipped, StrPath
+from trt_otel.storage.lines import FileLine, InputError, Skipped, StrPath
 from trt_otel.storage.recording import Recording
 from trt_otel.telemetry import schema
 

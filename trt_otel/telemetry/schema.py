@@ -77,6 +77,7 @@ OPERATOR = name_of(Fallback, "operator")
 REASON = name_of(Fallback, "reason")
 CAUSE = name_of(UntracedSite, "cause")
 ERROR_TYPE = name_of(Failure, "error_type")
+RECOMPILATION = name_of(Dynamo, "recompilation")
 RECOMPILE_REASON = name_of(Dynamo, "recompile_reason")
 CACHE_RESULT = name_of(Engine, "cache_result")
 
