@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 WORKER = Path(__file__).with_name("added_cpu_worker.py")
-TURNS = {"five engines": 30, "ResNet": 8}
+TURNS = {"five engines": 30, "ResNet": 15}
 
 
 class Accepting(http.server.BaseHTTPRequestHandler):

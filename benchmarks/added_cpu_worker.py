@@ -21,7 +21,8 @@ class AllThreadsClock(workloads.HookClock):
         for _ in ("before", "after"):
             start = time.process_time()
             next(steps, None)
-            self.seconds += time.process_time() - start
+            end = time.process_time()
+            self.seconds += (end - start) - (time.process_time() - end)  # Less the clock's own.
             yield
 
 

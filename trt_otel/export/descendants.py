@@ -6,6 +6,7 @@ Through the SDK and its encoder, each would cost five times as much.
 
 import os
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
@@ -15,27 +16,34 @@ from trt_otel.telemetry.trees import SpanTree
 _VALUES = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
 
 
-def add(spans: Any, parent: Span, trees: Iterable[SpanTree]) -> None:
+def add(spans: Any, root: Span, trees: Iterable[SpanTree]) -> None:
     """Adds to a request's list of spans what the SDK and its encoder would have."""
-    shared = {
-        "trace_id": parent.trace_id,
-        "trace_state": parent.trace_state,
-        "parent_span_id": parent.span_id,
-        "kind": Span.SPAN_KIND_INTERNAL,
-        "flags": SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK,
-    }
-    for tree in trees:
-        span = spans.add(
-            span_id=os.urandom(8),
-            name=tree.name,
-            start_time_unix_nano=tree.start_ns,
-            end_time_unix_nano=tree.end_ns,
-            attributes=[{"key": key, "value": _value(v)} for key, v in tree.attributes.items()],
-            status={} if tree.error is None else {"code": Status.STATUS_CODE_ERROR},
-            **shared,
-        )
-        if tree.children:
-            add(spans, span, tree.children)
+    shared = Span(
+        trace_id=root.trace_id,
+        trace_state=root.trace_state,
+        kind=Span.SPAN_KIND_INTERNAL,
+        status=Status(),
+        flags=SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK,
+    ).SerializeToString()
+
+    def add_below(parent_id: bytes, children: Iterable[SpanTree]) -> None:
+        for tree in children:
+            span, span_id = spans.add(), os.urandom(8)
+            span.MergeFromString(shared + _described(tree.name, tuple(tree.attributes.items())))
+            span.span_id, span.parent_span_id = span_id, parent_id
+            span.start_time_unix_nano, span.end_time_unix_nano = tree.start_ns, tree.end_ns
+            if tree.error is not None:
+                span.status.code = Status.STATUS_CODE_ERROR
+            if tree.children:
+                add_below(span_id, tree.children)
+
+    add_below(root.span_id, trees)
+
+
+@lru_cache(maxsize=512)  # Each engine has the builder's same phases.
+def _described(name: str, attributes: tuple[tuple[str, Any], ...]) -> bytes:
+    pairs: list[Any] = [{"key": key, "value": _value(value)} for key, value in attributes]
+    return bytes(Span(name=name, attributes=pairs).SerializeToString())
 
 
 def _value(value: Any) -> dict[str, Any]:

@@ -109,7 +109,8 @@ def metrics_of(request: Request) -> Iterator[Any]:
 
 def points_of(metric: Any) -> list[Any]:
     """Of the three kinds of metric that trt_otel writes."""
-    return [*metric.sum.data_points, *metric.gauge.data_points, *metric.histogram.data_points]
+    kind = metric.WhichOneof("data")
+    return getattr(metric, kind).data_points[:] if kind in ("sum", "gauge", "histogram") else []
 
 
 def to_line(request: Request) -> bytes:

@@ -84,13 +84,15 @@ class Providers:
             kinds = (*summed, metrics.ObservableGauge)
             options["cardinality_limits"] = dict.fromkeys(kinds, series)
         self._reader = readers.InMemoryMetricReader(**options)
+        # We collect after each record, so only another reader needs an exemplar for each bucket.
+        one_exemplar = (metrics.ObservableGauge, *(summed[:1] if others else summed))
         return metrics.MeterProvider(
             metric_readers=[self._reader, *others],
             resource=self._resource,
             exemplar_filter=_EXEMPLAR_FILTERS[exemplar_filter](),
             views=[
                 View(instrument_type=kind, exemplar_reservoir_factory=_keep_last)
-                for kind in (metrics.Counter, metrics.ObservableGauge)
+                for kind in one_exemplar
             ],
             shutdown_on_exit=False,
         )

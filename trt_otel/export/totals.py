@@ -1,6 +1,5 @@
 """A process's metrics, series by series, so that an export can hold only those that changed."""
 
-import copy
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -26,11 +25,11 @@ class Totals:
         """Adds deltas, and takes any other point as it is. Returns the series that are news."""
         changed = []
         for metric in self._note_names(request):
-            data, is_gauge = messages.data_of(metric), metric.HasField("gauge")
-            for point in data.data_points:
+            is_gauge, is_delta = metric.HasField("gauge"), messages.is_delta(metric)
+            for point in messages.data_of(metric).data_points:
                 series = _series(metric, point)
-                before, point = self.points.get(series), copy.deepcopy(point)
-                if before is not None and messages.is_delta(metric):
+                before, point = self.points.get(series), _copy(point)
+                if before is not None and is_delta:
                     _combine(point, before, +1)
                     point.start_time_unix_nano = before.start_time_unix_nano
                 self.points[series] = point
@@ -40,7 +39,7 @@ class Totals:
 
     def request(self, chosen: Iterable[Series]) -> Request:
         """The points of `chosen`, with the times and exemplars that they came with."""
-        request = copy.deepcopy(self._frame)
+        request = _copy(self._frame)
         scope, data = request.resource_metrics[0].scope_metrics[0], {}
         for series in chosen:
             if (name := series[0]) not in data:
@@ -54,14 +53,14 @@ class Totals:
         fresh, now = set(fresh), time.time_ns()
         now = max((self.points[series].time_unix_nano for series in fresh), default=now)
         for series in self.points.keys() - fresh:
-            point = self.points[series] = copy.deepcopy(self.points[series])
+            point = self.points[series] = _copy(self.points[series])
             point.time_unix_nano = now
             point.ClearField("exemplars")
         return self.request(self.points)
 
     def as_deltas(self, request: Request) -> Request | None:
         """Takes a process's cumulative requests in order, and gives what each one adds."""
-        deltas, news = copy.deepcopy(request), []
+        deltas, news = _copy(request), []
         for metric in messages.metrics_of(deltas):
             summed = metric.HasField("sum") or metric.HasField("histogram")
             if summed:
@@ -85,7 +84,7 @@ class Totals:
             scopes.add(scope=group.scope_metrics[0].scope)
         for metric in metrics:
             if metric.name not in self._metrics:
-                bare = self._metrics[metric.name] = copy.deepcopy(metric)
+                bare = self._metrics[metric.name] = _copy(metric)
                 messages.data_of(bare).ClearField("data_points")
                 if messages.is_delta(bare):
                     messages.data_of(bare).aggregation_temporality = CUMULATIVE
@@ -130,7 +129,14 @@ def series_in(request: Request) -> list[Series]:
 
 
 def _series(metric: Any, point: Any) -> Series:
-    return metric.name, tuple(sorted(pair.SerializeToString() for pair in point.attributes))
+    return metric.name, tuple(sorted([pair.SerializeToString() for pair in point.attributes]))
+
+
+def _copy(message: Any) -> Any:
+    """Several times as fast as `copy.deepcopy`."""
+    copy = type(message)()
+    copy.CopyFrom(message)
+    return copy
 
 
 def _value(point: Any) -> float:
@@ -143,7 +149,7 @@ def _combine(point: Any, other: Any, sign: int) -> None:
         field = point.WhichOneof("value") or "as_int"
         setattr(point, field, getattr(point, field) + sign * getattr(other, field))
         return
-    pairs = zip(point.bucket_counts, other.bucket_counts, strict=False)
+    pairs = zip(point.bucket_counts[:], other.bucket_counts[:], strict=False)
     point.bucket_counts[:] = [max(0, own + sign * others) for own, others in pairs]
     point.count = max(0, point.count + sign * other.count)
     point.sum += sign * other.sum

@@ -30,6 +30,7 @@ class HttpClient:
         self._endpoint = endpoint
         self._session = requests.Session()
         self._adapter = DeadlineAdapter()
+        self._bare: tuple[tuple[str, str], requests.PreparedRequest] | None = None
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, self._adapter)
         self._session.headers["user-agent"] = f"trt-otel/{__version__}"
@@ -46,14 +47,11 @@ class HttpClient:
     ) -> Attempt:
         """Returns within the endpoint's timeout, however slowly the answer comes."""
         endpoint = self._endpoint
-        request = requests.Request(
-            method, endpoint.url + path, headers, data=body, params=endpoint.query
-        )
         try:
             with (
                 self._adapter.deadline(endpoint.timeout),
                 self._session.send(
-                    self._session.prepare_request(request),
+                    self._prepared(method, path, body, headers or {}),
                     timeout=endpoint.timeout,
                     allow_redirects=False,  # A login page would answer 200.
                     **self._connection_options,
@@ -68,6 +66,21 @@ class HttpClient:
 
     def close(self) -> None:
         self._session.close()
+
+    def _prepared(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str]
+    ) -> requests.PreparedRequest:
+        """Checking the URL and looking for `~/.netrc` take a quarter of a local request's time."""
+        if self._bare is None or self._bare[0] != (method, path):
+            url, query = self._endpoint.url + path, self._endpoint.query
+            bare = self._session.prepare_request(requests.Request(method, url, params=query))
+            self._bare = (method, path), bare
+        request = self._bare[1].copy()
+        request.headers.update(headers)
+        request.prepare_body(body, None)
+        if self._session.cookies:  # A load balancer may keep us with one server.
+            request.prepare_cookies(self._session.cookies)
+        return request
 
     @cached_property
     def _connection_options(self) -> dict[str, Any]:
