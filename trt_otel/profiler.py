@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 
 from trt_otel.records import Profile
-from trt_otel.report import profile_text
+from trt_otel.report import console, measured, selection
 from trt_otel.runtime import events
 
 
@@ -17,7 +17,7 @@ class PrintableProfile(Profile):
 
     def __str__(self) -> str:
         text = io.StringIO()
-        profile_text.write(self, text)
+        console.write(measured.report(self, selection.TERMINAL), text)
         return text.getvalue().rstrip("\n")
 
     __repr__ = __str__  # What a notebook or a prompt shows.
@@ -44,8 +44,8 @@ def profile(call: Callable[[], object], eager: Callable[[], object] | None = Non
     from trt_otel.profiling import measurement  # It imports torch, which this module must not.
 
     start_ns = time.time_ns()
-    measured = measurement.measure(call, eager)
-    result = replace(measured.profile, start_ns=start_ns, end_ns=time.time_ns())
-    if measured.entered_compiled_code:
+    taken = measurement.measure(call, eager)
+    result = replace(taken.profile, start_ns=start_ns, end_ns=time.time_ns())
+    if taken.entered_compiled_code:
         events.publish(result)
     return PrintableProfile(**{field.name: getattr(result, field.name) for field in fields(result)})

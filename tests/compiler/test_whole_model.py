@@ -17,7 +17,7 @@ from tests.compiler import RELEASE, whole_model
 from tests.compiler.models import Gamma, example, line_of, torch_compile
 from tests.support import Telemetry
 from trt_otel.compare import measuring
-from trt_otel.report import wording
+from trt_otel.report.runs import result
 
 pytestmark = pytest.mark.usefixtures("no_build")
 
@@ -196,7 +196,7 @@ def test_graphs_without_their_site_are_not_taken_for_the_whole_model(telemetry):
     torch_compile(scales)(example())
     assert [graph.outcome for graph in telemetry.compilations] == ["full", "full"]
     part = trt_otel.ModelRun.of(telemetry.compilations)
-    assert (part.outcome, "traced graphs only" in wording.result(part)) == ("partial", True)
+    assert (part.outcome, "traced graphs only" in result(part)) == ("partial", True)
     with pytest.raises(measuring.UndecidableError, match="graph break"):
         measuring.models(telemetry.compilations)
 

@@ -19,8 +19,7 @@ import atheris
 
 with atheris.instrument_imports(include=["trt_otel"]):
     from trt_otel.compare import gate, measuring
-    from trt_otel.report import document, markdown, page, terminal, verdict
-    from trt_otel.report.console import Printer
+    from trt_otel.report import changes, console, document, markdown, overview, page, selection
     from trt_otel.storage import lines, reading
 
 from tests.report import samples
@@ -44,11 +43,11 @@ def check(file):
     if not recording.runs:
         return
     out = io.StringIO()
-    for form in (terminal, markdown, page):
-        form.write(recording, out)
+    for form in (console, markdown, page):
+        form.write(overview.report(recording, selection.PAGE), out)
     with suppress(measuring.UndecidableError):
         before, after = map(measuring.models, ([samples.compilation()], recording.events))
-        verdict.show(Printer(out), gate.between(before, after))
+        console.write(changes.of_diff(gate.between(before, after), []), out)
     assert "\x1b" not in out.getvalue()
     out = io.StringIO()
     document.write(recording, out)

@@ -1,14 +1,21 @@
 """The rules of the analysis, on traces small enough to add up by eye."""
 
+import io
+
 import pytest
 from pytest import approx
 
 from tests.profile.sketch import Sketch, fallback, model, row
 from trt_otel.records import UntracedSite
 from trt_otel.records.model import ModelRun
-from trt_otel.report import profile_wording as wording
+from trt_otel.report import console, measured, selection
 
 SORT = "no_converter.torch.ops.aten.sort.default"
+
+
+def printed(profile):
+    console.write(measured.report(profile, selection.TERMINAL), file := io.StringIO())
+    return file.getvalue()
 
 
 @pytest.fixture
@@ -159,8 +166,8 @@ def test_a_cuda_graph_inside_an_engine_is_noticed_and_hides_nothing(sketch):
         sketch.operator("sort", gpu=10)
     profile = sketch.profile(model(fallback("sort.default"), engines=1), latency_ms=1)
     assert (profile.cuda_graph, profile.gpu_share, profile.notes) == (True, 0.75, ())
-    assert "already replays a CUDA graph" in wording.findings(profile)[0]
-    assert wording.heading(profile, profile.causes) == "Left in PyTorch"
+    assert "already replays a CUDA graph" in printed(profile).splitlines()[1]
+    assert "Left in PyTorch, " in printed(profile)
 
 
 def test_operators_that_the_profiler_did_not_follow_are_not_said_to_be_absent(sketch):
@@ -168,7 +175,7 @@ def test_operators_that_the_profiler_did_not_follow_are_not_said_to_be_absent(sk
         with sketch.frame("nn.Module: TorchTensorRTModule_0"):
             sketch.launch(gpu=1000)
         sketch.launch(gpu=10)
-    assert "No operator ran in PyTorch." not in wording.findings(sketch.profile())
+    assert "No operator ran in PyTorch." not in printed(sketch.profile())
 
 
 def test_each_part_of_a_broken_function_goes_to_the_site_that_ends_it(sketch):

@@ -12,7 +12,7 @@ from tests.support import python
 from trt_otel.cli.main import main
 from trt_otel.profiling import trace
 from trt_otel.records import Profile
-from trt_otel.report import profile_json
+from trt_otel.report import document
 
 MIXED = text_of("mixed")
 
@@ -163,13 +163,13 @@ def test_names_in_a_trace_stay_text(run, tmp_path):
         run(sketch.write(), "--format", name) for name in ("html", "markdown", "text")
     )
     assert "&lt;img src=x&gt;" in page and "<img" not in page
-    assert "`<img src=x>\\|" in markdown
+    assert "`<img src=x>|" in markdown
     assert "\x1b" not in page + markdown + text
 
 
 def test_the_page_draws_all_of_a_calls_time(run):
     page = run(trace_of("mixed"), "--format", "html")
-    slices = re.findall(r'<i data-slice="(\w+)" style="flex-grow:([\d.]+)"', page)
+    slices = re.findall(r'<i data-colour="(\w+)" style="flex-grow:([\d.]+)"', page)
     assert [kind for kind, _ in slices] == ["tensorrt", "pytorch", "pytorch", "idle"]
     assert [float(size) for _, size in slices] == approx([83, 593, 6, 318], abs=1)
 
@@ -216,5 +216,5 @@ def test_diff_shows_that_a_fix_changed_the_answer(run, tmp_path):
     paths = [tmp_path / "before.json", tmp_path / "after.json"]
     for path, difference in zip(paths, (0.0, 2.5), strict=True):
         with path.open("w") as file:
-            profile_json.write(Profile(max_output_difference=difference), file)
+            document.write(Profile(max_output_difference=difference), file)
     assert "0 -> 2.5" in run(*paths, command="diff")

@@ -12,12 +12,16 @@ from playwright.sync_api import expect, sync_playwright
 from tests.report import samples
 from trt_otel.cli.main import main
 from trt_otel.records import Fallback
-from trt_otel.report import page as html_report
+from trt_otel.report import overview, selection
+from trt_otel.report import page as renderer
+from trt_otel.storage.reading import read
 from trt_otel.telemetry import schema
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 REAL_MODELS = Path(__file__).parents[1] / "contract/stored/recording-2"
 LONG_NAME = "an_organisation_" * 5
+FINDINGS = "section > .card[id]"  # Those of each model's latest run.
+RUNS = "section > .fold"
 BESSEL = Fallback(operator="aten.bessel", reason="rank_limit", count=1, file="old.py", line=42)
 
 
@@ -71,7 +75,7 @@ def open_report(page, cli, tmp_path):
 
 
 def model_names(page):
-    return page.locator("#models tbody tr:visible .subject a").all_inner_texts()
+    return page.locator("#models tbody tr:visible td:first-child a").all_inner_texts()
 
 
 def unfold_all(page):
@@ -79,7 +83,7 @@ def unfold_all(page):
 
 
 def test_it_opens_on_what_needs_attention_and_says_why(fleet):
-    lead = fleet.locator(".lead")
+    lead = fleet.locator("#models .note")
     expect(lead).to_be_in_viewport()
     expect(lead).to_contain_text("Start with Stream. Its compile failed. Failures come first")
     assert model_names(fleet)[:3] == ["Stream", "MaskRCNN", LONG_NAME]
@@ -93,8 +97,8 @@ def test_tables_sort_and_go_back_to_their_own_order(fleet):
     assert model_names(fleet)[-1] == "MaskRCNN"
     graphs.click()
     assert model_names(fleet) == own_order
-    fleet.locator("#fallbacks th", has_text="Crossing").get_by_role("button").press("Enter")
-    sizes = fleet.locator("#fallbacks [data-label=Crossing]").evaluate_all(
+    fleet.locator("#costs th", has_text="Crossing").get_by_role("button").press("Enter")
+    sizes = fleet.locator("#costs [data-label=Crossing]").evaluate_all(
         "(cells) => cells.map((cell) => Number(cell.dataset.sort))"
     )
     assert sizes == sorted(sizes, reverse=True)
@@ -105,22 +109,28 @@ def test_unknown_values_sort_last_in_both_directions(fleet):
     for _ in range(2):
         fleet.locator("#models th", has_text="Coverage").click()
         assert model_names(fleet)[-1] == "Stream"
-        fleet.locator("#fallbacks th", has_text="Nodes").click()
-        expect(fleet.locator("#fallbacks tbody").last).to_contain_text("It is in no graph")
+        fleet.locator("#costs th", has_text="Nodes").click()
+        expect(fleet.locator("#costs [data-label=Nodes]").last).to_have_text("-")
 
 
 def test_a_model_leads_to_its_failure_and_its_findings(fleet):
-    for model, link, words in (("Stream", "-failure-", "Stream"), ("MaskRCNN", "finding-", "Fix:")):
-        section = fleet.locator(f"section.model[data-context='{model}']")
-        section.locator(f"a[href*='{link}']").first.click()
-        target = fleet.locator(fleet.evaluate("location.hash"))
-        expect(target).to_be_in_viewport()
-        expect(target).to_contain_text(model)
-        expect(target).to_contain_text(words)
+    for model, words in (("Stream", "RuntimeError"), ("MaskRCNN", "frame_skipped")):
+        fleet.locator("#models").get_by_role("link", name=model).last.click()
+        card = fleet.locator(fleet.evaluate("location.hash")).locator(".card").first
+        expect(card).to_be_in_viewport()
+        expect(card).to_contain_text(words)
+        expect(card.locator("dt", has_text="fix")).to_be_visible()
+
+
+def test_a_cost_leads_to_its_finding(fleet):
+    fleet.locator("#costs").get_by_role("link", name="roi_align").first.click()
+    card = fleet.locator(fleet.evaluate("location.hash"))
+    expect(card).to_be_in_viewport()
+    expect(card).to_contain_text("no converter for roi_align")
 
 
 def test_the_filter_leaves_no_heading_over_a_hidden_profile(fleet):
-    heading = fleet.locator(f"[data-context='{LONG_NAME}'] h3", has_text="The measured call")
+    heading = fleet.locator(f"[data-context='{LONG_NAME}'] h3", has_text="From a profile")
     expect(heading).to_be_visible()
     fleet.fill("#filter", "bessel")
     expect(heading).to_be_hidden()
@@ -130,12 +140,12 @@ def test_a_fallback_leads_to_its_graph_and_that_to_its_model_and_runs(fleet):
     assert fleet.evaluate(
         "[...document.links].every((link) => document.getElementById(link.hash.slice(1)))"
     )
-    row = fleet.locator("#fallbacks tbody", has_text="torchvision.roi_align").first
-    row.get_by_role("link", name="graph").first.click()
+    card = fleet.locator(FINDINGS, has_text="torchvision.roi_align").first
+    card.get_by_role("link", name="graph").first.click()
     graph = fleet.locator(fleet.evaluate("location.hash"))
-    expect(graph.locator(".brief").get_by_text("torchvision.roi_align")).to_be_in_viewport()
+    expect(graph.locator("dd", has_text="torchvision.roi_align")).to_be_in_viewport()
     graph.get_by_role("link", name="MaskRCNN").click()
-    expect(fleet.get_by_role("heading", name="MaskRCNN")).to_be_in_viewport()
+    expect(fleet.get_by_role("heading", name="MaskRCNN partial")).to_be_in_viewport()
     fleet.locator("#models tr", has_text=LONG_NAME).locator("[data-label=Runs] a").click()
     expect(fleet.get_by_role("heading", name="2 runs")).to_be_in_viewport()
 
@@ -145,8 +155,8 @@ def test_runs_are_counted_as_runs_and_dated(fleet):
     expect(row.locator("[data-label=Runs]")).to_have_text("1")
     assert int(row.locator("[data-label=Graphs]").inner_text()) > 20
     expect(row.locator("[data-label=Time]")).to_contain_text("without builds")
-    expect(row.locator(".badge", has_text="not built")).to_be_visible()
-    runs = fleet.locator(".model", has_text=LONG_NAME).locator(".run > summary")
+    expect(row.locator(".mark", has_text="not built")).to_be_visible()
+    runs = fleet.locator(f"[data-context='{LONG_NAME}'] > .fold > summary")
     expect(runs).to_have_text(
         [re.compile(r"14:13:25 UTC\s+latest"), re.compile(r"14:13:20 UTC\s+partial")]
     )
@@ -154,25 +164,25 @@ def test_runs_are_counted_as_runs_and_dated(fleet):
 
 def test_every_section_follows_the_filter(fleet):
     fleet.get_by_role("searchbox").fill("BESSEL")  # It is only in an earlier run.
-    expect(fleet.locator(".run:visible")).to_have_count(1)
-    expect(fleet.locator(".run").get_by_text("aten.bessel").first).to_be_visible()
+    expect(fleet.locator(f"{RUNS}:visible")).to_have_count(1)
+    expect(fleet.locator(RUNS).get_by_text("aten.bessel").first).to_be_visible()
     assert model_names(fleet) == [LONG_NAME]
-    expect(fleet.locator("#failures, #findings, #no-match").locator("visible=true")).to_have_count(
-        0
-    )
+    expect(
+        fleet.locator("section > .card, #costs, #no-match").locator("visible=true")
+    ).to_have_count(0)
     fleet.get_by_role("searchbox").fill("nothing-like-it")
     expect(fleet.locator("main > :visible")).to_have_text(["Nothing on this page matches."])
     fleet.get_by_role("searchbox").fill("")
-    expect(fleet.locator(".run[open]")).to_have_count(0)
-    expect(fleet.locator("#failures")).to_be_visible()
+    expect(fleet.locator(f"{RUNS}[open]")).to_have_count(0)
+    expect(fleet.locator("section > .card.bad")).to_be_visible()
 
 
 @pytest.mark.parametrize(
     "words",
     ["frame_skipped", "Pass a constant `dim`", "head.py:7", "cumsum_validator", "cumsum 1.74"],
 )
-def test_the_filter_finds_a_badge_a_remedy_a_line_and_what_is_folded(fleet, words):
-    rows = fleet.locator("#fallbacks tbody")
+def test_the_filter_finds_a_badge_a_remedy_a_line_and_a_detail(fleet, words):
+    rows = fleet.locator(FINDINGS)
     fleet.get_by_role("searchbox").fill(words)
     shown = rows.locator("visible=true")
     assert 0 < shown.count() < rows.count()
@@ -181,9 +191,9 @@ def test_the_filter_finds_a_badge_a_remedy_a_line_and_what_is_folded(fleet, word
 
 def test_the_filter_survives_back_and_a_reload(fleet):
     fleet.get_by_role("searchbox").fill("MaskRCNN frame_skipped")
-    rows = fleet.locator("#fallbacks tbody:visible")
+    rows = fleet.locator(f"{FINDINGS}:visible")
     count = rows.count()
-    rows.first.get_by_role("link", name="the latest run").click()
+    rows.first.get_by_role("link", name="the run of").click()
     expect(fleet.locator(fleet.evaluate("location.hash"))).to_be_visible()
     fleet.go_back()
     expect(rows).to_have_count(count)
@@ -198,7 +208,7 @@ def test_the_filter_survives_back_and_a_reload(fleet):
 def test_nothing_is_off_the_screen_and_no_line_number_is_split(fleet, width):
     fleet.set_viewport_size({"width": width, "height": 800})
     unfold_all(fleet)
-    outside = """[...document.querySelectorAll("td, .whole, .number, .badge, dd, code")]
+    outside = """[...document.querySelectorAll("td, .whole, .number, .badge, .mark, dd, code")]
         .filter((each) => each.getBoundingClientRect().right > innerWidth)
         .map((each) => each.outerHTML)"""
     assert fleet.evaluate(outside) == []
@@ -221,22 +231,22 @@ def test_nothing_is_off_the_screen_and_no_line_number_is_split(fleet, width):
 
 def test_print_keeps_the_bars_and_every_remedy(fleet):
     fleet.emulate_media(media="print")
-    rows = fleet.locator("#fallbacks tbody")
-    expect(rows.get_by_text("Fix:").locator("visible=true")).to_have_count(rows.count())
+    rows = fleet.locator(FINDINGS)
+    expect(rows.get_by_text("fix", exact=True).locator("visible=true")).to_have_count(rows.count())
     adjust = "(bars) => bars.map((bar) => getComputedStyle(bar).printColorAdjust)"
-    assert set(fleet.locator(".strip i, .track i, .call i").evaluate_all(adjust)) == {"exact"}
+    assert set(fleet.locator(".strip i, .track i").evaluate_all(adjust)) == {"exact"}
 
 
 def test_terms_are_explained_where_they_stand(fleet):
     unfold_all(fleet)
-    assert {"boundary", "Stranded"} <= set(fleet.locator("#findings dfn").all_inner_texts())
-    assert "no-GPU mode" in fleet.locator("#all-models dfn").all_inner_texts()
-    expect(fleet.locator(".run", has_text="roi_align").locator("dfn")).to_have_text("graph 26/3")
+    assert {"boundary", "Stranded"} <= set(fleet.locator("#costs dfn").all_inner_texts())
+    assert "no-GPU mode" in fleet.locator("#models dfn").all_inner_texts()
+    expect(fleet.locator(RUNS, has_text="roi_align").locator("dfn")).to_have_text("graph 26/3")
     expect(fleet.locator(".legend li", has_text="unlift").first).to_contain_text("into a module")
 
 
 def test_a_profile_is_drawn_to_scale(fleet):
-    call = fleet.locator(".model", has_text=LONG_NAME).locator(".call")
+    call = fleet.locator(f"[data-context='{LONG_NAME}'] > section .strip")
     engines = call.locator("i").first.bounding_box()["width"] / call.bounding_box()["width"]
     assert engines == pytest.approx(0.12, abs=0.01)
 
@@ -246,32 +256,45 @@ def test_every_phase_has_a_colour_of_its_own(open_report):
     phases = tuple(samples.phase(name, n / 2, n / 2 + 0.4) for n, name in enumerate(names))
     page = open_report(samples.compilation(phases=phases, engines=()))
     colour = "(keys) => keys.map((key) => getComputedStyle(key).backgroundColor)"
-    assert len(set(page.locator(".phases i").evaluate_all(colour))) == len(names) + 1
-    expect(page.locator(".phases li", has_text="outside their own")).to_contain_text("overhead")
+    assert len(set(page.locator(".legend i").evaluate_all(colour))) == len(names) + 1
+    expect(page.locator(".legend li", has_text="outside their own")).to_contain_text("overhead")
 
 
 def test_the_waterfall_is_to_scale_and_shows_the_longest_phase_at_once(open_report):
     page = open_report(samples.compilation())
-    expect(page.locator("summary.span .track [data-phase=build]:visible")).to_have_count(2)
-    step = page.locator(".span", has_text="constant_fold")
+    expect(page.locator("summary.step .track [data-colour=build]:visible")).to_have_count(2)
+    step = page.locator(".step", has_text="constant_fold")
     expect(step).to_be_hidden()
-    page.locator("summary.span", has_text="lower").click()
+    page.locator("summary.step", has_text="lower").click()
     track, bar = (step.locator(part).bounding_box() for part in (".track", ".track i"))
     assert (bar["x"] - track["x"]) / track["width"] == pytest.approx(0.20, abs=0.005)
     assert bar["width"] / track["width"] == pytest.approx(0.05, abs=0.005)
-    names = page.locator(".sections b").all_inner_texts()
+    names = page.locator(".sequence b").all_inner_texts()
     assert names == ["engine 7", "torchvision.deform_conv2d", "engine 8", "aten.cumsum"]
 
 
-def test_every_failure_has_a_card_and_every_cut_is_stated(open_report, monkeypatch):
-    monkeypatch.setattr(html_report, "MOST_FINDINGS", 1)
-    monkeypatch.setattr(html_report, "MOST_GRAPHS", 12)
+def test_every_failure_has_a_card_and_every_cut_is_stated(page, tmp_path):
     failed = [samples.failed(model_name=f"model {n}") for n in range(12)]
-    page = open_report(*failed, samples.compilation())
-    expect(page.locator("#failures .failure:visible")).to_have_count(12)
-    expect(page.get_by_text("The last 1 finding did not fit")).to_be_visible()
-    page.locator("#fallbacks").get_by_role("link", name="the latest run").click()
+    six = tuple(replace(BESSEL, operator=f"op{n}") for n in range(6))
+    recording = read(samples.record(tmp_path, *failed, samples.compilation(fallbacks=six)))
+    with (tmp_path / "page.html").open("w") as file:
+        renderer.write(
+            overview.report(recording, replace(selection.PAGE, findings=1, graphs=12)), file
+        )
+    page.goto((tmp_path / "page.html").as_uri())
+    expect(page.locator(".card.bad:visible")).to_have_count(12)
+    expect(page.get_by_text("And 1 more fallback")).to_be_visible()
+    page.locator(FINDINGS).first.get_by_role("link", name="the run of").click()
     expect(page.get_by_text("1 graph of this run did not fit")).to_be_visible()
+
+
+def test_it_needs_no_script(browser, fleet_file):
+    page = browser.new_page(java_script_enabled=False)
+    page.goto(fleet_file.as_uri())
+    expect(page.locator(FINDINGS).first).to_be_visible()
+    page.locator(f"{RUNS} > summary").first.click()
+    expect(page.locator(".waterfall").first).to_be_visible()
+    page.close()
 
 
 def test_the_source_line_is_shown_when_it_is_python_and_at_hand(open_report, tmp_path):
@@ -282,7 +305,7 @@ def test_the_source_line_is_shown_when_it_is_python_and_at_hand(open_report, tmp
         for name in ("net.py", "secret.txt", "absent.py")
     )
     page = open_report(samples.compilation(fallbacks=fallbacks))
-    expect(page.locator(".source code")).to_have_text(["return x.cumsum(0) < 1"])
+    expect(page.locator(".card .quote")).to_have_text(["return x.cumsum(0) < 1"])
 
 
 @pytest.mark.parametrize("others", [[], [samples.compilation()]], ids=["alone", "among others"])
@@ -291,4 +314,4 @@ def test_users_text_stays_text(open_report, others):
     page = open_report(*samples.all_hostile(text), *others)
     assert page.locator("img, [onerror]").count() == 0
     assert page.locator("script").count() == 1
-    assert page.locator("#fallbacks .operator", has_text="onerror").first.text_content() == text
+    assert page.locator(f"{FINDINGS} .subject", has_text="onerror").first.text_content() == text

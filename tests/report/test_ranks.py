@@ -5,12 +5,12 @@ import json
 
 from tests.report import samples
 from tests.report.samples import CUMSUM, compilation, later
-from trt_otel.report import terminal
+from trt_otel.cli.output import print_summary
 from trt_otel.storage.reading import read
 
 
 def summary(folder):
-    terminal.print_short(read(folder), file := io.StringIO())
+    print_summary(read(folder), file := io.StringIO())
     return file.getvalue()
 
 

@@ -9,10 +9,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.report import samples
-from trt_otel.cli.report import FORMATS
+from trt_otel.cli.output import FORMATS, print_summary
 from trt_otel.export.files.full_copy import FullCopy
-from trt_otel.records import Engine, UnmatchedExclusion, UntracedSite, reasons
-from trt_otel.report import terminal
+from trt_otel.records import Engine, ModelRun, UnmatchedExclusion, UntracedSite, reasons
+from trt_otel.storage.lines import Skipped
+from trt_otel.storage.recording import Recording
 from trt_otel.telemetry.limits import Limits
 
 READABLE = ["text", "markdown", "html"]
@@ -31,7 +32,7 @@ def report(cli, tmp_path):
 
 def short(*compilations):
     file = io.StringIO()
-    terminal.print_short(compilations, file)
+    print_summary(Recording(ModelRun.by_model(compilations)), file)
     return file.getvalue()
 
 
@@ -128,7 +129,7 @@ def test_json_has_every_compilation_and_each_models_latest_run(report, tmp_path)
 def test_many_compilations_are_rolled_up_and_the_cut_is_stated(report):
     out = report(*(samples.compilation(model_name=f"m{n % 2}") for n in range(60)))
     assert re.search(r"m1 +partial +1 +30 +0 +60 +180 of 3,000 +94.0% +5 min 0 s\n", out)
-    assert "The newest 50 of 60 compilations" in out
+    assert "50 of 60 graphs are shown" in out
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -147,10 +148,25 @@ def test_no_control_character_gets_out(report, format, copies):
 def test_users_text_stays_text_in_markdown(report, text):
     out = report(*samples.all_hostile(text), samples.hostile(text), format="markdown")
     html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(out)
-    ours = "h2 h3 h4 p table thead tbody tr th td code pre strong ul li blockquote details summary"
+    ours = "h2 h3 br p table thead tbody tr th td code pre strong ul li blockquote details summary"
     assert set(re.findall(r"<(\w+)", html)) <= set(ours.split())
     outside_code = re.sub("<code>.*?</code>", "", html, flags=re.DOTALL)
     assert not set("@#|") & set(outside_code)
+
+
+@pytest.mark.parametrize("format", READABLE)
+def test_a_validators_condition_is_left_to_verbose_where_why_explains_it(cli, tmp_path, format):
+    unexplained = replace(samples.CUMSUM, condition="rank is 5")
+    explained = replace(unexplained, operator="aten.max", explanation="It is too wide.")
+    for fallback, flags, is_shown in (
+        (unexplained, [], True),
+        (explained, [], False),
+        (explained, ["--verbose"], True),
+    ):
+        file = samples.record(tmp_path, samples.compilation(fallbacks=(fallback,)))
+        out = cli("report", file, "--format", format, *flags).out
+        assert ("cumsum_validator: rank is 5" in out) == is_shown
+        assert "rank is 5" in cli("report", file, "--format", "json").out
 
 
 def test_the_default_path_comes_from_the_environment(cli, tmp_path, monkeypatch):
@@ -211,11 +227,16 @@ def test_the_short_form_says_what_why_where_and_what_to_do():
         assert words in out
 
 
+def test_the_short_form_of_nothing_says_what_was_lost():
+    print_summary(Recording(skipped=[Skipped("a.jsonl", 2, "torn")]), file := io.StringIO())
+    assert re.search("No Torch-TensorRT compilation.*incomplete: a.jsonl:2", file.getvalue(), re.S)
+
+
 def test_the_short_form_stays_short():
     many = tuple(replace(samples.DEFORM, operator=f"op{n}") for n in range(40))
     out = short(*(samples.compilation(model_name=f"m{n % 50}", fallbacks=many) for n in range(500)))
     assert len(out.splitlines()) < 120
-    assert "more models" in out
+    assert "And 35 more fallbacks" in out and "And 47 more models" in out
 
 
 def test_an_exclusion_that_another_graph_matched_is_not_unmatched():

@@ -10,9 +10,10 @@ import pytest
 
 from tests.report import samples
 from tests.report.samples import BREAK, CUMSUM, DEFORM, FAILURE, PROFILE, RELU, SAVED, graph
-from trt_otel.records import Fallback, findings
+from trt_otel.cli.output import print_summary
+from trt_otel.records import Dynamo, Fallback, findings
 from trt_otel.records.model import ModelRun
-from trt_otel.report import terminal
+from trt_otel.storage.recording import Recording
 
 STFT = Fallback(operator="aten._fft_r2c", reason="complex_dtype", count=1, call="torch.stft")
 HYPOT = Fallback(operator="aten.hypot", reason="no_converter", count=1, boundaries=9, root=STFT.key)
@@ -23,12 +24,12 @@ GETITEM = Fallback(operator="getitem", reason="parent_fallback", count=2, caused
 def shown(request, cli, tmp_path):
     def words(*records):
         if request.param == "summary":
-            terminal.print_short(records, file := io.StringIO())
+            print_summary(Recording(ModelRun.by_model(records)), file := io.StringIO())
             return " ".join(file.getvalue().replace("`", "").split())
         samples.record(tmp_path, *records)
         result = cli("report", tmp_path, "--format", request.param)
         assert (result.code, result.err) == (0, "")
-        text = re.sub(r"<(style|script)>.*?</\1>|<[^>]+>|`", "", result.out, flags=re.DOTALL)
+        text = re.sub(r"<(style|script)>.*?</\1>|<[^>]+>|[`·]", "", result.out, flags=re.DOTALL)
         return " ".join(unescape(text).split())
 
     return words
@@ -45,7 +46,7 @@ def document(cli, tmp_path):
 
 def test_a_model_with_a_site_is_not_full(shown):
     out = shown(graph(), BREAK)
-    assert re.search("detector:? partial", out)
+    assert re.search("detector partial", out)
     for words in (
         "graph_break",
         BREAK.cause,
@@ -60,15 +61,18 @@ def test_a_model_with_a_site_is_not_full(shown):
 
 def test_a_model_with_no_graph_is_a_model(shown):
     out = shown(replace(BREAK, reason="frame_skipped"))
-    assert re.search("detector:? none", out)
+    assert re.search("detector none", out)
     assert "No graph reached Torch-TensorRT" in out
     assert "model.py:30" in out
 
 
-def test_an_older_recording_says_that_breaks_were_not_looked_for(shown):
-    out = shown(graph(sites_watched=False))
-    assert "Graph breaks were not looked for" in out
-    assert not re.search("detector:? full", out)
+@pytest.mark.parametrize(
+    ("unfit_hooks", "why"), [((), " when this was recorded"), (("sites",), ", because a hook")]
+)
+def test_it_says_that_breaks_were_not_looked_for(shown, unfit_hooks, why):
+    out = shown(graph(dynamo=Dynamo(compile_id="0/0", unfit_hooks=unfit_hooks)))
+    assert f"Graph breaks were not looked for{why}" in out
+    assert "detector breaks unknown" in out and "detector full" not in out
 
 
 @pytest.mark.parametrize(
@@ -99,7 +103,8 @@ def test_two_failures_stay_two_with_the_cause_before_the_message(shown):
 def test_a_refusal_is_put_in_the_users_terms(shown):
     words = {"call": "x.cumsum", "explanation": "dim is 5.", "condition": "dim < 4"}
     out = shown(samples.compilation(fallbacks=(replace(CUMSUM, **words),)))
-    assert all(text in out for text in (*words.values(), "cumsum_validator"))
+    assert "x.cumsum" in out and "dim is 5." in out
+    assert "dim < 4" not in out and "cumsum_validator" not in out
     assert "A converter exists" not in out
 
 
@@ -121,20 +126,10 @@ def test_flops_leave_the_headline_when_an_operator_cannot_be_counted(shown):
     assert "trt_otel.profile will tell" in out
 
 
-@pytest.mark.parametrize(
-    ("operator", "has_flops"), [("median.dim", False), ("lgamma.default", True)]
-)
-def test_an_older_recording_goes_by_the_operators_name(shown, operator, has_flops):
-    older = samples.compilation(fallbacks=(replace(CUMSUM, operator=f"torch.ops.aten.{operator}"),))
-    engines = tuple(replace(engine, dtypes=()) for engine in older.engines)
-    phases = tuple(samples.phase("engine", 3, 4, engine=engine) for engine in engines)
-    assert ("80.0%" in shown(replace(older, engines=engines, phases=phases))) == has_flops
-
-
 def test_a_profile_decides_the_ranking(shown):
     out = shown(samples.compilation(), PROFILE)
     assert out.index(CUMSUM.operator) < out.index(DEFORM.operator)
-    assert "1.74 ms of GPU time" in out
+    assert "1.74 ms, 87.0% of its busy time" in out
 
 
 def test_what_only_the_profile_saw_is_shown_too(shown):
@@ -156,9 +151,7 @@ def test_a_root_comes_before_what_it_causes(shown):
 
 
 def test_no_cost_does_not_read_as_free(shown):
-    assert re.search(
-        "its own time in PyTorch|Not free", shown(samples.compilation(fallbacks=(STFT,)))
-    )
+    assert "its own time in PyTorch" in shown(samples.compilation(fallbacks=(STFT,)))
 
 
 def test_json_has_the_whole_model(document):

@@ -12,7 +12,7 @@ from trt_otel.compare import commands, gate, measuring, work
 from trt_otel.compare.comparison import Difference, Verdict
 from trt_otel.nogpu import mode
 from trt_otel.records.model import ModelRun
-from trt_otel.report import units, verdict
+from trt_otel.report import changes, console, units
 from trt_otel.report.console import Printer
 from trt_otel.settings import environment
 from trt_otel.storage import baseline
@@ -140,22 +140,8 @@ def _run(command: list[str], arguments: argparse.Namespace) -> Recording:
 
 
 def _show(result: Verdict, path: Path, *, updating: bool) -> int:
-    printer = Printer(sys.stdout)
     faults = result.failures + ([] if updating else result.regressions)
-    if updating:
-        verdict.show_faults(printer, faults)
-    else:
-        verdict.show(printer, result)
+    console.write(changes.of_check(result, path, updating=updating), sys.stdout)
     if environment.text("GITHUB_ACTIONS") == "true":
-        sys.stdout.writelines(f"{line}\n" for each in faults for line in verdict.annotations(each))
-    models = units.count(len(result.measured), "model")
-    if result.failures:
-        printer.line("A model does not compile." + (f" {path} is unchanged." if updating else ""))
-    elif updating:
-        printer.line(f"Updated {path} for {models}.")
-    elif faults:
-        printer.line(f"This is worse than {path} allows. If that is intended, use --update.")
-    else:
-        tighten = " The baseline can be tightened with --update." if result.improvements else ""
-        printer.line(f"No new fallback in {models}.{tighten}")
+        sys.stdout.writelines(f"{line}\n" for each in faults for line in changes.annotations(each))
     return FINDING if faults else FINE

@@ -17,7 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     compiler.require()
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # The profiler would talk over the report.
-    from trt_otel.report import progress, terminal
+    from trt_otel.cli import output
+    from trt_otel.report import progress
+    from trt_otel.storage.recording import Recording
 
     print("Compiling a keyword spotter with Torch-TensorRT...", file=sys.stderr)
     if arguments.no_gpu or not compiler.has_gpu():
@@ -37,7 +39,7 @@ def main(arguments: argparse.Namespace) -> int:
     compilations: list[trt_otel.Compilation] = []
     with trt_otel.on_compilation(compilations.append):
         compiled = torch_tensorrt.compile(model, inputs=[audio])
-    terminal.print_short(compilations, sys.stdout)
+    output.print_summary(Recording(trt_otel.ModelRun.by_model(compilations)), sys.stdout)
     print(f"\n{trt_otel.profile(lambda: compiled(audio), eager=lambda: model(audio))}\n")
     sizes = [engine.size_bytes or 0 for each in compilations for engine in each.engines]
     if any(sizes):

@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from trt_otel.cli import profile, recordings
 from trt_otel.cli.errors import FINDING, FINE, UsageError
-from trt_otel.compare import gate, measuring, profiles
+from trt_otel.compare import gate, measuring
 from trt_otel.records import Profile
 from trt_otel.records.model import ModelRun
-from trt_otel.report import changes, profile_text, units, verdict
-from trt_otel.report.console import Printer
+from trt_otel.report import changes, console, units
 from trt_otel.storage.recording import Recording
 
 
@@ -28,11 +27,11 @@ def main(arguments: argparse.Namespace) -> int:
     measured = [profile.load_if_profile(path) for path in paths]
     if any(measured):
         pair = [found or _profile_in(path) for found, path in zip(measured, paths, strict=True)]
-        profile_text.show_changes(Printer(sys.stdout), profiles.compare(*pair), indent=0)
+        console.write(changes.of_profiles(*pair), sys.stdout)
         return FINE
     old, new = (recordings.load([path]) for path in paths)
     if all(each.profiles == each.events and not each.losses for each in (old, new)):
-        changes.show(Printer(sys.stdout), *(each.runs[-1] for each in (old, new)))
+        console.write(changes.of_diff(None, [(old.runs[-1], new.runs[-1])]), sys.stdout)
         return FINE
     return _judge(old, new, arguments)
 
@@ -48,19 +47,11 @@ def _judge(old: Recording, new: Recording, arguments: argparse.Namespace) -> int
     except measuring.UndecidableError as error:
         raise UsageError(units.printable(f"in {arguments.after}, {error}")) from None
 
-    printer = Printer(sys.stdout)
-    verdict.show(printer, result)
     latest = {run.model_name: run for run in new.latest}
-    for run in old.latest:
-        if other := latest.get(names.get(run.model_name, run.model_name)):
-            changes.show(printer, run, other)
-    printer.line()
-    worse = list(dict.fromkeys(fault.model for fault in (*result.failures, *result.regressions)))
-    if worse:
-        printer.line(("Worse than before: ", "red"), units.some(worse, 5), ".")
-    else:
-        printer.line(("No new fallback.", "green"))
-    return FINDING if worse else FINE
+    others = ((run, latest.get(names.get(run.model_name, run.model_name))) for run in old.latest)
+    pairs = [(run, other) for run, other in others if other]
+    console.write(changes.of_diff(result, pairs), sys.stdout)
+    return FINDING if result.failures or result.regressions else FINE
 
 
 def _models(recording: Recording, path: str) -> list[ModelRun]:

@@ -6,7 +6,6 @@ import json
 import re
 import zlib
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -21,7 +20,6 @@ from trt_otel.runtime import unpacking
 
 MOST_PROFILE_BYTES = 64 * 1000**2  # Of one that was saved as JSON.
 
-_WRITERS = {"text": "text", "json": "json", "markdown": "markdown", "html": "page"}
 _TRACE_KEYS = re.compile(r'"(traceEvents|schemaVersion|deviceProperties)"\s*:')
 _PROFILE_KEYS = re.compile(r'"calls"\s*:\s*\d+\s*,\s*"')
 
@@ -49,9 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
     profile = of_trace(arguments.trace, models)
     if arguments.model:
         profile = replace(profile, model_name=arguments.model)
-    writer = import_module(f"trt_otel.report.profile_{_WRITERS[output.chosen_format(arguments)]}")
-    with output.opened(arguments) as file:
-        writer.write(profile, file)
+    output.write(profile, arguments)
     return FINE
 
 

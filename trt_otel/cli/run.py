@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Exits with the command's code."""
+    from trt_otel.cli import output
     from trt_otel.launch.process import launch
-    from trt_otel.report import terminal
     from trt_otel.runtime import guards
 
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
@@ -35,7 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
     run = launch(command, _overrides(arguments), quiet=False, export=True)
     # The terminal may be gone, and the exit code is still the child's.
     with guards.guard("launcher"), suppress(OSError):
-        terminal.print_short(run.recording, sys.stderr)
+        output.print_summary(run.recording, sys.stderr)
         if run.exit.code and not run.recording.events and _may_need_no_gpu_mode(arguments):
             print("If it failed for want of a GPU, use `trt-otel run --no-gpu`.", file=sys.stderr)
         if run.destinations:

@@ -1,44 +1,179 @@
-"""The figures of a model before and after, as text. None of them decides the verdict."""
+"""Builds the reports of `check` and `diff`: the verdict, and the figures before and after."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
 from trt_otel.compare import profiles
+from trt_otel.compare.comparison import Difference, Verdict
+from trt_otel.compare.profiles import CauseChange, ProfileChange
+from trt_otel.records import Failure, Fallback, Profile
 from trt_otel.records.model import ModelRun
-from trt_otel.report import profile_text, units, wording
-from trt_otel.report.console import Printer
+from trt_otel.report import cards, measured, runs, units
+from trt_otel.report.parts import (
+    Card,
+    Facts,
+    Group,
+    Line,
+    Note,
+    Paragraph,
+    Part,
+    Report,
+    Tone,
+    Words,
+)
+from trt_otel.report.selection import TERMINAL
+from trt_otel.settings import environment
 
+_MOST_CONSEQUENCES = 5
 # Compile times vary from run to run, so a smaller change than both of these is left out.
 _LEAST_SECONDS = 1.0
 _LEAST_SHARE = 0.1
 
+_PROFILE_FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "latency_ms": ("latency", units.ms),
+    "speedup": ("speed-up", lambda speedup: "-" if speedup is None else f"{speedup:.2f}x"),
+    "max_output_difference": ("difference from eager", lambda d: "-" if d is None else f"{d:.3g}"),
+    "traced_ms": ("a profiled call", units.ms),
+    "gpu_ms": ("GPU busy", units.ms),
+    "gpu_share": ("in engines", units.percent),
+    "work_share": ("multiply-adds in engines", units.percent),
+    "engine_calls": ("engine calls", units.times),
+    "bound_by": ("bound by", lambda bound: {"gpu": "the GPU", "host": "the host"}.get(bound, "-")),
+}
 
-def show(printer: Printer, before: ModelRun, after: ModelRun) -> None:
-    """Prints what differs, and nothing if nothing does."""
-    figures = {label: text for label, text in _figures(before, after) if text}
-    names = wording.title(before), wording.title(after)
-    if figures or names[0] != names[1] or (before.profile and after.profile):
-        printer.line()
-        printer.line((" -> ".join(dict.fromkeys(names)), "bold"))
-        printer.facts(figures, 2, 12)
-    if before.profile and after.profile:
-        profile_text.show_changes(printer, profiles.compare(before.profile, after.profile))
+
+def of_check(verdict: Verdict, baseline: Path, *, updating: bool) -> Report:
+    """An update accepts every difference but a failure, so it shows no others."""
+    models = units.count(len(verdict.measured), "model")
+    if verdict.failures:
+        end = "A model does not compile." + f" {baseline} is unchanged." * updating
+    elif updating:
+        end = f"Updated {baseline} for {models}."
+    elif verdict.regressions:
+        end = f"This is worse than {baseline} allows. If that is intended, use --update."
+    else:
+        tighten = " The baseline can be tightened with --update." if verdict.improvements else ""
+        end = f"No new fallback in {models}.{tighten}"
+    shown = Verdict(failures=verdict.failures) if updating else verdict
+    return Report([*_differences(shown), Paragraph(end)])
 
 
-def _figures(before: ModelRun, after: ModelRun) -> Iterator[tuple[str, str]]:
+def of_diff(verdict: Verdict | None, pairs: Iterable[tuple[ModelRun, ModelRun]]) -> Report:
+    """The figures decide nothing. Runs that have only profiles have no verdict."""
+    figures = [part for before, after in pairs for part in _model(before, after)]
+    if verdict is None:
+        return Report(figures)
+    worse = list(dict.fromkeys(each.model for each in (*verdict.failures, *verdict.regressions)))
+    end: Line = Words("No new fallback.", tone="good")
+    if worse:
+        end = Words("Worse than before: ", tone="bad"), Words(units.some(worse, 5), "exact"), "."
+    return Report([*_differences(verdict), *figures, Paragraph(end)])
+
+
+def of_profiles(before: Profile, after: Profile) -> Report:
+    """Each figure before and after, and then each cause's."""
+    change = profiles.compare(before, after)
+    facts = {}
+    for field, (label, figure) in _PROFILE_FIGURES.items():
+        pair = [figure(getattr(profile, field)) for profile in (before, after)]
+        facts[label] = "" if pair == ["-", "-"] else " -> ".join(pair)
+    parts: list[Part] = [Facts.of(facts)]
+    if shown := change.causes[: TERMINAL.causes]:
+        heading = (
+            "GPU time in PyTorch, the largest change in estimated gain first:"
+            if change.figure == "gpu_ms"
+            else "Share of the multiply-adds in PyTorch, the largest change first:"
+        )
+        causes: list[Part] = [_cause(cause, change.figure) for cause in shown]
+        if rest := len(change.causes) - len(shown):
+            causes.append(Paragraph(f"And {rest:,} more that changed less.", is_caption=True))
+        parts.append(Group([Words(heading, "aside")], causes))
+    return Report([*parts, *map(Note, (*_cautions(change), *change.notes()))])
+
+
+def annotations(fault: Difference) -> list[str]:
+    """GitHub Actions workflow commands, one for each line at fault."""
+    message = f"{fault.model}: {fault.message}\n{_remedy(fault)}".strip()
+    title = "title=Torch-TensorRT fallback"
+    commands = []
+    for location, approximate in _places(fault):
+        file, _, line = (_escape(part, ":,") for part in location.rpartition(":"))
+        text = message + "\nThis line is approximate." * approximate
+        commands.append(f"::error file={file},line={line},{title}::{_escape(text)}")
+    return commands or [f"::error {title}::{_escape(message)}"]
+
+
+def _differences(verdict: Verdict) -> Iterator[Card]:
+    yield from (_card(each, "FAIL", "bad") for each in (*verdict.failures, *verdict.regressions))
+    yield from (_card(each, "better", "good") for each in verdict.improvements)
+    yield from (_card(each, "note", "quiet") for each in verdict.notes)
+
+
+def _card(difference: Difference, label: str, tone: Tone) -> Card:
+    lines = (units.path(at) + units.APPROXIMATE * rough for at, rough in _places(difference))
+    facts: dict[str, Line] = {"at": Words("\n".join(lines), "exact")}
+    first = difference.records[0] if difference.records and difference.is_explained else None
+    if first:
+        consequences = list(difference.consequences)
+        if (rest := len(consequences) - _MOST_CONSEQUENCES) > 0:
+            consequences[_MOST_CONSEQUENCES:] = [f"and {rest:,} more"]
+        facts["call"] = Words(first.call, "exact") if isinstance(first, Fallback) else ""
+        facts["why"] = "" if cards.why(first) in difference.message else cards.why(first)
+        facts["with it"] = "\n".join(consequences)
+    facts["fix"] = _remedy(difference)
+    if isinstance(first, Failure):
+        raw = (first.tensorrt_message or first.message).strip().partition("\n")[0]
+        if raw not in difference.message:
+            facts["message"] = Words(f"{first.error_type}: {raw}", "quote")
+    title = Words(difference.model, "exact"), f": {difference.message}"
+    return Card([title], Facts.of(facts), label, tone)
+
+
+def _remedy(difference: Difference) -> str:
+    has_own = difference.records and difference.is_explained
+    return cards.remedy(difference.records[0]) if has_own else difference.advice
+
+
+def _places(difference: Difference) -> list[tuple[str, bool]]:
+    root = os.path.join(environment.text("GITHUB_WORKSPACE") or os.getcwd(), "")
+    found = (place for record in difference.records for place in cards.places(record))
+    return list(dict.fromkeys((location.removeprefix(root), rough) for location, rough in found))
+
+
+def _escape(text: str, also: str = "") -> str:
+    """Line breaks and other control characters too, so that the text stays in its one command."""
+    return "".join(
+        "".join(f"%{byte:02X}" for byte in character.encode(errors="replace"))
+        if character in "%" + also or not character.isprintable()
+        else character
+        for character in text
+    )
+
+
+def _model(before: ModelRun, after: ModelRun) -> Iterator[Group]:
+    """Nothing, if nothing differs."""
     old, new = _summary(before), _summary(after)
-    yield from ((name, f"{old[name]} -> {new[name]}") for name in old if old[name] != new[name])
-    if wording.builds_nothing(before) == wording.builds_nothing(after):
-        yield "time", _time(before.seconds, after.seconds)
-        yield "phases", "\n".join(_phases(before.phase_seconds(), after.phase_seconds()))
-    yield "versions", _differences(_versions(before), _versions(after), "unknown")
-    yield "settings", _differences(_settings(before), _settings(after), "default")
+    facts = {name: f"{old[name]} -> {new[name]}" for name in old if old[name] != new[name]}
+    if runs.builds_nothing(before) == runs.builds_nothing(after):
+        facts["time"] = _time(before.seconds, after.seconds)
+        facts["phases"] = "\n".join(_phases(before.phase_seconds(), after.phase_seconds()))
+    facts["versions"] = _changed(_versions(before), _versions(after), "unknown")
+    facts["settings"] = _changed(_settings(before), _settings(after), "default")
+    parts: list[Part] = [Facts.of(facts)]
+    if before.profile and after.profile:
+        parts += of_profiles(before.profile, after.profile).parts
+    names = dict.fromkeys(map(runs.title, (before, after)))
+    if any(facts.values()) or len(parts) > 1 or len(names) > 1:
+        yield Group([Words(" -> ".join(names), "name")], parts)
 
 
 def _summary(run: ModelRun) -> dict[str, str]:
     traced_only = " of the traced graphs" if run.untraced and run.node_count else ""
     return {
-        "outcome": ", ".join([wording.outcome(run), *wording.marks(run)]),
-        "graphs": f"{wording.graph_count(run):,}",
+        "outcome": ", ".join(each.text for each in (runs.outcome(run), *runs.marks(run))),
+        "graphs": f"{runs.graph_count(run):,}",
         "sites": f"{len(run.untraced):,}" if run.sites_watched else "not looked for",
         "engines": f"{run.engine_count:,}",
         "in PyTorch": f"{run.fallback_count:,} of {run.node_count:,} nodes",
@@ -55,10 +190,10 @@ def _time(before: float, after: float) -> str:
 def _phases(before: Mapping[str, float], after: Mapping[str, float]) -> Iterator[str]:
     for phase in {**after, **before}:
         if change := _time(before.get(phase, 0), after.get(phase, 0)):
-            yield f"{wording.phase_name(phase)} {change}"
+            yield f"{runs.phase_name(phase)} {change}"
 
 
-def _differences(before: Mapping[str, str], after: Mapping[str, str], absent: str) -> str:
+def _changed(before: Mapping[str, str], after: Mapping[str, str], absent: str) -> str:
     return "\n".join(
         f"{name} {before.get(name, absent)} -> {after.get(name, absent)}"
         for name in {**after, **before}
@@ -74,3 +209,32 @@ def _versions(run: ModelRun) -> dict[str, str]:
 
 def _settings(run: ModelRun) -> dict[str, str]:
     return {name: value for c in run.compilations for name, value in c.settings.items()}
+
+
+def _cause(cause: CauseChange, figure: str) -> Card:
+    pair = cause.before, cause.after
+    before, after = (_PROFILE_FIGURES[figure][1](getattr(each, figure, None)) for each in pair)
+    change = f"{before} -> {after}"
+    if not all(pair):
+        change = f"gone, was {before}" if cause.before else f"new, {after}"
+    facts = {}
+    if figure == "gpu_ms":
+        hosts = (units.ms(each.host_ms) if each else "none" for each in pair)
+        gains = (measured.gain(each) if each else "none" for each in pair)
+        facts["host"] = " -> ".join(hosts) + " under the profiler"
+        facts["gain"] = " -> ".join(gains) + " (estimate)"
+    return Card([Words(cause.name, "subject"), change], Facts(facts))
+
+
+def _cautions(change: ProfileChange) -> Iterator[str]:
+    before, after = change.before, change.after
+    if before.gpu and after.gpu and before.gpu != after.gpu:
+        yield f"The profiles were taken on different GPUs: {before.gpu} and {after.gpu}."
+    if before.no_gpu != after.no_gpu:
+        yield "Only one of the profiles was taken on a GPU, so times cannot be compared."
+    elif not change.figure:
+        yield "Operators cannot be compared: one profile does not show what ran in engines."
+    if before.latency_ms and after.latency_ms:
+        spread = max(before.latency_spread_ms or 0, after.latency_spread_ms or 0)
+        if abs(after.latency_ms - before.latency_ms) < spread:
+            yield f"The change in latency is within its spread of {units.ms(spread)}."

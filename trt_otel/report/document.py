@@ -1,29 +1,49 @@
-"""The report as JSON. Its keys are a promise: add, or else raise `VERSION`."""
+"""The report as JSON. Its keys are a promise: add, or else raise `VERSION`.
 
+A record's keys are its fields, so only what is renamed, grouped, worded or left out is named here.
+"""
+
+import dataclasses
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, TextIO
 
 import msgspec
 
-from trt_otel.records import Compilation, Fallback, SavedModule, UntracedSite, findings, reasons
+from trt_otel.records import (
+    Compilation,
+    Fallback,
+    Profile,
+    SavedModule,
+    UntracedSite,
+    findings,
+    reasons,
+)
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
-from trt_otel.report import attention, facts, overview, profile_json, units
+from trt_otel.records.profile import CauseTime
+from trt_otel.report import cards, selection, units
 from trt_otel.storage.recording import Recording
 
 VERSION = 1
 
+_COSTS = ("boundaries", "shared_boundaries", "boundary_bytes", "stranded_nodes")
+_TIMES = ("start_ns", "end_ns")
 
-def write(recording: Recording, file: TextIO) -> None:
-    """Each entry goes out on a line of its own, so that the whole is never in memory."""
-    report = overview.of(recording, 1)
+
+def write(subject: Recording | Profile, file: TextIO) -> None:
+    """A recording's entries go out on a line each, so that the whole is never in memory."""
+    if isinstance(subject, Profile):
+        whole = msgspec.to_builtins({"version": VERSION} | _profile(subject))
+        file.write(json.dumps(whole, indent=2) + "\n")
+        return
     lists = {
-        "models": (_model(report.runs[model.model_name]) for model in report.models),
-        "compilations": map(_compilation, recording.compilations),
-        "recompile_limits": _recompile_limits(recording.untraced),
-        "skipped": iter(recording.skipped),
+        "models": map(_model, selection.ranked(subject)),
+        "compilations": map(_compilation, subject.compilations),
+        "recompile_limits": _recompile_limits(subject.untraced),
+        "skipped": iter(subject.skipped),
     }
     file.write(f'{{"version": {VERSION}')
     for name, entries in lists.items():
@@ -43,63 +63,68 @@ def _encoded(entry: object) -> str:
     return json.dumps(msgspec.to_builtins(entry))  # It is slower, and can escape all the rest.
 
 
-def _model(runs: Sequence[ModelRun]) -> dict[str, Any]:
-    latest = runs[0]
+def _fields(record: Any, *left_out: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in _names(record.__class__, left_out)}
+
+
+@cache
+def _names(kind: type, left_out: tuple[str, ...]) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if field.name not in left_out]
+
+
+def _picked(record: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
+
+
+def _model(model: selection.Standing) -> dict[str, Any]:
+    latest, graphs = model.latest, [graph for run in model.runs for graph in run.compilations]
     found = findings.of(latest)
     return {
         "model_name": latest.model_name,
-        "run_count": len(runs),
-        "compilation_count": sum(len(run.compilations) for run in runs),
-        "failure_count": sum(bool(graph.failure) for run in runs for graph in run.compilations),
-        "needs_attention": attention.concern(latest).why,
+        "run_count": len(model.runs),
+        "compilation_count": len(graphs),
+        "failure_count": sum(bool(graph.failure) for graph in graphs),
+        "needs_attention": model.concern,
         "latest_run": {
             "compilation_count": len(latest.compilations),
             "start_time": units.timestamp(latest.start_ns),
             "trace_ids": list(dict.fromkeys(e.trace_id for e in latest.events if e.trace_id)),
+            **_picked(latest, "model_version", "dry_run", "no_gpu", "node_count"),
+            **_picked(latest, "engine_count", "omitted_fallbacks", "omitted_nodes"),
+            **{
+                name: list(dict.fromkeys(x for c in latest.compilations for x in getattr(c, name)))
+                for name in ("uncounted_operators", "ignored_settings", "caveats")
+            },
             **_result(latest, _flat(found)),
-            "sites_watched": latest.sites_watched,
+            **_picked(latest, "sites_watched", "failures"),
             "untraced": [_site(f.root) for f in found if isinstance(f.root, UntracedSite)],
             "findings": list(map(_finding, found)),
-            "failures": latest.failures,
-            "profile": profile_json.of(latest.profile) if latest.profile else None,
+            "profile": _profile(latest.profile) if latest.profile else None,
             "saves": list(map(_save, latest.saves)),
         },
     }
 
 
-def _recompile_limits(sites: Sequence[UntracedSite]) -> Iterator[dict[str, Any]]:
-    limits = (site for site in sites if site.reason == "recompile_limit")
-    for row in dict.fromkeys((s.model_name, s.file, s.line, s.detail) for s in limits):
-        yield dict(zip(("model_name", "file", "line", "reason"), row, strict=True))
-
-
-def _compilation(compilation: Compilation) -> dict[str, Any]:
-    run = ModelRun(compilations=(compilation,))
-    has_roots = any(fallback.root for fallback in compilation.fallbacks)  # Or it is in order.
+def _compilation(graph: Compilation) -> dict[str, Any]:
+    run = ModelRun(compilations=(graph,))
+    has_roots = any(fallback.root for fallback in graph.fallbacks)  # Or it is in order.
     return {
-        "model_name": compilation.model_name,
-        "frontend": compilation.frontend,
-        "start_time": units.timestamp(compilation.start_ns),
-        "file": compilation.file,
-        "line": compilation.line,
-        "trace_id": compilation.trace_id,
-        **_result(run, _flat(findings.of(run)) if has_roots else compilation.fallbacks),
-        # What was known of a compilation that raised, which a model's totals leave out.
-        "node_count": compilation.node_count,
-        "fallback_count": compilation.fallback_count,
-        "engine_count": len(compilation.engines),
-        "engines": compilation.engines + compilation.forced_engines,
-        "sections": compilation.sections,
-        "failure": compilation.failure,
-        "dynamo": compilation.dynamo,
-        "unmatched_exclusions": compilation.unmatched_exclusions,
-        "ignored_settings_remedies": compilation.ignored_settings_remedies,
-        "engine_flops": compilation.engine_flops,
-        "half_precision_flops": compilation.half_precision_flops,
-        "peak_memory_bytes": compilation.peak_memory_bytes,
-        "gpu": compilation.gpu,
-        "versions": compilation.versions,
-        "settings": compilation.settings,
+        **_fields(graph, *_TIMES, "phases", "flops_coverage", "forced_engines"),
+        "start_time": units.timestamp(graph.start_ns),
+        "engines": graph.engines + graph.forced_engines,
+        **_result(run, _flat(findings.of(run)) if has_roots else graph.fallbacks),
+        # What was known of a compilation that raised, which a run's totals leave out.
+        "fallback_count": graph.fallback_count,
+        "engine_count": len(graph.engines),
+    }
+
+
+def _result(run: ModelRun, fallbacks: Sequence[Fallback]) -> dict[str, Any]:
+    return {
+        **_picked(run, "outcome", "fallback_count", "coverage", "seconds"),
+        "estimated_flops_coverage": run.flops_coverage,
+        "phase_seconds": run.phase_seconds(),
+        "fallbacks": list(map(_fallback, fallbacks)),
     }
 
 
@@ -109,97 +134,49 @@ def _flat(found: Sequence[Finding]) -> list[Fallback]:
     return sorted(fallbacks, key=lambda f: (f.cpu_artifact, f.kind == reasons.COLLATERAL))
 
 
-def _result(model: ModelRun, fallbacks: Sequence[Fallback]) -> dict[str, Any]:
-    return {
-        "model_version": model.model_version,
-        "outcome": model.outcome,
-        "dry_run": model.dry_run,
-        "no_gpu": model.no_gpu,
-        "node_count": model.node_count,
-        "fallback_count": model.fallback_count,
-        "engine_count": model.engine_count,
-        "coverage": model.coverage,
-        "estimated_flops_coverage": model.flops_coverage,
-        "seconds": model.seconds,
-        "phase_seconds": model.phase_seconds(),
-        "fallbacks": [_fallback(fallback) for fallback in fallbacks],
-        "omitted_fallbacks": model.omitted_fallbacks,
-        "omitted_nodes": model.omitted_nodes,
-        **{
-            name: list(dict.fromkeys(each for c in model.compilations for each in getattr(c, name)))
-            for name in ("uncounted_operators", "ignored_settings", "caveats")
-        },
-    }
-
-
 def _fallback(fallback: Fallback) -> dict[str, Any]:
-    return {
-        "operator": fallback.operator,
-        "reason": fallback.reason,
+    return _fields(fallback, *_COSTS) | {
         "kind": fallback.kind,
-        "count": fallback.count,
-        "detail": fallback.detail,
-        "call": fallback.call,
-        "explanation": facts.why(fallback),
-        "condition": fallback.condition,
-        **_place(fallback),
-        "locations": fallback.locations,
-        "module_path": fallback.module_path,
-        "input_dtypes": fallback.input_dtypes,
-        "input_shapes": fallback.input_shapes,
-        "estimated_cost": _estimated_cost(fallback),
-        "root": fallback.root,
-        "caused_by": fallback.caused_by,
-        "remedy": facts.remedy(fallback),
-        "cpu_artifact": fallback.cpu_artifact,
+        "explanation": cards.why(fallback),
+        "remedy": cards.remedy(fallback),
+        "estimated_cost": _picked(fallback, *_COSTS),
     }
 
 
 def _site(site: UntracedSite) -> dict[str, Any]:
-    return {
-        "reason": site.reason,
-        "kind": site.kind,
-        "cause": site.cause,
-        **_place(site),
-        "function": site.function,
-        "detail": site.detail,
-        "remedy": facts.remedy(site),
-        "trace_id": site.trace_id,
-    }
-
-
-def _finding(finding: Finding) -> dict[str, Any]:
-    measured, figures = finding.measured, ("gpu_ms", "host_ms", "gain_ms", "work_share")
-    return {
-        "root": finding.root.key,
-        "reason": finding.root.reason,
-        "followers": [fallback.key for fallback in (*finding.followers, *finding.shared)],
-        "node_count": finding.node_count,
-        **_place(finding.root),
-        "estimated_cost": _estimated_cost(finding) if finding.fallbacks else None,
-        "measured": {name: getattr(measured, name) for name in figures} if measured else None,
-        "remedy": facts.remedy(finding.root),
-    }
+    return _fields(site, "time_ns") | {"kind": site.kind, "remedy": cards.remedy(site)}
 
 
 def _save(module: SavedModule) -> dict[str, Any]:
+    when = {"start_time": units.timestamp(module.start_ns), "seconds": module.seconds}
+    return _fields(module, *_TIMES) | when
+
+
+def _profile(profile: Profile) -> dict[str, Any]:
+    causes = [
+        {"name": cause.name, **_picked(cause.rows[0], "reason", "file", "line"), **_measured(cause)}
+        for cause in profile.causes
+    ]
+    return _fields(profile) | _picked(profile, "engine_gpu_ms", "speedup") | {"causes": causes}
+
+
+def _measured(cause: CauseTime) -> dict[str, Any]:
+    return _picked(cause, "gpu_ms", "host_ms", "gain_ms", "work_share")
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
     return {
-        "start_time": units.timestamp(module.start_ns),
-        "seconds": module.seconds,
-        "size_bytes": module.size_bytes,
-        "file": module.file,
-        "line": module.line,
+        "root": finding.root.key,
+        **_picked(finding.root, "reason", "file", "line", "approximate"),
+        "followers": [fallback.key for fallback in (*finding.followers, *finding.shared)],
+        "node_count": finding.node_count,
+        "estimated_cost": _picked(finding, *_COSTS) if finding.fallbacks else None,
+        "measured": _measured(finding.measured) if finding.measured else None,
+        "remedy": cards.remedy(finding.root),
     }
 
 
-def _place(record: Fallback | UntracedSite) -> dict[str, Any]:
-    return {"file": record.file, "line": record.line, "approximate": record.approximate}
-
-
-def _estimated_cost(costly: Fallback | Finding) -> dict[str, int]:
-    return {
-        "boundaries": costly.boundaries,
-        "shared_boundaries": costly.shared_boundaries,
-        "boundary_bytes": costly.boundary_bytes,
-        "stranded_nodes": costly.stranded_nodes,
-    }
+def _recompile_limits(sites: Sequence[UntracedSite]) -> Iterator[dict[str, Any]]:
+    limits = (site for site in sites if site.reason == "recompile_limit")
+    for row in dict.fromkeys((s.model_name, s.file, s.line, s.detail) for s in limits):
+        yield dict(zip(("model_name", "file", "line", "reason"), row, strict=True))

@@ -1,98 +1,68 @@
-"""The report as one HTML page that needs nothing else."""
+"""Renders a report as one HTML page that needs nothing else."""
 
-from itertools import islice
+import base64
+import hashlib
+import re
+from importlib import resources
 from typing import TextIO
 
-from trt_otel.records import Compilation, Phase, findings
-from trt_otel.records.findings import Finding
-from trt_otel.records.model import ModelRun
-from trt_otel.report import attention, facts, overview, source, templating, wording
-from trt_otel.storage.recording import Recording
-from trt_otel.telemetry import schema
+import jinja2
+from markupsafe import Markup, escape
 
-MOST_FINDINGS = 2000
-MOST_EARLIER_RUNS = 100
-MOST_GRAPHS = 150
+from trt_otel import __version__
+from trt_otel.report import parts, units
+from trt_otel.report.parts import Line, Report, Words
 
-_PHASE_MEANINGS = schema.PHASES | {
-    "lower": "Torch-TensorRT's passes that rewrite the graph",
-    "engine": "The time spent on engines outside their own phases",
-    "build": "TensorRT's builder",
-    "unattributed": "The time outside every phase",
-}
+_LINE_NUMBER = re.compile(r"(?:\b[\w.-]{1,32})?:\d+|\bline \d+")
+_TAGS = {"strong": "b", "name": "b", "term": "dfn", "aside": "small", "subject": "code"}
+_TAGS |= {"quote": "code"}
 
 
-def write(recording: Recording, file: TextIO) -> None:
-    """The models, their failures and their findings, and then each model's runs and graphs."""
-    report = overview.of(recording, overview.MOST_DETAILED)
-    rows = [(model, finding) for model in report.models for finding in findings.of(model)]
-    templating.render(
-        "page.html",
-        file,
+def write(report: Report, file: TextIO) -> None:
+    """The template has a macro for each kind of part, by the name of its class."""
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_without_controls,
+    )
+    environment.filters |= {"line": _line, "kind": lambda part: type(part).__name__}
+    script = _asset("page.js")
+    chunks = environment.from_string(_asset("page.html")).generate(
         report=report,
-        contents=Contents(report, rows[:MOST_FINDINGS]),
-        rows=rows[:MOST_FINDINGS],
-        omitted_rows=max(0, len(rows) - MOST_FINDINGS),
-        recorded_ns=max(run.start_ns for run in recording.runs),
-        phase_meanings=_PHASE_MEANINGS,
-        attention=attention,
-        facts=facts,
-        overview=overview,
-        wording=wording,
-        findings_of=findings.of,
-        unexplained=findings.unexplained,
-        quote=source.quote,
-        alone=_alone,
-        bar=_bar,
+        parts=parts,
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        version=__version__,
     )
+    # ASCII stays right whatever encoding a shell's redirection gives it.
+    file.writelines(chunk.encode("ascii", "xmlcharrefreplace").decode() for chunk in chunks)
 
 
-class Contents:
-    """The runs, graphs and findings that fit on the page, and the anchor of each."""
-
-    def __init__(self, report: overview.Overview, rows: list[tuple[ModelRun, Finding]]) -> None:
-        earlier = [run for runs in report.runs.values() for run in runs[1:]]
-        earlier.sort(key=lambda run: -run.start_ns)
-        runs = [*report.models, *earlier[:MOST_EARLIER_RUNS]]
-        latest = [graph for model in report.models for graph in model.compilations]
-        latest.sort(key=lambda graph: not (graph.failure or graph.fallbacks))  # Those linked to.
-        older = (graph for run in runs[len(report.models) :] for graph in run.compilations)
-        graphs = [*latest, *islice(older, MOST_GRAPHS)][:MOST_GRAPHS]
-        self._models = {run.model_name: f"model-{n}" for n, run in enumerate(report.models, 1)}
-        self._anchors = {id(run): f"run-{n}" for n, run in enumerate(runs, 1)}
-        self._anchors |= {id(graph): f"graph-{n}" for n, graph in enumerate(graphs, 1)}
-        self._findings: dict[str, list[Finding]] = {}
-        for n, (run, finding) in enumerate(rows, 1):
-            self._anchors[id(finding)] = f"finding-{n}"
-            self._findings.setdefault(run.model_name, []).append(finding)
-
-    def findings(self, model: ModelRun) -> list[Finding]:
-        """Those of its latest run that are in the table."""
-        return self._findings.get(model.model_name, [])
-
-    def anchor(self, record: ModelRun | Compilation | Finding) -> str:
-        """Nothing, if it is not on the page."""
-        return self._anchors.get(id(record), "")
-
-    def model(self, record: ModelRun | Compilation) -> str:
-        """The anchor of its model."""
-        return self._models[record.model_name]
-
-    def graphs_with(self, run: ModelRun, finding: Finding) -> list[Compilation]:
-        """Those on the page that have the finding's root among their fallbacks."""
-        shown = filter(self.anchor, run.compilations if finding.fallbacks else ())
-        return [g for g in shown if any(f.key == finding.root.key for f in g.fallbacks)]
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(f"templates/{name}").read_text("utf-8")
 
 
-def _alone(graph: Compilation) -> ModelRun:
-    return ModelRun(compilations=(graph,))
+def _without_controls(value: object) -> object:
+    if isinstance(value, Markup) or not isinstance(value, str) or value.isprintable():
+        return value
+    return "\n".join(map(units.printable, value.expandtabs(4).replace("\r\n", "\n").split("\n")))
 
 
-def _bar(phase: Phase, compilation: Compilation) -> str:
-    """A span's place in the waterfall, as CSS."""
-    whole = max(1, compilation.end_ns - compilation.start_ns)
-    start, end = (
-        min(max((moment - compilation.start_ns) / whole, 0), 1)
-        for moment in (phase.start_ns, phase.end_ns)
-    )
-    return f"left:{start:.2%};width:{end - start:.2%}"
+def _line(line: Line) -> Markup:
+    return Markup("".join(map(_words, parts.words(line))))
+
+
+def _words(words: Words) -> str:
+    text = str(escape(_without_controls(words.text)))
+    if words.style == "exact" or ".py:" in text:  # A long path may wrap, but not in its number.
+        text = _LINE_NUMBER.sub(r'<span class="whole">\g<0></span>', text)
+    if words.style in parts.PROSE and "`" in text:
+        text = re.sub("`([^`\n]+)`", r"<code>\1</code>", text)
+    if words.style not in ("prose", "exact") or words.tone:
+        tag = _TAGS.get(words.style, "span")
+        classes = f"{words.style} {words.tone}".strip()
+        text = f'<{tag} class="{classes}">{text}</{tag}>'
+    return f'<a href="#{words.link}">{text}</a>' if words.link else text

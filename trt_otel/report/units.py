@@ -27,6 +27,11 @@ def place(file: str, line: int, approximate: bool = False) -> str:
     return f"{path(file)}:{line}{APPROXIMATE if approximate else ''}" if file else ""
 
 
+def short_operator(name: str) -> str:
+    """Without what most operators' names have in common."""
+    return name.removeprefix("torch.ops.").removesuffix(".default")
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     """The number with its noun, such as "2 nodes"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
@@ -57,6 +62,21 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def ms(milliseconds: float | None) -> str:
+    """Three figures, down to a microsecond."""
+    if milliseconds is None:
+        return "-"
+    if 0 < milliseconds < 0.0005:
+        return "under 0.001 ms"
+    decimals = 3 if milliseconds < 0.1 else 2 if milliseconds < 10 else 1
+    return f"{milliseconds:,.{decimals if milliseconds else 0}f} ms"
+
+
+def times(count: float | None) -> str:
+    """A count for one call, which is an average and need not be whole."""
+    return "-" if count is None else f"{count:,.2f}".rstrip("0").rstrip(".")
 
 
 def size(byte_count: float) -> str:

@@ -1,5 +1,6 @@
 // The filter keeps or hides each [data-item]. A [data-group] stays while anything in it does.
-const PARTS = "[data-item], [data-group]";
+// Outside a fold, whatever stands in a group is an item too.
+const PARTS = "[data-item], [data-group], main > section > :is(p, dl, .tiles)";
 const filter = document.getElementById("filter");
 const openedByFilter = new Set();
 let tree; // Built at the first use of the filter.
@@ -20,7 +21,7 @@ function index(element, context) {
 
 function narrow(part, words, insideMatch) {
   const matches = words.every((word) => part.text.includes(word));
-  const whole = insideMatch || (matches && "item" in part.element.dataset);
+  const whole = insideMatch || (matches && !("group" in part.element.dataset));
   const inside = part.parts.map((inner) => narrow(inner, words, whole));
   part.element.hidden = !(whole || matches || inside.includes(true));
   const sought = matches ? words.filter((word) => !part.context.toLowerCase().includes(word)) : [];
@@ -37,10 +38,11 @@ function applyFilter() {
   for (const details of openedByFilter) details.open = false;
   openedByFilter.clear();
   const found = tree.parts.map((part) => narrow(part, words, false));
-  for (const row of document.querySelectorAll("[data-follows]")) {
-    const named = `[data-item]:not([hidden]) a[href="#${row.dataset.follows}"]`;
-    if (row.hidden && (!document.getElementById(row.dataset.follows).hidden || document.querySelector(named))) {
-      row.hidden = row.closest("section").hidden = false;
+  // A row stays while what it leads to does, or a group whose heading leads there too.
+  const named = new Set([...document.querySelectorAll("section:not([hidden]) > h2 a")].map((link) => link.hash));
+  for (const link of document.querySelectorAll("tr[hidden] > :first-child a")) {
+    if (named.has(link.hash) || !document.getElementById(link.hash.slice(1)).hidden) {
+      link.closest("tr").hidden = link.closest("section").hidden = false;
     }
   }
   document.getElementById("no-match").hidden = found.includes(true);
@@ -91,16 +93,14 @@ function follow(event) {
 }
 
 function sortKey(row, column) {
-  let next = 0;
-  const cell = [...(row.cells ?? row.rows[0].cells)].find((each) => (next += each.colSpan) > column);
-  const key = cell?.dataset.sort ?? cell?.textContent.trim() ?? "";
+  const key = row.cells[column].dataset.sort ?? row.cells[column].textContent.trim();
   return key !== "" && !isNaN(key) ? Number(key) : key;
 }
 
 // A click sorts by a column, a second one turns the order round, and a third brings back our own.
 function makeSortable(table) {
-  const rows = [...(table.tBodies.length > 1 ? table.tBodies : (table.tBodies[0]?.rows ?? []))];
-  const headers = [...(table.tHead?.rows[0].cells ?? [])];
+  const rows = [...table.tBodies[0].rows];
+  const headers = [...table.tHead.rows[0].cells];
   headers.forEach((header, column) => {
     const button = document.createElement("button");
     button.append(...header.childNodes);
@@ -117,28 +117,16 @@ function makeSortable(table) {
         // An empty key is an unknown value, which comes last in both directions.
         keyed.sort(([a], [b]) => (a === "") - (b === "") || compare(a, b));
       }
-      rows[0]?.parentElement.append(...keyed.map(([, row]) => row));
+      table.tBodies[0].append(...keyed.map(([, row]) => row));
     });
   });
 }
 
-document.querySelectorAll("table.sortable").forEach(makeSortable);
-
-const openedForPrint = new Set();
-addEventListener("beforeprint", () => {
-  for (const details of document.querySelectorAll("details.more")) unfold(details, openedForPrint);
+document.querySelectorAll("table").forEach(makeSortable);
+filter.addEventListener("input", () => {
+  applyFilter();
+  remember("replaceState", location.hash);
 });
-addEventListener("afterprint", () => {
-  for (const details of openedForPrint) details.open = false;
-  openedForPrint.clear();
-});
-
-if (filter) {
-  filter.addEventListener("input", () => {
-    applyFilter();
-    remember("replaceState", location.hash);
-  });
-  document.addEventListener("click", follow);
-  addEventListener("popstate", restore);
-  addEventListener("pageshow", restore);
-}
+document.addEventListener("click", follow);
+addEventListener("popstate", restore);
+addEventListener("pageshow", restore);
