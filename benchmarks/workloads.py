@@ -14,14 +14,17 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace import NoOpTracerProvider
+from torch._export import utils as export_utils
 
 import trt_otel
+from tests.compiler import LIST_OPERATORS
 from tests.compiler.models import compile_model, deformable_resnet
 from trt_otel.hooks import attachment
 from trt_otel.hooks.hook import Call, Steps
 
 logging.getLogger("torch_tensorrt").setLevel(logging.ERROR)
 gc.unfreeze()  # The tests freeze it, which makes each engine's clean-up quicker than a user's.
+export_utils._materialize_cpp_cia_ops = LIST_OPERATORS  # They also cache this.
 _PROVIDERS = (TracerProvider(), MeterProvider([InMemoryMetricReader()]))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from docs import generate_remedies
+from trt_otel.advice import catalogue
 from trt_otel.records import Event, Phase, SavedModule, reasons
 from trt_otel.records.declaring import LABEL_LENGTH, LIST_LENGTH, TEXT_LENGTH
 from trt_otel.telemetry import codec, schema
@@ -41,7 +42,7 @@ def reasons_page() -> list[str]:
     ]
     for kind, meaning in KINDS.items():
         parts += [f"## Kind: {kind}", meaning]
-        for reason in reasons.CATALOGUE.values():
+        for reason in catalogue.reasons().values():
             if reason.kind == kind:
                 parts += [f"### {reason.name}", reason.meaning, f"Remedy: {reason.remedy}"]
     return parts

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from trt_otel.export.files.full_copy import FullCopy
+from trt_otel.export.files import FullCopy
 
 
 def write_compilations(events, directory):

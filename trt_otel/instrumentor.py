@@ -7,11 +7,10 @@ from typing import Any
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from trt_otel.control import policy
 from trt_otel.nogpu import mode
 from trt_otel.runtime import guards, importing
 from trt_otel.runtime.session import session
-from trt_otel.settings import environment
+from trt_otel.settings import environment, variables
 from trt_otel.telemetry import randomness
 from trt_otel.telemetry.recorder import Delivery, Recorder
 
@@ -39,7 +38,8 @@ def activate(
     delivery: Delivery | None = None,
 ) -> None:
     """Like `instrument`, but always starts afresh, and hands each event to `delivery`."""
-    policy.load()
+    variables.fallback_allowed()  # A malformed one is refused now, and not in mid-compile.
+    variables.forced_ids()
     recorder = Recorder(tracer_provider, meter_provider, delivery)
     mode.enable_if_asked()
     session.use(recorder)

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 
 from deploy.generate.rules import Alert
-from trt_otel.records import reasons
+from trt_otel.advice import catalogue
 
 INTRODUCTION = """\
 # Runbooks
@@ -31,7 +31,7 @@ def _entry(alert: Alert) -> str:
 
 def _reasons() -> str:
     kinds: dict[str, list[str]] = {}
-    for reason in reasons.CATALOGUE.values():
+    for reason in catalogue.reasons().values():
         kinds.setdefault(reason.kind, []).append(f"[`{reason.name}`](reasons.md#{reason.name})")
     rows = "".join(f"| {kind} | {', '.join(names)} |\n" for kind, names in kinds.items())
     return (

@@ -1,7 +1,9 @@
 """Tests against the real compiler. Importing this package loads it, in no-GPU mode."""
 
 import contextlib
+import functools
 import gc
+import importlib
 import os
 from unittest import mock
 
@@ -38,6 +40,11 @@ def _build_with_tensorrt_rtx():
 
 if not RTX:
     _build_with_tensorrt_rtx()
+
+# torch lists all its operators again at each export, which is a quarter of a small compile.
+_export = importlib.import_module("torch._export.utils")
+LIST_OPERATORS = _export._materialize_cpp_cia_ops
+_export._materialize_cpp_cia_ops = functools.cache(LIST_OPERATORS)
 
 # The compiler collects garbage after every engine, which is slow with all of torch in memory.
 gc.freeze()

@@ -1,18 +1,13 @@
 import dataclasses
-import functools
 import gc
 
 import pytest
 import torch
-from torch._export import utils as export_utils
 
 import trt_otel
 from tests.recordings import write_compilations
 from trt_otel.nogpu import mode
 from trt_otel.storage.reading import read
-
-# torch lists all its operators again at each export, which is a quarter of a small compile.
-export_utils._materialize_cpp_cia_ops = functools.cache(export_utils._materialize_cpp_cia_ops)
 
 
 @pytest.fixture(autouse=True)

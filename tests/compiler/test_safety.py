@@ -28,7 +28,7 @@ from tests.compiler.models import (
 from tests.compiler.tour import tour
 from tests.support import Telemetry
 from trt_otel.compare import measuring
-from trt_otel.hooks import attachment, lines
+from trt_otel.hooks import attachment, source_lines
 from trt_otel.hooks.dynamo import frame
 from trt_otel.runtime import patching
 
@@ -85,8 +85,8 @@ def test_a_fault_in_any_hook_leaves_the_compile_intact(when, without_us, faults,
         "hooks.result:compilation",
         "hooks.circumstances:versions",
         "analysis.source:place_of",
-        "hooks.timeline:Timeline.open",
-        "hooks.timeline:Timeline.close",
+        "hooks.phase_timeline:PhaseTimeline.open",
+        "hooks.phase_timeline:PhaseTimeline.close",
         "hooks.torch_tensorrt.exit_watch:ExitWatch._on_event",
         "telemetry.spans:SpanWriter.write",
         "telemetry.metrics:MetricWriter.write",
@@ -103,9 +103,9 @@ def test_a_fault_deeper_in_our_code(target, faults, no_build, monkeypatch):
 
 
 def test_a_fault_in_a_tap(faults, no_build, monkeypatch):
-    for tap in lines.TAPS:
+    for tap in source_lines.TAPS:
         monkeypatch.setattr(tap, "note", lambda *_: 1 / 0)
-    monkeypatch.setattr(lines.origins, "note", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(source_lines.origins, "note", lambda *_, **__: 1 / 0)
     telemetry = Telemetry()
     x = example()
     torch.testing.assert_close(compile_model(Gamma())(x), torch_compile(Gamma())(x))

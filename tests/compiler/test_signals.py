@@ -60,7 +60,18 @@ def out_of_time(*arguments):
     raise TimeoutError("the job's own limit")
 
 
-@pytest.mark.parametrize("handler", [out_of_time, functools.partial(out_of_time, "a partial")])
+class OverTime(Exception):
+    pass
+
+
+def with_its_own_class(number, frame):
+    del number, frame
+    raise OverTime("the job's own limit")
+
+
+@pytest.mark.parametrize(
+    "handler", [out_of_time, functools.partial(out_of_time, "a partial"), with_its_own_class]
+)
 @pytest.mark.parametrize("where", ["hook", "callback", "telemetry"])
 def test_the_users_time_limit_is_not_our_fault(where, handler, telemetry, monkeypatch):
     def alarm(*_):
@@ -72,9 +83,10 @@ def test_the_users_time_limit_is_not_our_fault(where, handler, telemetry, monkey
     elif where == "hook":
         monkeypatch.setattr(layout, "lay_out", alarm)
     else:
-        monkeypatch.setattr("trt_otel.telemetry.summary.log", alarm)
-    with pytest.raises(TimeoutError, match="own limit"):
+        monkeypatch.setattr("trt_otel.telemetry.log_lines.log", alarm)
+    with pytest.raises((TimeoutError, OverTime), match="own limit"):
         compile_model(Gamma())
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     assert telemetry.counts("torchtrt.instrumentation.errors") == {}
 
 

@@ -58,6 +58,7 @@ def test_a_stored_recording_opens_whole():
     assert {"export", "lower", "partition", "convert", "build"} <= detector.phase_seconds().keys()
     assert (swallowed.failure.category, swallowed.failure.swallowed) == ("build", True)
     assert swallowed.dynamo.compile_id == "0/0"
+    assert detector.uncounted_operators == ("torch.ops.aten.cummax.default",)
 
 
 def keeps(old, new):

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trt_otel
-from trt_otel.control.ids import EngineIds
+from trt_otel.settings.engine_ids import EngineIds
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 spaces = st.sampled_from(["", " ", "\t", "  "])

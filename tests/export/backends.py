@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.stack.servers import free_port
 from trt_otel.export import messages
+from trt_otel.settings.standard_variables import SIGNALS
 
 
 def values(attributes):
@@ -123,7 +124,7 @@ class HttpBackend(Received):
         elif headers["content-type"] == "application/json":
             self.requests.append(messages.from_document(json.loads(body)))
         elif method == "POST":
-            kind = messages.empty(next(signal for signal in messages.SIGNALS if signal in path))
+            kind = messages.empty(next(signal for signal in SIGNALS if signal in path))
             self.requests.append(kind.FromString(body))
 
     def pushed_total(self):

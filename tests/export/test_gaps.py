@@ -8,8 +8,9 @@ import pytest
 import trt_otel
 from tests.export.jobs import compile_once
 from trt_otel.cli.main import main
-from trt_otel.export import disk, resend, settings
+from trt_otel.export import disk, resend
 from trt_otel.export.configure import shutdown
+from trt_otel.settings import routes
 from trt_otel.storage.reading import read
 
 TAKES, REFUSES = (200, {}, b""), (401, {}, b"")
@@ -30,10 +31,8 @@ def good():
 
 def overflow(monkeypatch):
     """One process's only trace is dropped by the next process."""
-    load = settings.load
-    monkeypatch.setattr(
-        settings, "load", lambda *a, **k: replace(load(*a, **k), spool_bytes=20_000)
-    )
+    load = routes.load
+    monkeypatch.setattr(routes, "load", lambda *a, **k: replace(load(*a, **k), spool_bytes=20_000))
     trt_otel.configure()
     compile_once("regressed")
     shutdown()

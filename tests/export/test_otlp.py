@@ -9,6 +9,7 @@ from tests.export.jobs import compile_once, until
 from trt_otel.export import health, messages, pipeline
 from trt_otel.export.configure import shutdown
 from trt_otel.records import Engine, Phase
+from trt_otel.settings.standard_variables import SIGNALS
 
 PROTOCOLS = {"http/protobuf": HttpBackend, "http/json": HttpBackend, "grpc": GrpcBackend}
 
@@ -157,11 +158,11 @@ def test_a_partial_success_is_reported_and_not_sent_again(backend, monkeypatch, 
     assert "1 spans rejected: too large" in warnings()[0]
 
 
-@pytest.mark.parametrize("signal", messages.SIGNALS)
+@pytest.mark.parametrize("signal", SIGNALS)
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_each_warning_of_the_backend_is_shown_once(make, monkeypatch, warnings, protocol, signal):
     backend = make(PROTOCOLS[protocol]).start()
-    for each in messages.SIGNALS:
+    for each in SIGNALS:
         monkeypatch.setenv(f"OTEL_{each.upper()}_EXPORTER", "otlp" if each == signal else "none")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
     trt_otel.configure(protocol=protocol)

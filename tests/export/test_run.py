@@ -189,7 +189,6 @@ print(sorted(name for name in sys.modules if name.startswith(("trt_otel.", "open
 """
     result = finish(start([*RUN, "--", sys.executable, "-c", code], PYTHONPATH=str(tmp_path)))
     loaded = [
-        "trt_otel._lazy",
         "trt_otel.launch",
         "trt_otel.launch.import_hook",
         "trt_otel.runtime",

@@ -3,8 +3,8 @@ import pytest
 import trt_otel
 from tests.export.backends import Received
 from tests.export.jobs import compile_once, lines_in
-from trt_otel.export import settings
 from trt_otel.runtime.session import session
+from trt_otel.settings import routes
 
 OTLP = "OTEL_EXPORTER_OTLP_"
 
@@ -13,7 +13,7 @@ def described(monkeypatch, variables, **keywords):
     """Reads the settings and starts nothing, so these addresses are never contacted."""
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    chosen = settings.load(settings.Keywords(**keywords))
+    chosen = routes.load(routes.Keywords(**keywords))
     return [f"{route.signal} {route.describe('DIR')}" for route in chosen.routes]
 
 
@@ -134,7 +134,7 @@ def test_variables_that_have_an_effect_or_are_not_ours_draw_no_warning(monkeypat
         "OTEL_BSP_SCHEDULE_DELAY": "",
     }.items():
         monkeypatch.setenv(name, value)
-    assert (settings.load().problems, settings.load().unused) == ((), ())
+    assert (routes.load().problems, routes.load().unused) == ((), ())
 
 
 def test_quotes_from_an_env_file_are_dropped(monkeypatch, data):

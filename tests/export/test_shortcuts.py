@@ -14,7 +14,8 @@ from trt_otel.export.configure import shutdown
 from trt_otel.export.resource import Identity
 from trt_otel.records import Partition
 from trt_otel.runtime import events
-from trt_otel.telemetry.limits import Limits
+from trt_otel.settings.standard_variables import SIGNALS
+from trt_otel.settings.variables import Limits
 from trt_otel.telemetry.spans import SpanWriter
 
 SPLIT = Partition(partitioner="fast", node_count=9, fallbacks=(samples.DEFORM,))
@@ -82,7 +83,7 @@ def test_a_line_is_what_protobuf_would_write(data, monkeypatch):
     shutdown()
     lines = [line for file in data.glob("*.jsonl") for line in file.read_bytes().splitlines()]
     requests = [messages.from_document(json.loads(line)) for line in lines]
-    assert {messages.signal_of(request) for request in requests} == set(messages.SIGNALS)
+    assert {messages.signal_of(request) for request in requests} == set(SIGNALS)
     for request in requests:
         odd = messages.groups_of(request)[0].resource.attributes
         odd.add(key="bytes", value={"bytes_value": b"\xff"})

@@ -8,7 +8,7 @@ import torch
 
 from tests.compiler import RELEASE, torch_tensorrt
 from tests.failures.test_cases import reported
-from trt_otel.analysis import settings
+from trt_otel.analysis import compiler_settings
 
 pytestmark = pytest.mark.usefixtures("no_build")
 X = torch.randn(2, 8)
@@ -81,8 +81,8 @@ def test_no_default_of_this_release_is_named():
     defaults = torch_tensorrt.dynamo.CompilationSettings()
     parameters = inspect.unwrap(torch_tensorrt.dynamo.compile).__kwdefaults__
     fields = {field.name: getattr(defaults, field.name) for field in dataclasses.fields(defaults)}
-    assert settings.ignored("export", parameters, defaults) == {}
-    assert settings.ignored("torch_compile", fields, defaults) == {}
+    assert compiler_settings.ignored("export", parameters, defaults) == {}
+    assert compiler_settings.ignored("torch_compile", fields, defaults) == {}
 
 
 def test_what_only_torch_compile_drops(telemetry):

@@ -10,7 +10,7 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["trt_otel", "json"]):
-    from trt_otel.control.ids import EngineIds
+    from trt_otel.settings.engine_ids import EngineIds
     from trt_otel.settings.environment import SettingError
     from trt_otel.storage import baseline
 

@@ -57,8 +57,8 @@ def test_collateral_keeps_its_own_time_and_gives_its_gain_to_its_cause(sketch):
     sort, relu = profile.pytorch
     assert (relu.gpu_ms, relu.host_ms, relu.gain_ms, relu.charged_to) == (0.005, 0.01, 0, SORT)
     assert (sort.gpu_ms, sort.gain_ms) == (0.005, approx(0.13))
-    assert profile.causes == (profile.cost_of(SORT),)
-    assert profile.cost_of(SORT).gpu_ms == 0.01
+    (cause,) = profile.causes
+    assert (cause.rows[0].key, cause.gpu_ms) == (SORT, 0.01)
 
 
 def test_collateral_of_two_causes_goes_to_the_one_beside_it(sketch):

@@ -13,6 +13,7 @@ from tests.compiler import torch_tensorrt
 from tests.remedies import calls
 from trt_otel.advice.entries import Fails, FallsBack, Ignored, Untraced
 from trt_otel.nogpu import mode
+from trt_otel.settings import variables
 
 
 @dataclasses.dataclass
@@ -68,7 +69,7 @@ def compiled(script, path, *, build, target_gpu="", times=calls.CALLS):
     torch._dynamo.reset()
     gc.freeze()  # The compiler collects garbage after every engine.
     run = Run()
-    capability = mode.parse_capability(target_gpu or mode.DEFAULT_TARGET, "target_gpu")
+    capability = variables.capability("target_gpu", target_gpu or variables.DEFAULT_TARGET)
     with contextlib.ExitStack() as stack:
         current = dataclasses.replace(mode.current, build=build, capability=capability)
         stack.enter_context(mock.patch.object(mode, "current", current))

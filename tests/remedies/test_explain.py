@@ -7,7 +7,6 @@ import pytest
 from tests.support import python
 from trt_otel.advice import catalogue, lookup
 from trt_otel.cli.main import main
-from trt_otel.records import reasons
 
 SPELLINGS = {
     "median": [
@@ -54,7 +53,7 @@ def test_explain_prints_every_remedy_with_its_pairs(capsys):
 
 def test_an_operator_with_no_entry_gets_its_reasons_remedy(capsys):
     assert main(["explain", "no_converter.torch.ops.aten.gcd.default"]) == 0
-    assert reasons.CATALOGUE["no_converter"].remedy in capsys.readouterr().out
+    assert catalogue.reasons()["no_converter"].remedy in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

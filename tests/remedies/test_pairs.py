@@ -1,16 +1,22 @@
 """Proves every remedy on the real compiler. One alone: `pytest tests/remedies -k NAME`."""
 
-import functools
-
 import pytest
-from torch._export import utils
 
 from tests.compiler import RELEASE, RTX
 from tests.remedies import calls, proof
 from trt_otel.advice import catalogue
 from trt_otel.advice.entries import Fails, FallsBack
 
-LOAD_OPERATORS = functools.cache(utils._materialize_cpp_cia_ops)
+
+def applies_here(releases):
+    first, last, but_not = (
+        tuple(map(int, version.split("."))) if version else None
+        for version in (releases.first, releases.last, releases.but_not)
+    )
+    within = (first or RELEASE) <= RELEASE <= (last or RELEASE)
+    return within and but_not != RELEASE and releases.rtx in (None, RTX)
+
+
 EXPLAINED = ("no_converter", "converter_rejected", "complex_dtype", "dynamic_shape")
 PAIRS = [
     pytest.param(
@@ -21,14 +27,8 @@ PAIRS = [
     )
     for remedy in catalogue.remedies().values()
     for number, pair in enumerate(remedy.pairs, 1)
-    if pair.releases.include(RELEASE, RTX)
+    if applies_here(pair.releases)
 ]
-
-
-@pytest.fixture(autouse=True)
-def _list_the_operators_once(monkeypatch):
-    """torch loads all its operators again at each export, which is a quarter of a small compile."""
-    monkeypatch.setattr(utils, "_materialize_cpp_cia_ops", LOAD_OPERATORS)
 
 
 @pytest.mark.parametrize(("remedy", "pair"), PAIRS)

@@ -9,12 +9,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.report import samples
+from trt_otel.advice import catalogue
 from trt_otel.cli.output import FORMATS, print_summary
-from trt_otel.export.files.full_copy import FullCopy
-from trt_otel.records import Engine, ModelRun, UnmatchedExclusion, UntracedSite, reasons
+from trt_otel.export.files import FullCopy
+from trt_otel.records import Engine, ModelRun, UnmatchedExclusion, UntracedSite
+from trt_otel.settings.variables import Limits
 from trt_otel.storage.lines import Skipped
 from trt_otel.storage.recording import Recording
-from trt_otel.telemetry.limits import Limits
 
 READABLE = ["text", "markdown", "html"]
 
@@ -123,7 +124,7 @@ def test_json_has_every_compilation_and_each_models_latest_run(report, tmp_path)
     assert (run["outcome"], run["engine_count"], run["coverage"]) == ("partial", 4, 0.94)
     assert run["phase_seconds"] == {"build": 12, "export": 4, "lower": 2, "unattributed": 2}
     assert run["fallbacks"][0]["estimated_cost"]["boundaries"] == 8
-    assert run["fallbacks"][0]["remedy"] == reasons.CATALOGUE["no_converter"].remedy
+    assert run["fallbacks"][0]["remedy"] == catalogue.reasons()["no_converter"].remedy
 
 
 def test_many_compilations_are_rolled_up_and_the_cut_is_stated(report):
@@ -252,7 +253,7 @@ def test_an_exclusion_that_another_graph_matched_is_not_unmatched():
 
 def test_explain_gives_the_catalogue(cli):
     listed = cli("explain").out
-    for name, reason in reasons.CATALOGUE.items():
+    for name, reason in catalogue.reasons().items():
         assert re.search(f"{name} +{re.escape(reason.meaning)}", listed)
         assert reason.remedy in cli("explain", name.upper().replace("_", "-")).out
     wrong = cli("explain", "no_convertor")

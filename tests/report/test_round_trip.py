@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.report import samples
+from trt_otel.advice import catalogue
 from trt_otel.records import (
     Compilation,
     Dynamo,
@@ -21,7 +22,6 @@ from trt_otel.records import (
     Phase,
     Section,
     UnmatchedExclusion,
-    reasons,
 )
 from trt_otel.storage.reading import read
 from trt_otel.telemetry import codec
@@ -31,7 +31,7 @@ name = st.text("ab_.:", min_size=1, max_size=8)
 number = st.integers(0, 2**40)
 positive = st.integers(1, 2**40)
 seconds = st.floats(0, 1e6)
-reason = st.sampled_from([*reasons.CATALOGUE, "new"])
+reason = st.sampled_from([*catalogue.reasons(), "new"])
 TIMES = {"start_ns": positive, "time_ns": positive, "end_ns": st.integers(2**40, 2**63 - 1)}
 VALUES = {
     str: st.text(max_size=8),

@@ -65,15 +65,6 @@ class Releases(_Table, frozen=True):
     but_not: Version = ""
     rtx: bool | None = None
 
-    def include(self, release: tuple[int, ...], rtx: bool) -> bool:
-        """Whether this release, in this flavour, is one of them."""
-        first, last, but_not = (
-            tuple(map(int, version.split("."))) if version else None
-            for version in (self.first, self.last, self.but_not)
-        )
-        within = (first or release) <= release <= (last or release)
-        return within and release != but_not and self.rtx in (None, rtx)
-
     def __str__(self) -> str:
         first, last = self.first, self.last
         if first and last:

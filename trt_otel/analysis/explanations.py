@@ -7,10 +7,10 @@ from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTER
 from trt_otel.advice import lookup
 from trt_otel.advice.entries import Remedy
 from trt_otel.analysis import libraries, source
-from trt_otel.analysis.calls import WrittenCall, written_call
 from trt_otel.analysis.conditions import dtypes, layers, shapes
 from trt_otel.analysis.conditions.arguments import Arguments, dtype, is_static, shape
 from trt_otel.analysis.graph import Op, Refusal
+from trt_otel.analysis.written_calls import WrittenCall, written_call
 from trt_otel.records import reasons
 from trt_otel.runtime.guards import guard
 

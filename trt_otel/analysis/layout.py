@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from trt_otel.analysis import cost, roots, source
+from trt_otel.analysis.compiler_settings import computed_dtypes, in_half_precision
 from trt_otel.analysis.explanations import advise
 from trt_otel.analysis.flops import FlopCounter, uncounted
 from trt_otel.analysis.graph import (
@@ -20,7 +21,6 @@ from trt_otel.analysis.graph import (
     qualified_name,
     shapes_of,
 )
-from trt_otel.analysis.settings import computed_dtypes, in_half_precision
 from trt_otel.records import Engine, Fallback, Section, reasons
 
 _CPU_ONLY_OPERATOR = "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default"

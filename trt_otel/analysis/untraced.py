@@ -10,6 +10,7 @@ from trt_otel.advice import catalogue, lookup
 from trt_otel.advice.entries import Evidence
 from trt_otel.analysis import libraries, privacy, source
 from trt_otel.records import reasons
+from trt_otel.runtime.text import function_name
 
 GRAPH_BREAK, FRAME_SKIPPED, RECOMPILE_LIMIT, COMPILER_DISABLED = reasons.SITE_REASONS
 
@@ -22,7 +23,6 @@ _SAME_CAUSE = {
 }
 _EXPLANATION = re.compile(r"Explanation: (.*?)\n(?:  Hint: |\n|$)", re.DOTALL)
 _HINT = re.compile(r"^  Hint: (.*?)(?=\n  Hint: |\n\n|\Z)", re.DOTALL | re.MULTILINE)
-_RESUMED = re.compile(r"^(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$")
 
 
 class SiteCause(NamedTuple):
@@ -109,11 +109,6 @@ def switched_off(setting: str) -> SiteCause:
     detail = f"`torch.compile` compiles nothing, because {setting} is set."
     remedy = f"Unset {setting} to compile the model."
     return SiteCause(COMPILER_DISABLED, "dynamo_tracing_is_disabled", detail, remedy)
-
-
-def function_name(code_name: str) -> str:
-    """The user's name for a function, also where Dynamo resumed it after a break."""
-    return _RESUMED.sub(r"\1", code_name)
 
 
 def is_resumed(code_name: str) -> bool:

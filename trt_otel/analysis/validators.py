@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 
-class Exit(NamedTuple):
+class FalseReturn(NamedTuple):
     """Where a function returned a false value."""
 
     code: CodeType
@@ -42,7 +42,7 @@ def function_of(candidate: Any) -> Any:
     return function
 
 
-def remedy(candidate: Any, exit: Exit | None) -> str:
+def remedy(candidate: Any, exit: FalseReturn | None) -> str:
     name = name_of(candidate)
     if exit is None:
         code = getattr(function_of(candidate), "__code__", None)
@@ -54,7 +54,7 @@ def remedy(candidate: Any, exit: Exit | None) -> str:
     return f"`{name}` refused it at {where}. Change the argument, dtype or shape that it checks."
 
 
-def condition(exit: Exit | None) -> str:
+def condition(exit: FalseReturn | None) -> str:
     """What was true in the validator's source when it said no, and where that stands."""
     if exit is None:
         return ""
@@ -67,7 +67,7 @@ def _short_path(code: CodeType) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _condition(exit: Exit) -> str:
+def _condition(exit: FalseReturn) -> str:
     """What was true when the function returned: the nearest test, or the value's negation."""
     try:
         lines, first = inspect.getsourcelines(exit.code)

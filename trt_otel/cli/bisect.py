@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from trt_otel.cli import recordings
 from trt_otel.cli.errors import FINDING, FINE, UsageError
-from trt_otel.control import bisection, policy
-from trt_otel.control.ids import VARIABLE, EngineIds
+from trt_otel.control import bisection
 from trt_otel.records import Engine
 from trt_otel.report import units
 from trt_otel.report.console import Printer
+from trt_otel.settings import variables
+from trt_otel.settings.engine_ids import EngineIds
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,12 +32,12 @@ class _Trials:
 
         self.runs += 1
         print(f"Run {self.runs}, {description}: ", end="", file=sys.stderr, flush=True)
-        variables = {VARIABLE: str(forced)} | (
-            {"TRT_OTEL_NO_GPU": "1"} if self._arguments.no_gpu else {}
+        overrides = {variables.FORCE_FALLBACK: str(forced)} | (
+            {variables.NO_GPU: "1"} if self._arguments.no_gpu else {}
         )
         returncode, recording = record(
             self._arguments.command,
-            environment=variables,
+            environment=overrides,
             quiet=not self._arguments.verbose,
             export=False,
         )
@@ -52,7 +53,7 @@ class _Trials:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    already = policy.forced_ids()
+    already = variables.forced_ids()
     trials = _Trials(arguments)
     if not trials.fails(already, "with its engines"):
         print("The command passes anyway, with its engines: there is nothing to bisect.")
@@ -83,7 +84,7 @@ def main(arguments: argparse.Namespace) -> int:
         _show(printer, [known[id] for id in group])
     workaround = EngineIds.parse(f"{already},{EngineIds.of(blame.workaround)}")
     printer.line(f"Found among {len(known)} engines in {trials.runs} runs. It passes with:")
-    printer.line((f"{VARIABLE}={workaround}", "bold"), indent=2)
+    printer.line((f"{variables.FORCE_FALLBACK}={workaround}", "bold"), indent=2)
     return FINDING
 
 

@@ -14,7 +14,7 @@ from trt_otel.nogpu import mode
 from trt_otel.records.model import ModelRun
 from trt_otel.report import changes, console, units
 from trt_otel.report.console import Printer
-from trt_otel.settings import environment
+from trt_otel.settings import environment, variables
 from trt_otel.storage import baseline
 from trt_otel.storage.recording import Recording
 
@@ -32,7 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="expect the models of other commands too; with --update, drop their entries",
     )
-    add("--target-gpu", metavar="CC", help=f"compute capability (default: {mode.DEFAULT_TARGET})")
+    add(
+        "--target-gpu",
+        metavar="CC",
+        help=f"compute capability (default: {variables.DEFAULT_TARGET})",
+    )
     add("--no-build", action="store_true", help="stop before TensorRT-RTX builds each engine")
     add(
         "--set",
@@ -108,7 +112,7 @@ def _record(arguments: argparse.Namespace) -> tuple[list[str], Recording]:
     if (arguments.settings or arguments.modules) and not is_program:
         raise UsageError("--set and --import apply only to a .pt2 exported program")
     if arguments.target_gpu:
-        mode.parse_capability(arguments.target_gpu, "--target-gpu")
+        variables.capability("--target-gpu", arguments.target_gpu)
     if is_command:
         return targets, _run(targets, arguments)
     if is_program:
@@ -127,12 +131,12 @@ def _record(arguments: argparse.Namespace) -> tuple[list[str], Recording]:
 def _run(command: list[str], arguments: argparse.Namespace) -> Recording:
     from trt_otel.launch.process import record
 
-    variables = {"TRT_OTEL_NO_GPU": "1"}
+    overrides = {variables.NO_GPU: "1"}
     if arguments.target_gpu:
-        variables["TRT_OTEL_TARGET_GPU"] = arguments.target_gpu
+        overrides[variables.TARGET_GPU] = arguments.target_gpu
     if arguments.no_build:
-        variables["TRT_OTEL_NO_GPU_BUILD"] = "0"
-    returncode, recording = record(command, environment=variables, export=False)
+        overrides[variables.NO_GPU_BUILD] = "0"
+    returncode, recording = record(command, environment=overrides, export=False)
     recordings.require_whole(recording)
     if returncode and all(graph.produced_module for graph in recording.compilations):
         raise UsageError(f"the command failed with exit code {returncode}")

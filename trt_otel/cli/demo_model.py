@@ -19,7 +19,7 @@ class Spectrogram(nn.Module):
         return (power + 1e-6).log()
 
 
-class Block(nn.Module):
+class ConvBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.convolution = nn.Conv1d(inputs, outputs, kernel_size=5, padding=2)
@@ -33,8 +33,8 @@ class KeywordSpotter(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.spectrogram = Spectrogram()
-        self.stem = nn.Sequential(Block(201, 128), Block(128, 128))
-        self.encoder = nn.Sequential(Block(128, 256), Block(256, 256), Block(256, 256))
+        self.stem = nn.Sequential(ConvBlock(201, 128), ConvBlock(128, 128))
+        self.encoder = nn.Sequential(ConvBlock(128, 256), ConvBlock(256, 256), ConvBlock(256, 256))
         self.head = nn.Linear(256, 12)
 
     def forward(self, audio: torch.Tensor) -> torch.Tensor:

@@ -8,10 +8,9 @@ from importlib import metadata
 import trt_otel
 from trt_otel.cli import compiler
 from trt_otel.cli.errors import FINDING, FINE, UsageError
-from trt_otel.control import policy
 from trt_otel.nogpu import mode
 from trt_otel.report.console import Printer
-from trt_otel.telemetry.limits import Limits
+from trt_otel.settings import variables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from trt_otel.export import health
 
-    policy.load()
-    Limits.from_environment()
+    variables.check()
     exporters = health.check()
     printer = Printer(sys.stdout)
     printer.line(("Versions", "bold"))

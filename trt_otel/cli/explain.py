@@ -36,7 +36,7 @@ def main(arguments: argparse.Namespace) -> int:
     # A report's "<reason>.<operator>" at least has a reason, if nothing is known of its operator.
     name = (query if remedies else query.partition(".")[0]).strip().lower()
     name = name.replace("-", "_").replace(" ", "_")
-    if reason := reasons.CATALOGUE.get(name):
+    if reason := catalogue.reasons().get(name):
         printer.line((reason.name, "bold yellow"), f"  {reason.kind}")
         printer.facts({"why": reason.meaning, "fix": reason.remedy}, 2, _LABEL_WIDTH)
     elif name in reasons.FAILURE_CATEGORIES:
@@ -84,10 +84,10 @@ def _pair(printer: Printer, pair: Pair) -> None:
 
 
 def _list(printer: Printer) -> None:
-    width = max(map(len, reasons.CATALOGUE)) + 2
-    for kind in dict.fromkeys(reason.kind for reason in reasons.CATALOGUE.values()):
+    width = max(map(len, catalogue.reasons())) + 2
+    for kind in dict.fromkeys(reason.kind for reason in catalogue.reasons().values()):
         printer.line((kind, "bold"))
-        for reason in reasons.CATALOGUE.values():
+        for reason in catalogue.reasons().values():
             if reason.kind == kind:
                 printer.line(reason.meaning, indent=2, label=(reason.name.ljust(width), "yellow"))
         printer.line()

@@ -11,7 +11,6 @@ from contextlib import closing
 from pathlib import Path
 
 from trt_otel.cli.errors import FINE, UsageError
-from trt_otel.control import policy
 from trt_otel.control.reduce import case as cases
 from trt_otel.control.reduce import script, search
 from trt_otel.control.reduce.case import Case
@@ -20,6 +19,7 @@ from trt_otel.control.reduce.trials import NoWorkerError, OutOfTimeError, Trials
 from trt_otel.records import Compilation, Failure
 from trt_otel.report import units
 from trt_otel.report.console import Printer
+from trt_otel.settings import variables
 
 _MOST_LINES_SHOWN = 20
 
@@ -74,7 +74,7 @@ def main(arguments: argparse.Namespace) -> int:
         f"Wrote {arguments.output}, which fails in the same way with random tensors. "
         "It holds no weights, and needs only torch and Torch-TensorRT."
     )
-    if case.environment["TRT_OTEL_NO_GPU"] == "1":
+    if case.environment[variables.NO_GPU] == "1":
         printer.line(
             f"Without a GPU, run it with: trt-otel run --no-gpu -- python {arguments.output}"
         )
@@ -95,11 +95,11 @@ def _first_failing_graph(arguments: argparse.Namespace, path: Path, printer: Pri
     from trt_otel.launch.process import record
 
     _progress("Running the command until a graph fails to compile")
-    variables = {cases.VARIABLE: str(path), policy.ALLOW_VARIABLE: "1"}
+    overrides = {cases.VARIABLE: str(path), variables.FALLBACK: "1"}
     if arguments.no_gpu:
-        variables["TRT_OTEL_NO_GPU"] = "1"
+        overrides[variables.NO_GPU] = "1"
     code, recording = record(
-        arguments.command, environment=variables, quiet=not arguments.verbose, export=False
+        arguments.command, environment=overrides, quiet=not arguments.verbose, export=False
     )
     if path.exists():
         return cases.read(path)

@@ -5,7 +5,7 @@ import argparse
 from trt_otel.cli import output, recordings
 from trt_otel.cli.errors import FINE
 from trt_otel.report import selection
-from trt_otel.settings import environment
+from trt_otel.settings import variables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    paths = arguments.paths or [environment.data_folder()]
+    paths = arguments.paths or [variables.data_folder()]
     output.write(recordings.load(paths, selection.MOST_TIMELINES), arguments, arguments.verbose)
     return FINE

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from trt_otel.cli.errors import UsageError
-from trt_otel.settings import environment
+from trt_otel.settings import variables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,16 +49,15 @@ def _may_need_no_gpu_mode(arguments: argparse.Namespace) -> bool:
 
 
 def _in_no_gpu_mode(arguments: argparse.Namespace) -> bool:
-    return bool(arguments.no_gpu or environment.flag("TRT_OTEL_NO_GPU"))
+    return bool(arguments.no_gpu or variables.no_gpu())
 
 
 def _overrides(arguments: argparse.Namespace) -> dict[str, str]:
-    from trt_otel.nogpu import mode
 
-    overrides = {"TRT_OTEL_NO_GPU": "1"} if arguments.no_gpu else {}
+    overrides = {variables.NO_GPU: "1"} if arguments.no_gpu else {}
     if arguments.target_gpu is not None:
-        mode.parse_capability(arguments.target_gpu, "--target-gpu")
+        variables.capability("--target-gpu", arguments.target_gpu)
         if not _in_no_gpu_mode(arguments):
             raise UsageError("--target-gpu needs --no-gpu; otherwise the real GPU is the target")
-        overrides["TRT_OTEL_TARGET_GPU"] = arguments.target_gpu
+        overrides[variables.TARGET_GPU] = arguments.target_gpu
     return overrides

@@ -32,11 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Exits with 1 if anything was not taken, and with 2 if nothing could be read."""
-    from trt_otel.export import resend, settings
+    from trt_otel.export import resend
     from trt_otel.export.delivery import spool
+    from trt_otel.settings import routes
     from trt_otel.storage import lines
 
-    chosen = settings.load(resending=True)
+    chosen = routes.load(resending=True)
     guards.warn_once(chosen.problems)
     if chosen.disabled:
         raise UsageError("OTEL_SDK_DISABLED is set, so nothing may be sent")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from trt_otel.settings import environment
+from trt_otel.settings import variables
 from trt_otel.storage.baseline import Allowance, Baseline
 
 _RECORDING = "a recording"
@@ -24,7 +24,7 @@ def name_of(words: Sequence[str], baseline: Path) -> str:
     if rest and rest[0].endswith((".py", ".sh")):
         shown.append(os.path.basename(rest[0]))
     folder = here.relative_to(home).parts if here.is_relative_to(home) else ()
-    model = environment.text("TRT_OTEL_MODEL")
+    model, _ = variables.model()
     if rest == shown[1:] and not folder and not model and not place:
         return " ".join(shown)
     return " ".join([*shown, digest([place, rest, folder, model])])

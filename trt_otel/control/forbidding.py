@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from trt_otel.analysis.graph import GraphFacts, qualified_name
 from trt_otel.control.policy import fallback_allowed
 from trt_otel.records import Failure, Fallback, UntracedSite, reasons
-from trt_otel.records.errors import FallbackError
+from trt_otel.records.fallbacks import FallbackError
 from trt_otel.runtime import guards
 from trt_otel.runtime.session import session
 

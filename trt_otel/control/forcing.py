@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from trt_otel.analysis.graph import Block, GraphFacts
-from trt_otel.control import policy
 from trt_otel.runtime.session import session
+from trt_otel.settings import variables
 
 
 def number(graph: GraphFacts, blocks: Sequence[Block]) -> None:
@@ -13,7 +13,7 @@ def number(graph: GraphFacts, blocks: Sequence[Block]) -> None:
     if not graph.in_compile_module:
         return  # A refit or a bare partitioner call makes no engine.
     engines = [block for block in blocks if block.name]
-    forced = policy.forced_ids()
+    forced = variables.forced_ids()
     for block, id in zip(engines, session.take_engine_ids(len(engines)), strict=True):
         block.id = id
         block.forced = id in forced
@@ -39,7 +39,7 @@ def make_way(graph: GraphFacts) -> None:
         graph.in_compile_module
         and settings.require_full_compilation
         and graph.all_accepted
-        and session.next_engine_id in policy.forced_ids()
+        and session.next_engine_id in variables.forced_ids()
     ):
         settings.require_full_compilation = False
 

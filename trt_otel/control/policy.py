@@ -1,16 +1,13 @@
 """Whether fallback is allowed, and which engines are forced into it."""
 
-from trt_otel.control import ids
 from trt_otel.runtime import guards
 from trt_otel.runtime.session import session
-from trt_otel.settings import environment
-
-ALLOW_VARIABLE = "TRT_OTEL_FALLBACK"
+from trt_otel.settings import environment, variables
 
 
 def fallback_allowed() -> bool:
     """`TRT_OTEL_FALLBACK` if it is set, or else what `set_fallback_allowed` last said."""
-    from_environment = environment.flag(ALLOW_VARIABLE)
+    from_environment = variables.fallback_allowed()
     return session.fallback_allowed if from_environment is None else from_environment
 
 
@@ -25,26 +22,16 @@ def set_fallback_allowed(allowed: bool) -> bool:
     return previous
 
 
-def forced_ids() -> ids.EngineIds:
-    return ids.EngineIds.parse(environment.text(ids.VARIABLE) or "")
-
-
-def load() -> None:
-    """Raises `SettingError` for a malformed variable now, rather than in mid-compile."""
-    fallback_allowed()
-    forced_ids()
-
-
 def report_unused_ids() -> None:
     """Warns of forced ids that never came up. A launcher inherits them, but compiles nothing."""
     try:
-        unused = forced_ids().starting_at(session.next_engine_id)
+        unused = variables.forced_ids().starting_at(session.next_engine_id)
     except environment.SettingError:
         return  # It was refused when it was first read.
     if unused and session.reached_compile_module:
         guards.logger.warning(
             "%s names %s, which never came up: this process had %d would-be engines, from 0",
-            *(ids.VARIABLE, unused, session.next_engine_id),
+            *(variables.FORCE_FALLBACK, unused, session.next_engine_id),
         )
 
 

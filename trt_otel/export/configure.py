@@ -9,10 +9,11 @@ from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
 from trt_otel import instrumentor
-from trt_otel.export import plugins, resource, settings
+from trt_otel.export import plugins, resource
 from trt_otel.export.pipeline import Pipeline
 from trt_otel.runtime import guards
 from trt_otel.runtime.session import session
+from trt_otel.settings import routes
 from trt_otel.telemetry import application
 from trt_otel.telemetry.recorder import Recorder
 
@@ -55,11 +56,11 @@ def configure(
     the same settings changes nothing. Raises `SettingError`, and changes nothing, if a keyword or
     a `TRT_OTEL_*` variable is malformed. A standard variable that cannot be used is a warning.
     """
-    keywords = settings.Keywords(
+    keywords = routes.Keywords(
         *(service_name, endpoint, protocol, headers),
         *(pushgateway, prometheus_port, directory, delivery_timeout),
     )
-    chosen = settings.load(keywords)
+    chosen = routes.load(keywords)
     guards.warn_once(chosen.problems)
     with session.configuring:
         if chosen.disabled:
@@ -90,7 +91,7 @@ def _pipeline_in_use() -> Pipeline | None:
     return delivery if isinstance(delivery, Pipeline) else None
 
 
-def _with_config_file(chosen: settings.Settings) -> settings.Settings:
+def _with_config_file(chosen: routes.Settings) -> routes.Settings:
     """A file that the SDK could apply takes the place of the standard variables."""
     if chosen.config_file and plugins.apply_config_file(chosen.config_file):
         routes = tuple(route for route in chosen.routes if not route.yields_to_application)
@@ -98,7 +99,7 @@ def _with_config_file(chosen: settings.Settings) -> settings.Settings:
     return replace(chosen, config_file=None)
 
 
-def _is_current(chosen: settings.Settings, attributes: Mapping[str, Any]) -> bool:
+def _is_current(chosen: routes.Settings, attributes: Mapping[str, Any]) -> bool:
     pipeline = _pipeline_in_use()
     if pipeline is None or pipeline.closed:
         return False

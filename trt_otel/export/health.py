@@ -8,11 +8,12 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trt_otel.export import disk, messages, settings, transports
+from trt_otel.export import disk, messages, transports
 from trt_otel.export.delivery import spool, transport
-from trt_otel.export.delivery.endpoints import Endpoint
 from trt_otel.export.delivery.http_client import HttpClient
 from trt_otel.export.prometheus import scrape
+from trt_otel.settings import routes
+from trt_otel.settings.endpoints import Endpoint
 from trt_otel.settings.environment import SettingError
 
 _TIMEOUT = 3.0
@@ -30,7 +31,7 @@ class Result:
 def check() -> list[Result]:
     """One result a destination, with no credentials in any. A bad setting is a result too."""
     try:
-        chosen = settings.load()
+        chosen = routes.load()
     except SettingError as error:
         return [Result("export settings", False, str(error))]
     problems = [Result("export settings", False, problem) for problem in chosen.problems]
@@ -47,20 +48,20 @@ def check() -> list[Result]:
     return [*problems, *results]
 
 
-def _check(route: settings.Route, directory: Path) -> Result:
+def _check(route: routes.Route, directory: Path) -> Result:
     if route.endpoint:
         ok, detail = _probe(route, replace(route.endpoint, timeout=_TIMEOUT))
-    elif route.kind == settings.SCRAPE:
+    elif route.kind == routes.SCRAPE:
         ok, detail = _can_serve(*route.address)
-    elif route.kind == settings.PLUGIN:
+    elif route.kind == routes.PLUGIN:
         ok, detail = True, "it is installed, and was not tried"
     else:
-        ok, detail = _can_write(directory) if route.kind == settings.FILE else (True, "")
+        ok, detail = _can_write(directory) if route.kind == routes.FILE else (True, "")
     return Result(f"{route.signal} {route.describe(directory)}", ok, detail)
 
 
-def _probe(route: settings.Route, endpoint: Endpoint) -> tuple[bool, str]:
-    if route.kind == settings.PUSHGATEWAY:
+def _probe(route: routes.Route, endpoint: Endpoint) -> tuple[bool, str]:
+    if route.kind == routes.PUSHGATEWAY:
         with closing(HttpClient(endpoint)) as gateway:
             attempt = gateway.exchange("GET", "/-/ready")
     else:

@@ -21,10 +21,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-TRACES = "traces"
-METRICS = "metrics"
-LOGS = "logs"
-SIGNALS = (TRACES, METRICS, LOGS)
+from trt_otel.settings.standard_variables import LOGS, METRICS, TRACES
+
 DELTA, CUMULATIVE = 1, 2  # OTLP's AggregationTemporality.
 
 Request = Any  # An export request of any signal.
@@ -122,12 +120,12 @@ def _document(message: Any) -> dict[str, Any]:
     """What protobuf's `MessageToDict` gives, but with hex ids and in a third of the time."""
     document = {}
     for field, value in message.ListFields():
-        name, write = _WRITERS[field]
+        name, write = _JSON_FIELDS[field]
         document[name] = write(value) if write else value
     return document
 
 
-class _Writers(dict[Any, tuple[str, Any]]):
+class _JsonFields(dict[Any, tuple[str, Any]]):
     """By field: its name in JSON, and what converts its value, if anything has to."""
 
     def __missing__(self, field: Any) -> tuple[str, Any]:
@@ -145,7 +143,7 @@ class _Writers(dict[Any, tuple[str, Any]]):
         return self[field]
 
 
-_WRITERS = _Writers()
+_JSON_FIELDS = _JsonFields()
 
 
 def _each(write: Callable[[Any], Any], items: Any) -> list[Any]:

@@ -10,15 +10,15 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from trt_otel.export import plugins, providers, settings, totals
+from trt_otel.export import plugins, providers, totals
 from trt_otel.export.delivery.wait_budget import WaitBudget
-from trt_otel.export.messages import LOGS, METRICS, SIGNALS, TRACES
 from trt_otel.export.resource import Identity
 from trt_otel.export.routing import Router
 from trt_otel.runtime import guards, threads
 from trt_otel.runtime.session import session
-from trt_otel.settings import standard_variables
-from trt_otel.telemetry import application, logs
+from trt_otel.settings import routes, standard_variables
+from trt_otel.settings.standard_variables import LOGS, METRICS, SIGNALS, TRACES
+from trt_otel.telemetry import application
 from trt_otel.telemetry.application import Flusher
 from trt_otel.telemetry.spans import Adopter
 
@@ -32,7 +32,7 @@ _WHOLE_IF_WITHIN = 4
 class Pipeline:
     """What `configure()` builds. A forked child gets a new one."""
 
-    def __init__(self, chosen: settings.Settings, attributes: Mapping[str, Any]) -> None:
+    def __init__(self, chosen: routes.Settings, attributes: Mapping[str, Any]) -> None:
         self.settings = chosen
         self.attributes = attributes
         identity = Identity(attributes)
@@ -83,7 +83,7 @@ class Pipeline:
         own = "to the application's own provider"
         own = f"as {self.settings.config_file} says" if self.settings.config_file else own
         for signal in application.providers():
-            if signal != LOGS or logs.are_wanted():
+            if signal != LOGS or standard_variables.logs_are_wanted():
                 places.setdefault(own, []).append(signal)
         described = [f"{_listed(signals)} {place}" for place, signals in places.items()]
         return described or ["nowhere, because every exporter is set to none"]
@@ -119,14 +119,14 @@ class Pipeline:
             for signal in SIGNALS
         }
         name = chosen.sampler if TRACES in signals else "always_off"
-        if name in settings.SAMPLERS:
+        if name in routes.SAMPLERS:
             sampler = providers.sampler(name, chosen.sampled_share)
         else:
-            sampler = plugins.sampler(name) or providers.sampler(settings.Settings.sampler)
+            sampler = plugins.sampler(name) or providers.sampler(routes.Settings.sampler)
         make = self._providers
         self.tracer_provider = make.tracer_provider(sampler, processors[TRACES])
         # Another package's exporter or sampler has to be shown every span.
-        is_ours_alone = name in settings.SAMPLERS and not processors[TRACES]
+        is_ours_alone = name in routes.SAMPLERS and not processors[TRACES]
         self.adopt: Adopter | None = (
             make.adopt if is_ours_alone and not providers.limits_phases() else None
         )

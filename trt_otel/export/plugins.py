@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from trt_otel.export.messages import LOGS, METRICS, TRACES
 from trt_otel.runtime import guards
 from trt_otel.settings import environment, standard_variables
-from trt_otel.settings.standard_variables import Value
+from trt_otel.settings.standard_variables import LOGS, METRICS, TRACES, Value
 from trt_otel.telemetry import application, logs
 
 _PROCESSORS = {

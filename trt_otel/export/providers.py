@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from opentelemetry.trace import SpanContext
 
 from trt_otel.export import descendants, messages
-from trt_otel.export.messages import LOGS, METRICS, TRACES, Request
+from trt_otel.export.messages import Request
 from trt_otel.export.resource import Identity
 from trt_otel.settings import standard_variables
+from trt_otel.settings.standard_variables import LOGS, METRICS, TRACES
+from trt_otel.settings.variables import Limits
 from trt_otel.telemetry import logs
-from trt_otel.telemetry.limits import Limits
 from trt_otel.telemetry.trees import SpanTree
 
 with standard_variables.tidied():  # Importing the SDK raises if a limit is malformed.

@@ -15,16 +15,18 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trt_otel.export import disk, messages, settings, totals, transports
+from trt_otel.export import disk, messages, totals, transports
 from trt_otel.export.delivery import spool
-from trt_otel.export.delivery.endpoints import Endpoint
 from trt_otel.export.delivery.sent_log import SentLog
 from trt_otel.export.delivery.transport import Attempt, Status
-from trt_otel.export.files.appending import EXPORTED_SUFFIX
-from trt_otel.export.messages import METRICS, Request
+from trt_otel.export.files import EXPORTED_SUFFIX
+from trt_otel.export.messages import Request
 from trt_otel.export.prometheus import exposition
+from trt_otel.settings import routes, variables
+from trt_otel.settings.endpoints import Endpoint
+from trt_otel.settings.standard_variables import METRICS
 
-GATEWAY = settings.PUSHGATEWAY
+GATEWAY = routes.PUSHGATEWAY
 # As in the shipped Prometheus configuration and rules, in seconds.
 LATENESS = 3 * 3600
 PROCESS_MEMORY = 24 * 3600
@@ -56,7 +58,7 @@ class Resender:
     """Sends what `read` finds in files to the endpoints of `routes`."""
 
     def __init__(
-        self, routes: Sequence[settings.Route], read: Callable[[Path], Iterable[Request]]
+        self, routes: Sequence[routes.Route], read: Callable[[Path], Iterable[Request]]
     ) -> None:
         self.tally = Tally()
         self.endpoints: dict[str, Endpoint] = {
@@ -252,7 +254,7 @@ def _process(request: Request) -> object:
 
 
 def _no_endpoint(route: str) -> str:
-    variable = "TRT_OTEL_PUSHGATEWAY" if route == GATEWAY else "OTEL_EXPORTER_OTLP_ENDPOINT"
+    variable = variables.PUSHGATEWAY if route == GATEWAY else "OTEL_EXPORTER_OTLP_ENDPOINT"
     return f"no destination for {METRICS if route == GATEWAY else route}; set {variable}"
 
 

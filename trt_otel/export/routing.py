@@ -7,15 +7,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from trt_otel.export import messages, plugins, settings, transports
+from trt_otel.export import messages, plugins, transports
 from trt_otel.export.delivery.backlogs import Backlog, RequestBacklog, TotalsBacklog
-from trt_otel.export.delivery.endpoints import Endpoint
 from trt_otel.export.delivery.outbox import Outbox
 from trt_otel.export.delivery.spool import Spool
-from trt_otel.export.files.appending import append, note_loss
-from trt_otel.export.messages import METRICS, TRACES, Request
-from trt_otel.export.settings import Route
+from trt_otel.export.files import append, note_loss
+from trt_otel.export.messages import Request
 from trt_otel.runtime import guards
+from trt_otel.settings import routes
+from trt_otel.settings.endpoints import Endpoint
+from trt_otel.settings.routes import Route
+from trt_otel.settings.standard_variables import METRICS, TRACES
 from trt_otel.telemetry import application
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ Writer = Callable[[Request], None]
 class Router:
     """Opens the routes of one process, whose id is `owner`."""
 
-    def __init__(self, chosen: settings.Settings, owner: str) -> None:
+    def __init__(self, chosen: routes.Settings, owner: str) -> None:
         self.outboxes: list[Outbox] = []
         self.plugins: list[plugins.Exporter] = []
         self._directory = chosen.directory
@@ -39,7 +41,7 @@ class Router:
         failed = [route for route in chosen.routes if not self._open(route)]
         for route in failed:
             if all(other.signal != route.signal for other, _ in self._writers):
-                self._open(replace(route, kind=settings.FILE))
+                self._open(replace(route, kind=routes.FILE))
 
     def active(self, signal: str) -> list[Route]:
         """The routes that no provider of the application's has taken over."""
@@ -55,17 +57,17 @@ class Router:
 
     def repeat(self, totals: Request) -> None:
         """Takes totals that are no news, for the backends that forget."""
-        self._write(totals, lambda route: not (route.deltas or route.kind in settings.KEEPING))
+        self._write(totals, lambda route: not (route.deltas or route.kind in routes.KEEPING))
 
     def skip_a_trace(self) -> None:
         """For one that was not sampled, which leaves the files incomplete."""
         self._spool.skip_a_trace()
-        if any(route.kind == settings.FILE for route in self.active(TRACES)):
+        if any(route.kind == routes.FILE for route in self.active(TRACES)):
             note_loss(self._directory, self._owner)
 
     def serve(self) -> None:
         """Opens the scrape port, if that is an active route."""
-        if self._scrape and any(route.kind == settings.SCRAPE for route in self.active(METRICS)):
+        if self._scrape and any(route.kind == routes.SCRAPE for route in self.active(METRICS)):
             self._scrape.start()
 
     def close(self) -> None:
@@ -96,13 +98,13 @@ class Router:
         write: Writer | None = None
         if route.endpoint:
             write = self._open_outbox(route, route.endpoint).submit
-        elif route.kind == settings.SCRAPE:
+        elif route.kind == routes.SCRAPE:
             from trt_otel.export.prometheus.scrape import ScrapeEndpoint
 
             self._scrape = ScrapeEndpoint(route.address, self._owner, self._warn)
             write = self._scrape.submit
-        elif route.kind != settings.PLUGIN:
-            write = self._append if route.kind == settings.FILE else self._print
+        elif route.kind != routes.PLUGIN:
+            write = self._append if route.kind == routes.FILE else self._print
         elif plugin := plugins.Exporter.named(route.signal, route.plugin):
             self.plugins.append(plugin)
         else:
@@ -111,7 +113,7 @@ class Router:
         return True
 
     def _open_outbox(self, route: Route, endpoint: Endpoint) -> Outbox:
-        pushed = route.kind == settings.PUSHGATEWAY
+        pushed = route.kind == routes.PUSHGATEWAY
         backlog: Backlog
         if route.signal == METRICS and not route.deltas:
             backlog = TotalsBacklog(self._spool, route.kind if pushed else METRICS, whole=pushed)
@@ -123,7 +125,7 @@ class Router:
 
     def _append(self, request: Request) -> None:
         exported = messages.signal_of(request) == METRICS and any(
-            route.kind not in settings.KEEPING for route in self.active(METRICS)
+            route.kind not in routes.KEEPING for route in self.active(METRICS)
         )
         try:
             append(self._directory, self._owner, request, exported=exported)

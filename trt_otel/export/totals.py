@@ -6,6 +6,7 @@ from typing import Any
 
 from trt_otel.export import messages
 from trt_otel.export.messages import CUMULATIVE, DELTA, Request
+from trt_otel.settings.standard_variables import METRICS
 
 Series = tuple[str, tuple[bytes, ...]]  # A metric's name, and its encoded attributes.
 
@@ -78,7 +79,7 @@ class Totals:
     def _note_names(self, request: Any) -> list[Any]:
         metrics = [metric for metric in messages.metrics_of(request) if messages.points_of(metric)]
         if self._frame is None and metrics:
-            self._frame = frame = messages.empty(messages.METRICS)
+            self._frame = frame = messages.empty(METRICS)
             group = request.resource_metrics[0]
             scopes = messages.groups_of(frame).add(resource=group.resource).scope_metrics
             scopes.add(scope=group.scope_metrics[0].scope)

@@ -1,8 +1,8 @@
 """Chooses the transport for an endpoint."""
 
-from trt_otel.export.delivery import endpoints
 from trt_otel.export.delivery.transport import Transport
 from trt_otel.export.otlp.splitting import Splitting
+from trt_otel.settings import endpoints
 
 
 def create(endpoint: endpoints.Endpoint) -> Transport:

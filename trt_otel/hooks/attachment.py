@@ -5,14 +5,14 @@ from types import ModuleType
 
 import torch_tensorrt
 
-from trt_otel.hooks import lines, releases
+from trt_otel.hooks import releases, source_lines
 from trt_otel.hooks.draft import current
 from trt_otel.hooks.dynamo import backend, frame, shared_graphs, tracing
 from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.hooks.hook import Hook, Tap, fit, parameters_of, tapped, wrap
 from trt_otel.hooks.torch_tensorrt import (
     builder,
-    engines,
+    conversion,
     entry_points,
     fx_splitter,
     partitioners,
@@ -35,7 +35,7 @@ HOOKS = [
     *partitioners.HOOKS,
     *resource_partitioner.HOOKS,
     *fx_splitter.HOOKS,
-    *engines.HOOKS,
+    *conversion.HOOKS,
     *builder.HOOKS,
 ]
 
@@ -72,7 +72,7 @@ def detach() -> None:
 
 def _attach_all() -> None:
     states.update({hook.name: _attach(hook) for hook in HOOKS})
-    states.update({tap.name: _attach_tap(tap) for tap in lines.TAPS})
+    states.update({tap.name: _attach_tap(tap) for tap in source_lines.TAPS})
     _patches.spread()
     fit.unfit = set(misfits())
     fit.blind = any(hook.essential and hook not in _attached for hook in HOOKS)

@@ -10,7 +10,7 @@ from trt_otel.analysis.graph import GraphFacts
 from trt_otel.control import forbidding
 from trt_otel.hooks import releases
 from trt_otel.hooks.hook import Call, Steps
-from trt_otel.hooks.timeline import OpenPhase, Timeline
+from trt_otel.hooks.phase_timeline import OpenPhase, PhaseTimeline
 from trt_otel.nogpu import mode
 from trt_otel.records import Dynamo, Progress
 from trt_otel.runtime import naming
@@ -26,7 +26,7 @@ class Draft:
         self.location = location
         self.chosen_name, self.model_version = naming.chosen_model()
         self.class_name = class_name
-        self.timeline = Timeline()
+        self.timeline = PhaseTimeline()
         self.graph = GraphFacts(location)
         self.builds_engines = True
         self.compile_module_returned = False

@@ -66,14 +66,14 @@ class Hook:
 
 
 @dataclass
-class Fit:
+class HookFit:
     """How the hooks fit the installed compiler."""
 
     unfit: set[str] = field(default_factory=set)  # Those that did not attach, or lost their way.
     blind: bool = False  # Whether an essential one did not attach.
 
 
-fit = Fit()
+fit = HookFit()
 
 
 @dataclass(eq=False)

@@ -1,11 +1,14 @@
-"""Starts and ends drafts."""
+"""Starts and ends drafts, and tells a compilation of its own from a part of the running one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
-from trt_otel.hooks import hook, lines, result, termination
+from trt_otel.analysis import source
+from trt_otel.hooks import hook, lifecycle, result, source_lines, stack, termination
 from trt_otel.hooks.draft import Draft, current
+from trt_otel.hooks.hook import Call, Steps
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation
 from trt_otel.runtime import events, guards
@@ -20,7 +23,7 @@ class SIGTERM(BaseException):
 def started(draft: Draft) -> Iterator[None]:
     """Makes it the current one. `finish` publishes it; without that, it is dropped."""
     draft.blind = hook.fit.blind
-    draft.graph.whole_stacks = lines.whole_stacks
+    draft.graph.whole_stacks = source_lines.whole_stacks
     draft.graph.no_gpu = mode.current is not None
     draft.graph.caveats = mode.guesses = {}
     with _terminator.watching():
@@ -32,7 +35,7 @@ def started(draft: Draft) -> Iterator[None]:
         finally:
             current.reset(token)
             events.end(draft)
-            lines.origins.stop_for(draft)
+            source_lines.origins.stop_for(draft)
             draft.release()
 
 
@@ -58,3 +61,35 @@ def _finish_all() -> None:
 
 
 _terminator = termination.LastWords(_finish_all)
+
+
+def as_root(call: Call, frontend: str, model: Any, inner: Steps | None = None) -> Steps:
+    """Records the call as a compilation of its own."""
+    draft = Draft(frontend, stack.caller(), source.class_name(model))
+    draft.builds_engines = frontend not in ("partitioner", "fx")
+    with lifecycle.started(draft):
+        _advance(inner, draft)
+        yield
+        _advance(inner, draft)
+        lifecycle.finish(draft, call.raise_instead or call.error)
+
+
+def _advance(inner: Steps | None, draft: Draft) -> None:
+    """A fault in the inner hook must not cost the compilation its root."""
+    try:
+        if inner is not None:
+            next(inner, None)
+    except Exception as error:
+        draft.blind = True
+        guards.report_fault("root", error)
+
+
+def joins_current() -> bool:
+    """Whether an outer entry point is calling, rather than a pass or a converter of the user's."""
+    draft = current.get()
+    return draft is not None and not draft.timeline.stack and not draft.finished
+
+
+def joined_or_root(call: Call, frontend: str, model: Any, inner: Steps) -> Steps:
+    """Runs `inner` in the current compilation, or else in one of its own."""
+    yield from inner if joins_current() else as_root(call, frontend, model, inner)

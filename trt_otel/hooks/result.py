@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from trt_otel.analysis import layout, settings, source
+from trt_otel.analysis import compiler_settings, layout, source
 from trt_otel.analysis.failures import diagnosis
 from trt_otel.analysis.failures.wreck import ErrorSite, Wreck, causes
 from trt_otel.analysis.graph import Block, Layout
@@ -142,7 +142,7 @@ def _outcome(found: Layout | None) -> str:
 
 
 def _circumstances(draft: Draft) -> dict[str, Any]:
-    ignored = settings.ignored(draft.frontend, draft.keywords, draft.graph.settings)
+    ignored = compiler_settings.ignored(draft.frontend, draft.keywords, draft.graph.settings)
     return {
         "ignored_settings": tuple(ignored),
         "ignored_settings_remedies": tuple(ignored.values()),

@@ -10,7 +10,7 @@ from opentelemetry.trace import NoOpTracerProvider
 
 from trt_otel import instrumentor
 from trt_otel.export.configure import Telemetry, configure
-from trt_otel.export.files.full_copy import FullCopy
+from trt_otel.export.files import FullCopy
 from trt_otel.launch import shared_folder
 from trt_otel.nogpu import mode
 from trt_otel.records import Event

@@ -8,23 +8,20 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from trt_otel.control import ids, policy
 from trt_otel.launch import shared_folder, signals
 from trt_otel.launch.import_hook import RECORDING_VARIABLE
-from trt_otel.nogpu import mode
 from trt_otel.runtime import guards
-from trt_otel.settings import environment
+from trt_otel.settings import variables
 from trt_otel.settings.environment import SettingError
 from trt_otel.storage import reading
 from trt_otel.storage.lines import Skipped
 from trt_otel.storage.reading import Recording
-from trt_otel.telemetry.limits import Limits
 
 BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
 
 
 @dataclass(frozen=True)
-class Run:
+class Launched:
     """How a command ended, what it compiled, and where its telemetry went."""
 
     exit: signals.Exit
@@ -50,20 +47,20 @@ def record(
 
 def launch(
     command: Sequence[str], overrides: Mapping[str, str], *, quiet: bool, export: bool
-) -> Run:
+) -> Launched:
     """Raises `SettingError` for a malformed setting, or a command that cannot be started.
 
     `quiet` discards the command's output. Without `export`, no telemetry leaves its processes.
     """
-    variables = {**os.environ, **overrides}
-    _check_settings(overrides)
+    inherited = {**os.environ, **overrides}
+    variables.check(overrides)  # The children would only log what is wrong, and run on.
     if export:
-        variables |= _check_export_settings()
+        inherited |= _check_export_settings()
     else:
-        variables["OTEL_SDK_DISABLED"] = "true"
+        inherited["OTEL_SDK_DISABLED"] = "true"
     # An empty entry would mean the working directory.
-    paths = filter(None, (BOOTSTRAP, variables.get("PYTHONPATH")))
-    variables["PYTHONPATH"] = os.pathsep.join(paths)
+    paths = filter(None, (BOOTSTRAP, inherited.get("PYTHONPATH")))
+    inherited["PYTHONPATH"] = os.pathsep.join(paths)
     with ExitStack() as stack:
         try:
             scratch = tempfile.TemporaryDirectory(prefix="trt-otel-", ignore_cleanup_errors=True)
@@ -74,9 +71,9 @@ def launch(
             if not export:
                 raise SettingError(problem) from None
             nothing = Recording(skipped=[Skipped("TMPDIR", 1, problem)])
-            return Run(_run(command, variables, quiet), nothing, [])
-        ended = _run(command, variables | {RECORDING_VARIABLE: str(folder)}, quiet)
-        return Run(ended, _read(folder), shared_folder.destinations(folder))
+            return Launched(_run(command, inherited, quiet), nothing, [])
+        ended = _run(command, inherited | {RECORDING_VARIABLE: str(folder)}, quiet)
+        return Launched(ended, _read(folder), shared_folder.destinations(folder))
 
 
 def _read(folder: Path) -> Recording:
@@ -94,30 +91,18 @@ def _read(folder: Path) -> Recording:
     return recording
 
 
-def _run(command: Sequence[str], variables: Mapping[str, str], quiet: bool) -> signals.Exit:
+def _run(command: Sequence[str], inherited: Mapping[str, str], quiet: bool) -> signals.Exit:
     try:
-        return signals.run(command, variables, quiet=quiet)
+        return signals.run(command, inherited, quiet=quiet)
     except OSError as error:
         raise SettingError(f"cannot run {command[0]!r}: {error.strerror}") from None
 
 
-def _check_settings(overrides: Mapping[str, str]) -> None:
-    """The children would only log what is wrong, and run on."""
-    policy.fallback_allowed()
-    if ids.VARIABLE not in overrides:
-        policy.forced_ids()
-    if "TRT_OTEL_TARGET_GPU" not in overrides:
-        mode.capability_from_environment()
-    environment.flag("TRT_OTEL_NO_GPU")
-    environment.flag("TRT_OTEL_NO_GPU_BUILD")
-    Limits.from_environment()
-
-
 def _check_export_settings() -> dict[str, str]:
     """Returns the variables that keep every child's files together, wherever it works."""
-    from trt_otel.export import settings
+    from trt_otel.settings import routes
 
-    chosen = settings.load()
+    chosen = routes.load()
     warnings = (*chosen.problems, *chosen.unused)
     guards.warn_once(warnings)
-    return {"TRT_OTEL_DIR": str(chosen.directory), **guards.as_warned(warnings)}
+    return {variables.DIR: str(chosen.directory), **guards.as_warned(warnings)}

@@ -1,13 +1,10 @@
 """The switch for no-GPU mode. It imports no torch, so it works before the compiler loads."""
 
-import re
 import sys
 from dataclasses import dataclass
 
 from trt_otel.runtime import importing
-from trt_otel.settings import environment
-
-DEFAULT_TARGET = "8.9"
+from trt_otel.settings import variables
 
 
 @dataclass(frozen=True)
@@ -33,11 +30,11 @@ def enable_no_gpu(target_gpu: str | None = None, *, build: bool | None = None) -
     """
     global current
     if target_gpu is None:
-        capability = capability_from_environment()
+        capability = variables.target_gpu()
     else:
-        capability = parse_capability(target_gpu, "target_gpu")
+        capability = variables.capability("target_gpu", target_gpu)
     if build is None:
-        build = environment.flag("TRT_OTEL_NO_GPU_BUILD") is not False
+        build = variables.no_gpu_build()
     first, current = current is None, Mode(capability, build)
     if first:
         importing.before_compiler_import(_stand_in_for_the_device)
@@ -45,22 +42,8 @@ def enable_no_gpu(target_gpu: str | None = None, *, build: bool | None = None) -
 
 
 def enable_if_asked() -> None:
-    if current is None and environment.flag("TRT_OTEL_NO_GPU"):
+    if current is None and variables.no_gpu():
         enable_no_gpu()
-
-
-def capability_from_environment() -> tuple[int, int]:
-    name = "TRT_OTEL_TARGET_GPU"
-    return parse_capability(environment.text(name) or DEFAULT_TARGET, name)
-
-
-def parse_capability(value: str, setting: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(?:sm_?)?([0-9]{1,2})[.,]?([0-9])", str(value).strip().lower())
-    if not match or int(match[1]) < 5:
-        raise environment.SettingError(
-            f"{setting}={value!r} is not valid: use a compute capability, such as 8.9 or sm_89"
-        )
-    return int(match[1]), int(match[2])
 
 
 def _chosen() -> Mode:
@@ -85,4 +68,4 @@ def _stand_in_for_engines() -> None:
     engines.install(lambda: _chosen().build)
     caches.install()
     saving.install()
-    attention.install()
+    attention.install(lambda guess: guesses.setdefault(guess))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from trt_otel.advice import lookup
 from trt_otel.profiling import frames
-from trt_otel.profiling.frames import Frame, Stack
+from trt_otel.profiling.frames import Stack, TracedFrame
 from trt_otel.profiling.timeline import Run, Timeline
 from trt_otel.records import Fallback, OperatorTime, UntracedSite, reasons
 from trt_otel.records.model import ModelRun
@@ -55,7 +55,7 @@ class Causes:
             site = self._sites[0]
             # After these two Dynamo's frame is still running, and the trace marks it.
             if stack or site.reason not in ("graph_break", "compiler_disabled"):
-                function = frames.as_written(site.function) or "<unknown>"
+                function = site.function or "<unknown>"
                 return replace(_at_site(name, site, function), approximate=True)
         return OperatorTime(operator=name)
 
@@ -97,20 +97,20 @@ def traced_name(operator: str) -> str:
     return f"aten::{parts[-1]}"
 
 
-def user_frames(timeline: Timeline) -> set[Frame]:
+def user_frames(timeline: Timeline) -> set[TracedFrame]:
     """The user's functions in which anything ran."""
     stacks = {run.stack for run in timeline.runs()}
     return {frame for stack in stacks for frame in stack if frame.kind == frames.USER}
 
 
 def sites_by_frame(
-    sites: Sequence[UntracedSite], functions: set[Frame]
-) -> dict[Frame, UntracedSite]:
+    sites: Sequence[UntracedSite], functions: set[TracedFrame]
+) -> dict[TracedFrame, UntracedSite]:
     """A site is in the function that starts nearest above it, and a frame stops at its first."""
-    stops_at: dict[Frame, UntracedSite] = {}
-    resumes_after: dict[Frame, UntracedSite] = {}
+    stops_at: dict[TracedFrame, UntracedSite] = {}
+    resumes_after: dict[TracedFrame, UntracedSite] = {}
     for site in sorted(sites, key=lambda site: site.line):
-        name = frames.as_written(site.function)
+        name = site.function
         above = [
             frame
             for frame in functions

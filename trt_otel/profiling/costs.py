@@ -94,7 +94,7 @@ def _graph_break(before: Run | None, after: Run | None) -> list[Run]:
     return [Run(PYTORCH, GRAPH_BREAK, before.end, before.end, stack)]
 
 
-def _regions(stack: frames.Stack) -> list[frames.Frame]:
+def _regions(stack: frames.Stack) -> list[frames.TracedFrame]:
     return [frame for frame in stack if frame.kind == frames.REGION]
 
 

@@ -4,6 +4,8 @@ import re
 import sys
 from typing import NamedTuple
 
+from trt_otel.runtime.text import function_name
+
 USER = "user"  # A function of the model or of the program round it.
 DYNAMO = "dynamo"  # The way into `torch.compile`d code.
 REGION = "region"  # The next frame is one that Dynamo compiled.
@@ -18,10 +20,9 @@ _FRAMEWORK = re.compile(
     r"|.*/lib/python[\d.]+/(?!.*-packages/)"
 )
 _DISABLED = "_fn"  # The wrapper of `torch.compiler.disable`, which an eager model runs too.
-_RESUMED = re.compile(r"torch_dynamo_resume_in_(.+)_at_\d+")
 
 
-class Frame(NamedTuple):
+class TracedFrame(NamedTuple):
     """A trace gives a function's first line, and not the line that was running."""
 
     kind: str
@@ -36,33 +37,26 @@ class Frame(NamedTuple):
         return bool(self.file and file) and (mine.endswith(theirs) or theirs.endswith(mine))
 
 
-Stack = tuple[Frame, ...]  # Outermost first.
+Stack = tuple[TracedFrame, ...]  # Outermost first.
 
 
-def parse(name: str) -> Frame | None:
+def parse(name: str) -> TracedFrame | None:
     """The frame that a `python_function` event names, or None for one that tells nothing."""
     if _ENGINE_MODULE.fullmatch(name):
-        return Frame(ENGINE)
+        return TracedFrame(ENGINE)
     if not (match := _FUNCTION.fullmatch(name)):
         return None
     file, line, function = match[1].replace("\\", "/"), int(match[2]), match[3]
     if file.startswith("<eval_with_key>"):
-        return Frame(GRAPH)
+        return TracedFrame(GRAPH)
     if function in ("forward", "_forward") and _ENGINE_FILE.fullmatch(file):
-        return Frame(ENGINE)
+        return TracedFrame(ENGINE)
     if file.endswith("torch/_dynamo/eval_frame.py"):
-        return Frame(DYNAMO, function)
+        return TracedFrame(DYNAMO, function)
     if _FRAMEWORK.match(file) or file.removesuffix(".py") in sys.stdlib_module_names:
         return None
-    written = as_written(function)
-    return Frame(USER, written, file, line, resumed=written != function)
-
-
-def as_written(function: str) -> str:
-    """The user's name for a function, of which Dynamo may have made a continuation."""
-    while match := _RESUMED.fullmatch(function):
-        function = match[1]
-    return function
+    written = function_name(function)
+    return TracedFrame(USER, written, file, line, resumed=written != function)
 
 
 def in_a_graph(stack: Stack) -> bool:
@@ -78,7 +72,7 @@ def is_compiled(stack: Stack) -> bool:
     )
 
 
-def function_of(stack: Stack) -> Frame | None:
+def function_of(stack: Stack) -> TracedFrame | None:
     """The function that Dynamo was compiling when it left this work, or else the innermost."""
     kinds = [frame.kind for frame in stack]
     if REGION in kinds:

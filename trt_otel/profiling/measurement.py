@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from trt_otel.profiling import capture, identity, notes, outputs, summary, timing
+from trt_otel.profiling import identity, notes, outputs, summary, timing, torch_profiler
 from trt_otel.profiling.timeline import ENGINE, PYTORCH, Timeline
 from trt_otel.profiling.timing import Call
 from trt_otel.records import Compilation, Profile
@@ -31,7 +31,7 @@ class Measurement(NamedTuple):
 def measure(call: Call, eager: Call | None) -> Measurement:
     """Does all that `trt_otel.profile` promises, but for publishing the result."""
     compiled: list[Compilation] = []
-    with capture.the_only_profiler(), events.on_compilation(compiled.append):
+    with torch_profiler.the_only_profiler(), events.on_compilation(compiled.append):
         call()  # Under `torch.compile` this may be the compile.
         with identity.watching_engines() as models_run:
             result = call()
@@ -44,8 +44,10 @@ def measure(call: Call, eager: Call | None) -> Measurement:
         gpus = timing.gpus_in_use()
         latency, eager_latency = timing.latencies(call, eager, gpus) if gpus else (None, None)
         calls = max(1, min(_TRACED_CALLS, int(_TRACED_MS / latency.median_ms))) if latency else 1
-        timeline = capture.trace(call, calls, gpus)
-        eager_timeline = capture.trace(eager, 1, gpus) if gpus and eager is not None else None
+        timeline = torch_profiler.trace(call, calls, gpus)
+        eager_timeline = (
+            torch_profiler.trace(eager, 1, gpus) if gpus and eager is not None else None
+        )
 
     entered = timeline.entered_compiled_code()
     model, guessed = identity.records_of(models_run, timeline) if entered else (None, [])

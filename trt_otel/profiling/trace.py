@@ -41,7 +41,7 @@ class HostEvent(msgspec.Struct, gc=False):
     end: float
     kind: int
     name: str
-    # A frame's `Frame`, a CUDA call's correlation, or an operator's `Inputs` if they were read.
+    # A `TracedFrame`, a CUDA call's correlation, or an operator's `Inputs` if they were read.
     detail: Any = None
 
 
@@ -186,7 +186,7 @@ def _cut_short() -> TraceError:
 def _collect(raw_events: list[msgspec.Raw], trace: Trace, inputs: bool) -> None:
     names: dict[str, str] = {}  # One copy of each.
     streams: dict[tuple[object, object], tuple[object, object]] = {}
-    known_frames: dict[str, frames.Frame | None] = {}
+    known_frames: dict[str, frames.TracedFrame | None] = {}
     while raw_events:
         raw = raw_events.pop()
         event = _decode(raw)
@@ -213,7 +213,7 @@ def _collect(raw_events: list[msgspec.Raw], trace: Trace, inputs: bool) -> None:
         elif name.startswith(_STEP):
             trace.steps.append((start, end))
         elif name.startswith(_REGION):
-            region = frames.Frame(frames.REGION, name)
+            region = frames.TracedFrame(frames.REGION, name)
             trace.threads[where].append(HostEvent(start, end, FRAME, name, region))
         elif category in _OPERATORS:
             arguments = _inputs(raw) if inputs else None

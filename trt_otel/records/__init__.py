@@ -4,19 +4,17 @@ from trt_otel.records.compilation import (
     Compilation,
     Dynamo,
     Engine,
-    Failure,
-    Fallback,
     Partition,
     Phase,
     Progress,
+    SavedModule,
     Section,
     UnmatchedExclusion,
 )
-from trt_otel.records.event import Event as Event
+from trt_otel.records.fallbacks import Failure, Fallback, UntracedSite
+from trt_otel.records.model import Event as Event
 from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import OperatorTime, Profile
-from trt_otel.records.saving import SavedModule
-from trt_otel.records.untraced import UntracedSite
 
 __all__ = [
     "Compilation",

@@ -5,13 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
-from trt_otel.records import reasons
 from trt_otel.records.declaring import (
-    Approximate,
     Attribute,
     CacheResult,
     CallId,
-    DetailText,
     DryRun,
     ErrorType,
     FilePath,
@@ -19,117 +16,15 @@ from trt_otel.records.declaring import (
     Inline,
     InputShapes,
     LineNumber,
-    Located,
     Locations,
     ModelName,
     ModelVersion,
     NodeCount,
     NoGpu,
-    OperatorName,
-    ReasonName,
-    RemedyText,
     SpanEvents,
     Timed,
 )
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Fallback(Located):
-    """The nodes of one operator that stay in PyTorch for one reason.
-
-    The inputs, module path, file and line are those of the first such node.
-    """
-
-    operator: OperatorName
-    reason: ReasonName
-    count: Annotated[
-        int, Attribute("torchtrt.fallback.count", "The nodes of this operator and reason")
-    ]
-    detail: DetailText = ""
-    input_dtypes: Annotated[
-        tuple[str, ...], Attribute("torchtrt.input.dtypes", "The inputs' dtypes")
-    ] = ()
-    input_shapes: InputShapes = ()
-    module_path: Annotated[
-        str, Attribute("torchtrt.module.path", "The submodule that holds the node")
-    ] = ""
-    file: FilePath = ""
-    line: LineNumber = 0
-    approximate: Approximate = False
-    call: Annotated[
-        str, Attribute("torchtrt.operator.call", "The call that you wrote, such as `torch.stft`")
-    ] = ""
-    locations: Locations = ()
-    # Collateral nodes have no cost of their own: it is charged to their cause.
-    boundaries: Annotated[
-        int,
-        Attribute(
-            "torchtrt.cost.boundaries", "Estimate: hand-overs that fixing it alone would remove"
-        ),
-    ] = 0
-    shared_boundaries: Annotated[
-        int,
-        Attribute(
-            "torchtrt.cost.shared_boundaries", "Estimate: hand-overs that other fallbacks cause too"
-        ),
-    ] = 0
-    boundary_bytes: Annotated[
-        int, Attribute("torchtrt.cost.bytes", "Estimate: bytes that cross to and from engines")
-    ] = 0
-    stranded_nodes: Annotated[
-        int, Attribute("torchtrt.cost.stranded_nodes", "Estimate: collateral nodes charged to it")
-    ] = 0
-    caused_by: Annotated[
-        tuple[str, ...],
-        Attribute(
-            "torchtrt.fallback.caused_by", "For collateral, the `<reason>.<operator>` of each cause"
-        ),
-    ] = ()
-    root: Annotated[
-        str,
-        Attribute(
-            "torchtrt.fallback.root", "The `<reason>.<operator>` that this refusal follows from"
-        ),
-    ] = ""
-    explanation: Annotated[
-        str, Attribute("torchtrt.fallback.explanation", "Why, with this node's own values")
-    ] = ""
-    condition: Annotated[
-        str, Attribute("torchtrt.fallback.condition", "The condition in the validator's source")
-    ] = ""
-    remedy: RemedyText = ""
-    cpu_artifact: Annotated[
-        bool,
-        Attribute(
-            "torchtrt.fallback.cpu_artifact",
-            "It comes from tracing on the CPU, and a GPU has none",
-            quiet=True,
-        ),
-    ] = False
-
-    @property
-    def kind(self) -> str:
-        """`refused`, `requested`, `collateral` or `failed`."""
-        return reasons.describe(self.reason).kind
-
-    @property
-    def key(self) -> str:
-        """`<reason>.<operator>`."""
-        return f"{self.reason}.{self.operator}"
-
-    @property
-    def rank(self) -> tuple[object, ...]:
-        """Sorts causes before collateral, and the costliest first."""
-        return (
-            self.cpu_artifact,
-            self.kind == reasons.COLLATERAL,
-            -self.boundaries,
-            -self.shared_boundaries,
-            -self.stranded_nodes,
-            -self.boundary_bytes,
-            -self.count,
-            self.key,
-        )
+from trt_otel.records.fallbacks import Failure, Fallback
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -235,51 +130,6 @@ class Phase(Timed):
         yield self
         for child in self.children:
             yield from child.walk()
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Failure(Located):
-    """Why a compilation failed, where, and what to change."""
-
-    error_type: ErrorType
-    category: Annotated[
-        str,
-        Attribute(
-            "torchtrt.failure.category", "See [below](#failure-categories)", if_missing="other"
-        ),
-    ]
-    phase: Annotated[str, Attribute("torchtrt.failure.phase", "The phase that failed")] = ""
-    cause: Annotated[
-        str, Attribute("torchtrt.failure.cause", "What went wrong, in plain words")
-    ] = ""
-    message: Annotated[
-        str, Attribute("torchtrt.failure.message", "The exception's message, without your data")
-    ] = ""
-    operators: Annotated[
-        tuple[str, ...],
-        Attribute("torchtrt.failure.operators", "The operators at fault, where known"),
-    ] = ()
-    tensorrt_message: Annotated[
-        str, Attribute("torchtrt.failure.tensorrt_message", "TensorRT's own errors")
-    ] = ""
-    remedy: Annotated[str, Attribute("torchtrt.failure.remedy", "What to change")] = ""
-    swallowed: Annotated[
-        bool,
-        Attribute(
-            "torchtrt.failure.swallowed", "`torch.compile` caught it, and kept the graph in PyTorch"
-        ),
-    ] = False
-    file: Annotated[str, Attribute("torchtrt.failure.file.path", "Your file at fault")] = ""
-    line: Annotated[
-        int, Attribute("torchtrt.failure.line.number", "The line in that file", quiet=True)
-    ] = 0
-    approximate: Annotated[
-        bool,
-        Attribute("torchtrt.failure.approximate", "That line is an enclosing frame's", quiet=True),
-    ] = False
-    module_path: Annotated[
-        str, Attribute("torchtrt.failure.module.path", "The submodule at fault")
-    ] = ""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -482,3 +332,22 @@ class Progress:
     elapsed_seconds: float
     dry_run: bool = False
     no_gpu: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SavedModule(Timed):
+    """A call of `torch_tensorrt.save` that returned. One that raises is a failed `Compilation`."""
+
+    SPAN: ClassVar[str] = "torchtrt.save"
+
+    model_name: ModelName
+    model_version: ModelVersion = None
+    start_ns: int
+    end_ns: int
+    size_bytes: Annotated[
+        int | None,
+        Attribute("torchtrt.save.size", "The bytes written, if it went to a file of its own"),
+    ] = None
+    file: FilePath = ""  # The line that called `save`.
+    line: LineNumber = 0
+    trace_id: str = field(default="", compare=False)  # Only in a record read back from spans.

@@ -4,10 +4,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from trt_otel.records import reasons
-from trt_otel.records.compilation import Fallback
+from trt_otel.records.fallbacks import Fallback, UntracedSite
 from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import CauseTime, OperatorTime
-from trt_otel.records.untraced import UntracedSite
 
 # These take whatever operators happen to be there, so one fix serves for all of them.
 _WHOLESALE = ("compile_failed", "excluded_module", "forced")

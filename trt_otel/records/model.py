@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from trt_otel.records.compilation import Compilation, Failure, Fallback, UnmatchedExclusion
-from trt_otel.records.event import Event
+from trt_otel.records.compilation import Compilation, SavedModule, UnmatchedExclusion
+from trt_otel.records.fallbacks import Failure, Fallback, UntracedSite
 from trt_otel.records.profile import Profile
-from trt_otel.records.saving import SavedModule
-from trt_otel.records.untraced import UntracedSite
+
+# The records that are published as they happen.
+Event = Compilation | UntracedSite | Profile | SavedModule
 
 
 @dataclass(frozen=True, kw_only=True)

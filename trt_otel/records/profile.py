@@ -195,10 +195,6 @@ class Profile:
         causes = (CauseTime(tuple(rows)) for rows in groups.values())
         return tuple(sorted(causes, key=lambda c: (-(c.gain_ms or 0), -(c.work_share or 0))))
 
-    def cost_of(self, key: str) -> CauseTime | None:
-        """What was measured for the fallback with this `Fallback.key`, with its collateral."""
-        return next((c for c in self.causes if c.rows[0].cause_id == (key,)), None)
-
 
 def _total(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]

@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from trt_otel.advice import catalogue
 from trt_otel.advice.entries import Reason
@@ -41,16 +41,6 @@ FAILURE_CATEGORIES = {
     "interrupted": "A signal, `KeyboardInterrupt` or `SystemExit` ended the compile.",
     "other": "Anything else, such as a bad argument.",
 }
-
-if TYPE_CHECKING:
-    CATALOGUE: dict[str, Reason]
-else:
-
-    def __getattr__(name: str) -> dict[str, Reason]:
-        """`CATALOGUE` is read when it is first used, so that importing this reads no file."""
-        if name == "CATALOGUE":
-            return catalogue.reasons()
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 @lru_cache(256)

@@ -12,7 +12,7 @@ from trt_otel.report import measured, units
 from trt_otel.report.parts import Card, Facts, Line, Paragraph, Part, Words, joined
 from trt_otel.report.selection import Detail, Selection
 
-Located = Fallback | UntracedSite | Failure
+Explained = Fallback | UntracedSite | Failure
 
 _SUMMARY_FAILURES = 3
 _SUMMARY_LINES = 4
@@ -68,7 +68,7 @@ def failure_title(failure: Failure) -> str:
     return f"{failure.error_type}{phase} ({failure.category}){fate}"
 
 
-def why(record: Located) -> str:
+def why(record: Explained) -> str:
     """The cause, in the user's terms where the record has them."""
     if isinstance(record, Failure):
         return record.cause or reasons.FAILURE_CATEGORIES.get(record.category, "")
@@ -79,7 +79,7 @@ def why(record: Located) -> str:
     return record.explanation or reasons.describe(record.reason).meaning
 
 
-def remedy(record: Located) -> str:
+def remedy(record: Explained) -> str:
     """Its own remedy, or else the catalogue's."""
     if isinstance(record, Failure):
         return record.remedy
@@ -88,14 +88,14 @@ def remedy(record: Located) -> str:
     return record.remedy or reasons.describe(record.reason).remedy
 
 
-def places(record: Located) -> list[tuple[str, bool]]:
+def places(record: Explained) -> list[tuple[str, bool]]:
     """Each `file:line` in full, and whether it is approximate."""
     others = record.locations if isinstance(record, Fallback) else ()
     lines = dict.fromkeys(filter(None, (record.location, *others)))
     return [(line, record.approximate and line == record.location) for line in lines]
 
 
-def where(record: Located) -> str:
+def where(record: Explained) -> str:
     """The first line with its module or function, and then the other lines."""
     lines = [units.path(line) + units.APPROXIMATE * rough for line, rough in places(record)]
     first, *others = list(dict.fromkeys(lines)) or [""]
@@ -190,7 +190,7 @@ def _members(finding: Finding, detail: Detail) -> str:
     return units.some(texts, _SUMMARY_NAMES) if short else "\n".join(texts)
 
 
-def _graphs_with(record: Located, run: ModelRun, selection: Selection) -> Line:
+def _graphs_with(record: Explained, run: ModelRun, selection: Selection) -> Line:
     """Links to those that are shown, or else to the run."""
     if not selection.detail.in_depth:
         return ""
@@ -207,7 +207,7 @@ def _graphs_with(record: Located, run: ModelRun, selection: Selection) -> Line:
     return joined(", ", links) or whole
 
 
-def _place(record: Located, run: ModelRun, detail: Detail) -> dict[str, Line]:
+def _place(record: Explained, run: ModelRun, detail: Detail) -> dict[str, Line]:
     place = Words(where(record), "exact")
     if not detail.in_depth:
         return {"where": place}
@@ -215,7 +215,7 @@ def _place(record: Located, run: ModelRun, detail: Detail) -> dict[str, Line]:
     return {"where": (place, hint), "code": _source(record, run.start_ns)}
 
 
-def _source(record: Located, recorded_ns: int) -> Line:
+def _source(record: Explained, recorded_ns: int) -> Line:
     """The line as it is now. Only a Python file is opened, whatever a recording may name."""
     try:
         status = os.stat(record.file)

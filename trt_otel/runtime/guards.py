@@ -93,30 +93,21 @@ def count_error(hook: str) -> None:
 
 
 def raise_if_from_a_signal_handler(error: BaseException) -> None:
-    """The user's handler runs inside whatever code the signal interrupts, ours included."""
-    cause: BaseException | None = error
-    for _ in range(8):  # A library may have wrapped it on the way up.
-        if cause is None:
-            return
-        if any(_is_signal_handler(frame) for frame, _ in walk_tb(cause.__traceback__)):
-            raise cause
-        cause = cause.__cause__ or (cause.__context__ if _wraps_its_context(cause) else None)
+    """The user's handler runs inside whatever code the signal interrupts, ours included.
 
-
-def _wraps_its_context(error: BaseException) -> bool:
-    """Otherwise the context may be the user's exception, passing by while we record it."""
-    return any(argument is error.__context__ for argument in error.args)
+    A time limit may raise any class of exception, so only where it was raised can tell.
+    """
+    for each in filter(None, (error, error.__cause__)):  # A library may have wrapped it.
+        if any(_is_signal_handler(frame) for frame, _ in walk_tb(each.__traceback__)):
+            raise each
 
 
 def _is_signal_handler(frame: FrameType) -> bool:
     handlers = map(signal.getsignal, signal.valid_signals())
     if any(getattr(handler, "__code__", None) is frame.f_code for handler in handlers):
         return True
-    # It may have been put away since, or be a partial. Python gave it the interrupted frame.
-    values = [v for each in frame.f_locals.values() for v in _unpacked(each)]
-    numbered = any(isinstance(value, int) for value in values)
-    return numbered and frame.f_back is not None and any(v is frame.f_back for v in values)
-
-
-def _unpacked(value: object) -> tuple[object, ...]:
-    return value if type(value) is tuple else (value,)
+    # It may have been put away since, or be a partial. Python gave it the interrupted frame, as
+    # it does a trace function, and a signal's number.
+    given = [v for x in frame.f_locals.values() for v in (x if type(x) is tuple else (x,))]
+    is_numbered = any(isinstance(value, int) for value in given)
+    return is_numbered and frame.f_back is not None and any(v is frame.f_back for v in given)

@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from trt_otel.runtime import guards
-from trt_otel.settings import environment
+from trt_otel.settings import variables
 
 _current: ContextVar[tuple[str, str | None] | None] = ContextVar("trt_otel_model", default=None)
 
@@ -37,7 +37,4 @@ def model(name: str, version: str | int | None = None) -> Iterator[None]:
 
 def chosen_model() -> tuple[str | None, str | None]:
     """The name and version that the user gave, if any."""
-    return _current.get() or (
-        environment.text("TRT_OTEL_MODEL"),
-        environment.text("TRT_OTEL_MODEL_VERSION"),
-    )
+    return _current.get() or variables.model()

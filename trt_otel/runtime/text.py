@@ -10,11 +10,17 @@ _NO_DRIVER = re.compile(
     r"^.*(CUDA driver version is insufficient|Error Code 1: Cuda Runtime \(In \w+ at).*\n?",
     re.MULTILINE,
 )
+_RESUMED = re.compile(r"^(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$")
 
 
 def printable(text: str) -> str:
     """One line, in which a control character is spelled out as in Python."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def function_name(code_name: str) -> str:
+    """The user's name for a function, of which Dynamo may have made a continuation."""
+    return _RESUMED.sub(r"\1", code_name)
 
 
 def without_driver_noise(text: str) -> str:

@@ -20,11 +20,6 @@ def text(name: str) -> str | None:
     return value or None
 
 
-def data_folder(chosen: str | os.PathLike[str] | None = None) -> str:
-    """Where files are written, and where the commands look for them."""
-    return os.path.expanduser(chosen or text("TRT_OTEL_DIR") or "trt-otel-data")
-
-
 def flag(name: str) -> bool | None:
     """None if the switch is unset."""
     value = text(name)
@@ -49,14 +44,6 @@ def integer(name: str, default: int, minimum: int = 0) -> int:
     if parsed is None or parsed < minimum:
         raise SettingError(f"{name}={value!r} is not valid: use a whole number from {minimum} up")
     return parsed
-
-
-def delivery_timeout(chosen: float | None = None) -> float:
-    """The seconds that a process waits for its endpoints."""
-    if chosen is not None:
-        return number("delivery_timeout", chosen, "seconds", 3600)
-    name = "TRT_OTEL_DELIVERY_TIMEOUT"
-    return number(name, text(name) or 2, "seconds", 3600)
 
 
 def choice(name: str, value: str, valid: tuple[str, ...]) -> str:

@@ -16,6 +16,11 @@ from trt_otel.settings.environment import SettingError
 
 Value = TypeVar("Value")
 
+TRACES = "traces"
+METRICS = "metrics"
+LOGS = "logs"
+SIGNALS = (TRACES, METRICS, LOGS)
+
 _PROVIDER = re.compile(r"OTEL_PYTHON_(TRACER|METER|LOGGER)_PROVIDER")
 
 
@@ -29,6 +34,12 @@ class Problems(list[str]):
         except SettingError as error:
             self.append(f"{error}. It is ignored.")
             return default
+
+
+def logs_are_wanted() -> bool:
+    """Log records are off unless the environment names somewhere for them to go."""
+    exporter = (environment.text("OTEL_LOGS_EXPORTER") or "none").lower()
+    return exporter != "none" or environment.text("OTEL_CONFIG_FILE") is not None
 
 
 def entry_point(group: str, name: str) -> Any:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from trt_otel.records import Compilation, Event, Fallback, Phase
-from trt_otel.storage import migrations, otlp
+from trt_otel.records import Compilation, Event, Fallback, Phase, SavedModule
+from trt_otel.storage import otlp
 from trt_otel.telemetry import codec, schema
 from trt_otel.telemetry.codec import Attributes
 
@@ -24,14 +24,13 @@ class NewerFormatError(ValueError):
 class Decoded(NamedTuple):
     record: Event  # A compilation lacks its phases and its engines, which are in other spans.
     engine_count: int  # The span's own count, which holds even when those were lost.
+    version: int  # Of its format, or 0 if it names none.
 
 
 def record(span: otlp.Span) -> Decoded | None:
     """None for the `save` phase of a cross-compilation, whose span has a record's name."""
     kind, values = KINDS[span.name], otlp.attributes(span.attributes)
-    if span.name.removeprefix(schema.SPAN_PREFIX) in schema.PHASES and (
-        schema.MODEL_NAME not in values
-    ):
+    if kind is SavedModule and schema.MODEL_NAME not in values:
         return None
     version = _count(values, schema.FORMAT)
     if version > schema.FORMAT_VERSION:
@@ -49,7 +48,7 @@ def record(span: otlp.Span) -> Decoded | None:
     if kind is Compilation:
         others |= _fallbacks(values, others["fallbacks"])
     read = codec.record_of(kind, values, trace_id=span.trace_id.lower(), **others)
-    return Decoded(read if version else migrations.of(read), _count(values, schema.ENGINE_COUNT))
+    return Decoded(read, _count(values, schema.ENGINE_COUNT), version)
 
 
 # Most spans differ from an earlier one in their times alone.

@@ -1,17 +1,22 @@
 """Brings the records of spans that name no format version up to today's meaning."""
 
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from trt_otel.records import Compilation, Event, UntracedSite
+from trt_otel.records import Compilation, Event, UntracedSite, reasons
 from trt_otel.storage import otlp
 from trt_otel.telemetry import codec, schema
 
+# Operators whose FLOPs the estimate has always counted.
+_COUNTED = re.compile(
+    r"\.(add|sub|mul|div|relu|gelu|silu|sigmoid|tanh|sin|cos|exp|log|lgamma|digamma|erfc|erfinv|i0"
+    r"|hypot|xlogy|_to_copy|getitem|linear|matmul|mm|bmm|addmm|convolution|deform_conv2d)(\.|$)"
+)
 
-def of(record: Event) -> Event:
-    """Changes nothing in a record of today, whose version a pipeline may have dropped."""
-    if not isinstance(record, Compilation):
-        return record
+
+def of(record: Compilation) -> Compilation:
+    """Each step goes by what the record lacks, since several releases wrote no version."""
     # A fallback was called an artefact of the CPU even where it was the real result.
     if not record.no_gpu and any(fallback.cpu_artifact for fallback in record.fallbacks):
         real = (
@@ -23,6 +28,12 @@ def of(record: Event) -> Event:
     frame = record.dynamo
     if frame and frame.call_id and not (frame.sites_watched or frame.unfit_hooks):
         record = replace(record, dynamo=replace(frame, unfit_hooks=("unknown",)))
+    # What the estimate of FLOPs leaves out was first recorded along with dtypes and calls' ids.
+    is_told = any(engine.dtypes for engine in record.engines) or (frame and frame.call_id)
+    if record.engines and not (is_told or record.uncounted_operators):
+        causes = (each.operator for each in record.fallbacks if each.kind != reasons.COLLATERAL)
+        uncounted = dict.fromkeys(name for name in causes if not _COUNTED.search(name))
+        record = replace(record, uncounted_operators=tuple(uncounted))
     return record
 
 

@@ -52,6 +52,7 @@ def _one_for_each_foreign_file(skipped: list[Skipped], recordings: set[str]) -> 
 class _Root:
     compilation: Compilation
     engine_count: int
+    version: int
     key: int
     process: Hashable
     place: FileLine
@@ -105,7 +106,7 @@ class _Spans:
         elif (decoded := decoding.record(span)) is None:
             self._add_phase(span, place)
         elif isinstance(decoded.record, Compilation):
-            self._roots[key] = _Root(decoded.record, decoded.engine_count, key, process, place)
+            self._roots[key] = _Root(decoded.record, *decoded[1:], key, process, place)
         else:
             self._others[key] = (process, decoded.record)
 
@@ -147,9 +148,10 @@ class _Spans:
             self.skipped.append(Skipped(*root.place, cause, harmless=True))
             engines += [Engine()] * min(missing, _MAX_MISSING_ENGINES)
         forced = tuple(engine for engine in found if engine.forced)
-        return replace(
+        whole = replace(
             root.compilation, phases=phases, engines=tuple(engines), forced_engines=forced
         )
+        return whole if root.version else migrations.of(whole)
 
     def _phases(
         self, parent: int, engines: list[Engine], steps: bool, depth: int

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from trt_otel.records import Compilation, Event, Profile, SavedModule, UntracedSite
+from trt_otel.records import Compilation, Event, Profile, UntracedSite
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.lines import Skipped
 
@@ -75,11 +75,6 @@ class Recording:
     def profiles(self) -> list[Profile]:
         """Every measurement."""
         return [event for event in self.events if isinstance(event, Profile)]
-
-    @property
-    def saves(self) -> list[SavedModule]:
-        """Every module that was saved."""
-        return [event for event in self.events if isinstance(event, SavedModule)]
 
 
 def _recency(run: ModelRun) -> tuple[int, int]:

@@ -11,10 +11,7 @@ from opentelemetry import metrics, trace
 
 from trt_otel.runtime import threads
 from trt_otel.settings import standard_variables
-
-TRACES = "traces"
-METRICS = "metrics"
-LOGS = "logs"
+from trt_otel.settings.standard_variables import LOGS, METRICS, TRACES
 
 _PLACEHOLDERS = tuple(f"opentelemetry.{api}" for api in ("trace", "metrics", "logs", "_logs"))
 # Flushing metrics exports every series. Once that takes this many seconds of CPU, flushes are

@@ -105,40 +105,53 @@ def _bounded(value: Any, limit: int) -> Any:
 
 def record_of(kind: Any, values: Attributes, **others: Any) -> Any:
     """`others` are fields that no attribute holds. A value of the wrong type is a `ValueError`."""
-    read: dict[str, Any] = {}
-    for field in _inline_first(kind):
-        if field.inline:
-            own, shared = _names(kind, field)
-            if not own.isdisjoint(values):
-                read[field.name] = record_of(field.item, values)
-                values = {name: value for name, value in values.items() if name not in shared}
-        elif (value := _read(field, values)) is not None:
-            read[field.name] = value
+    plan = _plan(kind)
+    read = plan.if_missing.copy()
+    for field, own, shared in plan.inline:
+        if not own.isdisjoint(values):
+            read[field.name] = record_of(field.item, values)
+            values = {name: value for name, value in values.items() if name not in shared}
+    read |= {plan.single[name]: value for name, value in values.items() if name in plan.single}
+    for field in plan.several:
+        if several := _read(field, values):
+            read[field.name] = several
     return msgspec.convert(read | others, kind)
 
 
-@cache
-def _inline_first(kind: type) -> list[Declared]:
-    """An attribute that both records have is the inner one's."""
-    fields = (field for field in fields_of(kind) if not field.events)
-    return sorted(fields, key=lambda field: not field.inline)
+class _Plan(NamedTuple):
+    """How to read one kind of record, worked out once."""
+
+    single: dict[str, str]  # The fields that hold one value, by their attribute.
+    if_missing: dict[str, Any]
+    several: list[Declared]
+    # Each with the attributes that only it has, and those that it takes from the outer record.
+    inline: list[tuple[Declared, set[str], set[str]]]
 
 
 @cache
-def _names(kind: type, inline: Declared) -> tuple[set[str], set[str]]:
-    """The attributes that only the inner record has, and those that the outer one has too."""
-    inner = {each.name for field in within(inline.item) for each in field.attributes}
+def _plan(kind: type) -> _Plan:
+    plan = _Plan({}, {}, [], [])
     outer = {each.name for field in fields_of(kind) for each in field.attributes}
-    return inner - outer, inner & outer
+    for field in fields_of(kind):
+        if field.inline:
+            inner = {each.name for nested in within(field.item) for each in nested.attributes}
+            plan.inline.append((field, inner - outer, inner & outer))
+        elif field.container is None:
+            plan.single[field.attributes[0].name] = field.name
+            if field.attributes[0].if_missing is not None:
+                plan.if_missing[field.name] = field.attributes[0].if_missing
+        elif not field.events:
+            plan.several.append(field)
+    return plan
 
 
 def _read(field: Declared, values: Attributes) -> Any:
     first = field.attributes[0]
-    if field.container is None:
-        return values.get(first.name, first.if_missing)
+    if first.keys:
+        keyed = zip(first.keys, first.names, strict=True)
+        return {key: values[name] for key, name in keyed if name in values}
     if field.container is dict:
-        keyed = zip(first.keys, first.names, strict=False)
-        return {k: values[name] for k, name in keyed if name in values} or under(first.name, values)
+        return under(first.name, values)
     if first.name not in values:
         return None
     columns = [_list(values.get(attribute.name, ())) for attribute in field.attributes]

@@ -2,46 +2,11 @@
 
 import zlib
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from trt_otel.records.declaring import LABEL_LENGTH, TEXT_LENGTH
-from trt_otel.settings import environment
 
 ERROR_TYPES = 20
 CAUSES = 200
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The caps that a variable can change."""
-
-    span_attributes: int = 128
-    span_events: int = 128
-    # The defaults keep every instrument under the SDK's own limit of 2,000 series.
-    models: int = 100
-    operators: int = 500
-    fallback_series: int = 1500
-
-    @classmethod
-    def from_environment(cls) -> "Limits":
-        """Raises `SettingError` if a `TRT_OTEL_*` variable is malformed."""
-        attributes = _standard("OTEL_ATTRIBUTE_COUNT_LIMIT", cls.span_attributes)
-        return cls(
-            span_attributes=_standard("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", attributes),
-            span_events=_standard("OTEL_SPAN_EVENT_COUNT_LIMIT", cls.span_events),
-            models=environment.integer("TRT_OTEL_MAX_MODELS", cls.models, 1),
-            operators=environment.integer("TRT_OTEL_MAX_OPERATORS", cls.operators, 1),
-            fallback_series=environment.integer(
-                "TRT_OTEL_MAX_FALLBACK_SERIES", cls.fallback_series, 1
-            ),
-        )
-
-
-def _standard(name: str, default: int) -> int:
-    try:
-        return environment.integer(name, default)
-    except environment.SettingError:  # The recorder warns of it.
-        return default
 
 
 class Quota:

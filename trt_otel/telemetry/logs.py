@@ -12,7 +12,6 @@ from opentelemetry.context import Context
 from trt_otel import __version__
 from trt_otel.records import Compilation, Event, Fallback, UntracedSite, reasons
 from trt_otel.runtime.text import printable
-from trt_otel.settings import environment
 from trt_otel.telemetry import limits, schema, trees
 from trt_otel.telemetry.codec import Attributes
 
@@ -26,12 +25,6 @@ class _Entry(NamedTuple):
     severity: str
     body: str
     attributes: Attributes
-
-
-def are_wanted() -> bool:
-    """Log records are off unless the environment names somewhere for them to go."""
-    exporter = (environment.text("OTEL_LOGS_EXPORTER") or "none").lower()
-    return exporter != "none" or environment.text("OTEL_CONFIG_FILE") is not None
 
 
 @cache

@@ -8,6 +8,7 @@ from opentelemetry.metrics import CallbackOptions, Counter, Histogram, Meter, Ob
 
 from trt_otel.records import Compilation, Event, Fallback, Profile, Progress, UntracedSite, reasons
 from trt_otel.runtime.session import session
+from trt_otel.settings.variables import Limits
 from trt_otel.telemetry import limits, schema
 
 Labels = dict[str, str]
@@ -15,7 +16,7 @@ Series = frozenset[tuple[str, str]]
 
 
 class MetricWriter:
-    def __init__(self, meter: Meter, caps: limits.Limits) -> None:
+    def __init__(self, meter: Meter, caps: Limits) -> None:
         self._models = limits.Quota(caps.models)
         self._versions = limits.Quota(caps.models * 4)
         self._operators = limits.Quota(caps.operators)

@@ -11,9 +11,10 @@ from trt_otel import __version__
 from trt_otel.records import Compilation, Event
 from trt_otel.runtime import guards
 from trt_otel.runtime.session import Running, Stage
-from trt_otel.settings import environment, standard_variables
-from trt_otel.telemetry import application, logs, randomness, schema, summary
-from trt_otel.telemetry.limits import Limits
+from trt_otel.settings import standard_variables, variables
+from trt_otel.settings.standard_variables import LOGS, METRICS, TRACES
+from trt_otel.settings.variables import Limits
+from trt_otel.telemetry import application, log_lines, logs, randomness, schema
 from trt_otel.telemetry.metrics import MetricWriter
 from trt_otel.telemetry.spans import Adopter, SpanWriter
 
@@ -51,15 +52,15 @@ class Recorder:
         self.providers = (tracer_provider, meter_provider)
         self.delivery = delivery
         self._caps = Limits.from_environment()
-        self._timeout = 0.0 if delivery else environment.delivery_timeout()
+        self._timeout = 0.0 if delivery else variables.delivery_timeout()
         self._logs: list[logs.LogWriter] = []
         guards.warn_once(standard_variables.fatal_to_the_sdk().values())
         adopt = delivery.adopt if delivery else None
         self._own = self._writers(tracer_provider, meter_provider, adopt)
         self._applications = self._writers(None, None, None) if delivery else None
-        if logs.are_wanted():
+        if standard_variables.logs_are_wanted():
             self._logs.append(logs.LogWriter(lambda: delivery and delivery.logger_provider))
-            self._logs.append(logs.LogWriter(lambda: application.providers().get(application.LOGS)))
+            self._logs.append(logs.LogWriter(lambda: application.providers().get(LOGS)))
 
     def follow(self, running: Running, stage: Stage) -> None:
         """Writes nothing: the gauge of running compilations asks the session when it is read."""
@@ -69,7 +70,7 @@ class Recorder:
         with randomness.of_our_own():
             self._record(event)
         with guards.guard("summary"):
-            summary.log(event)
+            log_lines.log(event)
         failure = event.failure if isinstance(event, Compilation) else None
         # After a signal, the process may end with no exit handler run.
         if failure and failure.category == "interrupted":
@@ -79,14 +80,14 @@ class Recorder:
 
     def _record(self, event: Event) -> None:
         context = Context()
-        for writers in self._in_use(application.TRACES):
+        for writers in self._in_use(TRACES):
             with guards.guard("spans"):
                 written = writers.spans.write(event)
                 # Exemplars and log records point to the application's trace, if it keeps one.
                 unsampled = isinstance(trace.get_current_span(written), trace.NonRecordingSpan)
                 if not (unsampled and context):
                     context = written
-        for writers in self._in_use(application.METRICS):
+        for writers in self._in_use(METRICS):
             with guards.guard("metrics"):
                 writers.metrics.write(event, context)
         for records in self._logs:
@@ -98,7 +99,7 @@ class Recorder:
         if self.delivery:
             self.delivery.flush()
             return
-        given = zip((application.TRACES, application.METRICS), self.providers, strict=True)
+        given = zip((TRACES, METRICS), self.providers, strict=True)
         providers = application.providers() | {signal: one for signal, one in given if one}
         flushers = [
             application.Flusher(partial(provider.force_flush, int(self._timeout * 1000)))
@@ -114,7 +115,7 @@ class Recorder:
     def error(self, hook: str) -> None:
         """Counts a fault of ours, or of a callback."""
         with randomness.of_our_own():
-            for writers in self._in_use(application.METRICS):
+            for writers in self._in_use(METRICS):
                 writers.metrics.write_error(hook)
 
     def _in_use(self, signal: str) -> list[_Writers]:
@@ -131,8 +132,8 @@ class Recorder:
         # The API's placeholders follow whatever provider the application sets later.
         found = application.global_providers()
         with standard_variables.tidied():
-            tracers = tracer_provider or found[application.TRACES]
-            meters = meter_provider or found[application.METRICS]
+            tracers = tracer_provider or found[TRACES]
+            meters = meter_provider or found[METRICS]
             tracer = tracers.get_tracer(schema.SCOPE, __version__)
             meter = meters.get_meter(schema.SCOPE, __version__)
         return _Writers(SpanWriter(tracer, self._caps, adopt), MetricWriter(meter, self._caps))

@@ -10,7 +10,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from trt_otel.records import Compilation, Event, UntracedSite
 from trt_otel.settings import environment
-from trt_otel.telemetry import limits, trees
+from trt_otel.settings.variables import Limits
+from trt_otel.telemetry import trees
 from trt_otel.telemetry.trees import SpanTree
 
 Value = TypeVar("Value")
@@ -21,7 +22,7 @@ _REMEMBERED = 256  # Calls and models, whose later spans join or link to their e
 
 
 class SpanWriter:
-    def __init__(self, tracer: Tracer, caps: limits.Limits, adopt: Adopter | None = None) -> None:
+    def __init__(self, tracer: Tracer, caps: Limits, adopt: Adopter | None = None) -> None:
         self._tracer = tracer
         self._caps = caps
         self._adopt = adopt

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from trt_otel.records import Compilation, Event, Fallback, Phase, UntracedSite, reasons
 from trt_otel.records.declaring import LIST_LENGTH
+from trt_otel.settings.variables import Limits
 from trt_otel.telemetry import codec, limits, schema
 from trt_otel.telemetry.codec import Attributes
 
@@ -28,7 +29,7 @@ class SpanTree(NamedTuple):
     children: Iterable["SpanTree"] = ()  # Made as they are asked for, once.
 
 
-def of(event: Event, caps: limits.Limits) -> SpanTree:
+def of(event: Event, caps: Limits) -> SpanTree:
     values, error = described(event), None
     rows = codec.events_of(event)
     if isinstance(event, Compilation):
@@ -81,7 +82,7 @@ def _of_compilation(compilation: Compilation, own: Attributes) -> Attributes:
     return values | own
 
 
-def _of_phase(phase: Phase, caps: limits.Limits) -> SpanTree:
+def _of_phase(phase: Phase, caps: Limits) -> SpanTree:
     values = codec.attributes_of(phase)
     if partition := phase.partition:
         if partition.node_count is not None:
@@ -93,7 +94,7 @@ def _of_phase(phase: Phase, caps: limits.Limits) -> SpanTree:
 
 
 def _with_pairs(
-    values: Attributes, fallbacks: Sequence[Fallback], caps: limits.Limits
+    values: Attributes, fallbacks: Sequence[Fallback], caps: Limits
 ) -> tuple[Attributes, list[Fallback]]:
     """Adds as many pairs as fit. SDKs differ in what they drop, so we never let them."""
     room = max(0, caps.span_attributes - 2)  # For the count of omitted pairs, and the format.

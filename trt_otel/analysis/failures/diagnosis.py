@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from trt_otel.advice import lookup
 from trt_otel.advice.entries import Evidence
-from trt_otel.analysis.failures import kernels, messages, nodes, outside, places, unknown
+from trt_otel.analysis.failures import kernels, nodes, outside, places, redaction, unknown
 from trt_otel.analysis.failures.wreck import Diagnosis, Wreck
 from trt_otel.analysis.graph import CALLS, operator_name
 from trt_otel.analysis.source import Place
 from trt_otel.records import Failure, Fallback, reasons
-from trt_otel.records.errors import FallbackError
+from trt_otel.records.fallbacks import FallbackError
 from trt_otel.runtime.text import without_driver_noise
 
 _LONGEST_MESSAGE = 2000
@@ -27,7 +27,7 @@ _BY_PHASE = {
 def outline(wreck: Wreck, *, swallowed: bool, no_gpu: bool) -> Failure:
     """What can be said without looking into the tracebacks."""
     error, phase = wreck.errors[0], wreck.site.phase
-    message = messages.without_data(wreck)
+    message = redaction.without_data(wreck)
     operators = (wreck.site.operator,) if wreck.site.operator else ()
     message = (without_driver_noise(message) if no_gpu else message)[:_LONGEST_MESSAGE]
     return Failure(

@@ -20,6 +20,7 @@ from trt_otel.analysis.graph import GraphFacts, Op, snapshot
 from trt_otel.control.reduce.case import VARIABLE, Case, Size, Value
 from trt_otel.nogpu import mode
 from trt_otel.records import Failure
+from trt_otel.settings import variables
 
 _NOT_THE_GRAPHS_FAULT = ("interrupted", "fallback_forbidden")
 _UNKNOWN_SIZE = 2  # For a size that depends on values.
@@ -70,12 +71,12 @@ def _case(
         imports=tuple(sorted(writer.imports)),
         failure=failure,
         python=sys.executable,
-        environment={"TRT_OTEL_NO_GPU": "0"}
+        environment={variables.NO_GPU: "0"}
         if no_gpu is None
         else {
-            "TRT_OTEL_NO_GPU": "1",
-            "TRT_OTEL_NO_GPU_BUILD": str(int(no_gpu.build)),
-            "TRT_OTEL_TARGET_GPU": "{}.{}".format(*no_gpu.capability),
+            variables.NO_GPU: "1",
+            variables.NO_GPU_BUILD: str(int(no_gpu.build)),
+            variables.TARGET_GPU: "{}.{}".format(*no_gpu.capability),
         },
     )
 

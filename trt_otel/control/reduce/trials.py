@@ -8,9 +8,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from trt_otel.control import ids, policy
 from trt_otel.control.reduce.case import Case, symptom
 from trt_otel.records import Failure
+from trt_otel.settings import variables
 
 WORKER = "trt_otel.cli.reduce_worker"
 
@@ -82,7 +82,7 @@ class Trials:
         return answer
 
     def _start(self) -> "subprocess.Popen[str]":
-        ours = {policy.ALLOW_VARIABLE: "1", ids.VARIABLE: "", "OTEL_SDK_DISABLED": "true"}
+        ours = {variables.FALLBACK: "1", variables.FORCE_FALLBACK: "", "OTEL_SDK_DISABLED": "true"}
         return subprocess.Popen(
             [self._case.python, "-m", WORKER],
             env={**os.environ, **self._case.environment, **ours},

@@ -12,10 +12,10 @@ from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status as RpcStatus
 
 from trt_otel import __version__
-from trt_otel.export.delivery import endpoints
 from trt_otel.export.delivery.deadline import DeadlineAdapter
 from trt_otel.export.delivery.transport import CUT_OFF, Attempt, Status
 from trt_otel.runtime import guards
+from trt_otel.settings import endpoints
 
 _RETRYABLE = (429, 502, 503, 504)
 # These are decided before a request is stored. After any other, such as 400, a part may have been.

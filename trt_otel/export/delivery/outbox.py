@@ -14,11 +14,11 @@ from collections.abc import Callable
 from opentelemetry import context
 
 from trt_otel.export.delivery.backlogs import Backlog
-from trt_otel.export.delivery.endpoints import Endpoint
 from trt_otel.export.delivery.spool import Spool
 from trt_otel.export.delivery.transport import Attempt, Status, Transport
 from trt_otel.export.messages import Request, has_deltas
 from trt_otel.runtime import guards, threads
+from trt_otel.settings.endpoints import Endpoint
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 0.25, 5.0, 3600.0
 _OVERDUE = 3.0  # Seconds. A distant endpoint that keeps up is not worth a warning.

@@ -16,8 +16,8 @@ from functools import cached_property
 from pathlib import Path
 
 from trt_otel.export import disk, messages
-from trt_otel.export.messages import TRACES
 from trt_otel.runtime import guards
+from trt_otel.settings.standard_variables import TRACES
 from trt_otel.storage.lines import LOST_SUFFIX
 
 FOLDER = "undelivered"

@@ -8,9 +8,10 @@ failed, on which it depends whether a request may be sent again.
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, Protocol
 
 from trt_otel.export.messages import Request
+from trt_otel.settings import endpoints
 
 # "Unavailable" turns a request down. But Envoy, gRPC and a Collector also say it of one that they
 # had passed on before the connection broke or the time ran out, and only these words tell.
@@ -47,3 +48,17 @@ class Transport(Protocol):
 
     def send(self, request: Request) -> Attempt: ...
     def close(self) -> None: ...
+
+
+def accepted(response: Any, endpoint: endpoints.Endpoint) -> Attempt:
+    """Reads an OTLP response. Mimir tells of dropped samples by a message, and counts none."""
+    partial = response.partial_success
+    rejected = [
+        (field, n) for field, n in partial.ListFields() if field.name.startswith("rejected")
+    ]
+    why = endpoint.redact(partial.error_message)
+    if not rejected:
+        return Attempt(Status.DELIVERED, why)
+    ((field, number),) = rejected
+    what = f"{number} {field.name.removeprefix('rejected_').replace('_', ' ')}"
+    return Attempt(Status.PARTLY_DELIVERED, f"{what} rejected: {why or 'no reason given'}")

@@ -12,15 +12,15 @@ from google.rpc.status_pb2 import Status as RpcStatus
 
 from trt_otel import __version__
 from trt_otel.export import messages
-from trt_otel.export.delivery import endpoints
-from trt_otel.export.delivery.transport import CUT_OFF, Attempt, Status
-from trt_otel.export.otlp.responses import accepted
+from trt_otel.export.delivery.transport import CUT_OFF, Attempt, Status, accepted
 from trt_otel.runtime import guards
+from trt_otel.settings import endpoints
+from trt_otel.settings.standard_variables import LOGS, METRICS, TRACES
 
 _METHODS = {
-    messages.TRACES: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
-    messages.METRICS: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
-    messages.LOGS: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+    TRACES: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+    METRICS: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+    LOGS: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
 }
 _RETRYABLE = (
     *("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED"),

@@ -9,10 +9,9 @@ from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from trt_otel.export import messages
-from trt_otel.export.delivery import endpoints
 from trt_otel.export.delivery.http_client import HttpClient
-from trt_otel.export.delivery.transport import Attempt, Status
-from trt_otel.export.otlp.responses import accepted
+from trt_otel.export.delivery.transport import Attempt, Status, accepted
+from trt_otel.settings import endpoints
 
 _COMPRESSORS: dict[str, Any] = {"gzip": gzip.compress, "deflate": zlib.compress}
 

@@ -24,6 +24,7 @@ from trt_otel.export import disk, messages
 from trt_otel.export.prometheus import exposition
 from trt_otel.export.totals import Totals, may_append
 from trt_otel.runtime import guards, threads
+from trt_otel.settings.standard_variables import METRICS
 
 # Seconds for which a finished process's snapshot is kept. A second Prometheus needs its turn too.
 KEPT_AFTER_SCRAPE = 300
@@ -177,7 +178,7 @@ def _line(request: messages.Request) -> bytes:
 
 
 def _read(path: Path) -> messages.Request:
-    request, content = messages.empty(messages.METRICS), path.read_bytes()
+    request, content = messages.empty(METRICS), path.read_bytes()
     if path.suffix == _SNAPSHOT:
         return request.FromString(content)
     totals = Totals()

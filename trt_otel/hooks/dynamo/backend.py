@@ -6,13 +6,13 @@ import torch
 
 from trt_otel.analysis.graph import snapshot
 from trt_otel.control import forbidding, policy
-from trt_otel.hooks import lifecycle, lines, releases, result, stack
+from trt_otel.hooks import lifecycle, releases, result, source_lines, stack
 from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.dynamo import calls
 from trt_otel.hooks.dynamo.frame import Frame, compiling, unfit_hooks
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.records import Dynamo
-from trt_otel.records.errors import FallbackError
+from trt_otel.records.fallbacks import FallbackError
 
 
 def _backend(call: Call) -> Steps:
@@ -43,7 +43,7 @@ def _graph(call: Call, draft: Draft, frame: Frame | None) -> Steps:
         draft.dynamo = frame.record()
         calls.adopt(frame.backend)
     if releases.installed() < releases.KEEPS_LINES_UNDER_TORCH_COMPILE:
-        lines.origins.keep_for(draft)
+        source_lines.origins.keep_for(draft)
     yield
     if call.error is None and not draft.compile_module_returned and not draft.blind:
         draft.swallowed_error = draft.swallowed_error or _last_error(draft)

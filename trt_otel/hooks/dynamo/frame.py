@@ -1,5 +1,6 @@
-"""The frame that Dynamo is compiling."""
+"""The frame that Dynamo is compiling, and why it is compiled again."""
 
+import re
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,15 +9,19 @@ from typing import Any
 
 import torch
 
-from trt_otel.analysis import source, untraced
+from trt_otel.analysis import privacy, source, untraced
 from trt_otel.hooks import stack
 from trt_otel.hooks.draft import Draft
 from trt_otel.hooks.dynamo import calls
+from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.hooks.hook import fit
 from trt_otel.records import Compilation, Dynamo
 from trt_otel.runtime import naming
+from trt_otel.runtime.text import function_name
 
 SITE_HOOKS = ("dynamo_frame", "dynamo_errors", "graph_break", "gave_up", "first_call")
+_PLAIN = (str, bytes, int, float, bool)
+_MOST_NAMED = 5
 
 
 @dataclass
@@ -65,7 +70,7 @@ class Frame:
         """After a graph break the frame is a child's, so the call's model comes first."""
         owner = self.variables.get("self")
         own = source.class_name(owner) if isinstance(owner, torch.nn.Module) else self.code.co_name
-        return self.call.model_name or untraced.function_name(own)
+        return self.call.model_name or function_name(own)
 
     @property
     def name_and_version(self) -> tuple[str, str | None]:
@@ -85,6 +90,24 @@ class Frame:
             unfit_hooks=unfit_hooks(),
             ends_in_a_break=self.last_break is not None,
         )
+
+    def note_arguments(self) -> None:
+        """Only their hashes are kept, and only in memory."""
+        variables = self.variables.items()
+        now = {k: hash(v) for k, v in variables if type(v) in _PLAIN and not k.startswith("__")}
+        before = memory.arguments.get(id(self.code), {})
+        self.changed_arguments = [name for name in now if before.get(name, now[name]) != now[name]]
+        memory.arguments[id(self.code)] = now
+
+    def why_recompiled(self, failed_guard: str) -> str:
+        """Dynamo stops at the first guard that fails, so mending that one alone may not help."""
+        guard = privacy.of_a_guard(failed_guard, self.code.co_consts)
+        named = re.findall(r"\w+", guard.partition(" == ")[0])
+        others = [name for name in self.changed_arguments if name not in named][:_MOST_NAMED]
+        described = ", ".join(
+            f"{name} ({privacy.of_a_value(self.variables[name])})" for name in others
+        )
+        return f"{guard}; also changed since the last compile: {described}" if others else guard
 
 
 def unfit_hooks() -> tuple[str, ...]:

@@ -23,6 +23,7 @@ from trt_otel.nogpu import mode
 from trt_otel.records import UntracedSite
 from trt_otel.runtime import events, guards, naming
 from trt_otel.runtime.session import session
+from trt_otel.runtime.text import function_name
 
 _MOST_WAITING = 64
 
@@ -153,7 +154,7 @@ def _site(
     return replace(
         _bare_site(frame.class_name, why, place),
         approximate=approximate,
-        function=untraced.function_name(function),
+        function=function_name(function),
         call_id=frame.call.id,
         dry_run=calls.is_dry_run(frame.compiler),
     )

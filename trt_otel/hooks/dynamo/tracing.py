@@ -9,7 +9,7 @@ import torch
 from trt_otel.analysis import untraced
 from trt_otel.control import forbidding
 from trt_otel.hooks import lifecycle, stack
-from trt_otel.hooks.dynamo import backend, calls, recompiles, reuse, shared_graphs, sites
+from trt_otel.hooks.dynamo import backend, calls, reuse, shared_graphs, sites
 from trt_otel.hooks.dynamo.frame import Frame, compiling
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.runtime.session import session
@@ -47,7 +47,7 @@ def _frame(call: Call) -> Steps:
     token = compiling.set(frame)
     try:
         if calls.is_ours(frame.backend):
-            recompiles.note_arguments(frame)
+            frame.note_arguments()
             shared_graphs.watch_the_rest_of_the_call(frame)
             yield from _our_frame(call, frame)
         else:
@@ -124,7 +124,7 @@ def _gave_up(call: Call) -> Steps:
 def _recompile_reasons(call: Call) -> Steps:
     yield
     if (frame := compiling.get()) and call.result:
-        frame.recompile_reason = recompiles.reason(frame, str(call.result[0]))
+        frame.recompile_reason = frame.why_recompiled(str(call.result[0]))
 
 
 def _switched_off(call: Call) -> Steps:

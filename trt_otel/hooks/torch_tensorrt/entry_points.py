@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from trt_otel.analysis import settings, source
+from trt_otel.analysis import compiler_settings, source
 from trt_otel.analysis.graph import optimum_of
 from trt_otel.control import forcing
 from trt_otel.hooks import circumstances, lifecycle, result, stack
 from trt_otel.hooks.draft import Draft, active
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.roots import as_root, joined_or_root, joins_current
+from trt_otel.hooks.lifecycle import as_root, joined_or_root, joins_current
 from trt_otel.nogpu import diversion, mode
 from trt_otel.records import SavedModule
 from trt_otel.runtime import events, naming
@@ -34,7 +34,7 @@ def _entry_point(frontend: str, model_of: Callable[[Call], Any]) -> Callable[[Ca
 def _arguments(call: Call, model: Any) -> Steps:
     """Each entry point on the way in may drop a keyword, so those of all are kept."""
     draft = active()
-    draft.keywords |= {k: v for k, v in call.kwargs.items() if k not in settings.ARGUMENTS}
+    draft.keywords |= {k: v for k, v in call.kwargs.items() if k not in compiler_settings.ARGUMENTS}
     if isinstance(model, torch.export.ExportedProgram):
         draft.program = model
     yield from ()

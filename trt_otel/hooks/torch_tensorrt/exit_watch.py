@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import Any
 
-from trt_otel.analysis.validators import Exit, function_of
+from trt_otel.analysis.validators import FalseReturn, function_of
 
 
 class ExitWatch:
@@ -14,9 +14,9 @@ class ExitWatch:
     def __init__(self, candidates: Sequence[Any]) -> None:
         codes = (getattr(function_of(candidate), "__code__", None) for candidate in candidates)
         self._codes = {id(code) for code in codes if code}
-        self._helper: tuple[Exit, int, int] | None = None
+        self._helper: tuple[FalseReturn, int, int] | None = None
         self._started = False
-        self.exit: Exit | None = None
+        self.exit: FalseReturn | None = None
 
     def start(self) -> None:
         if sys.getprofile() is None:
@@ -30,7 +30,7 @@ class ExitWatch:
     def _on_event(self, frame: FrameType, event: str, value: Any) -> None:
         if event != "return" or (value is not False and value is not None):
             return
-        here, caller = Exit(frame.f_code, frame.f_lineno), frame.f_back
+        here, caller = FalseReturn(frame.f_code, frame.f_lineno), frame.f_back
         if id(frame.f_code) in self._codes:
             # In `return helper(node) and ...` it is the helper's condition that tells.
             delegated = self._helper and self._helper[1:] == (id(frame), frame.f_lineno)

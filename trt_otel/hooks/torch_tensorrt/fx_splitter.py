@@ -12,7 +12,7 @@ from torch.fx.passes.tools_common import get_node_target
 from trt_otel.analysis.graph import Op, Refusal, dtypes_of, snapshot
 from trt_otel.hooks.draft import active
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.roots import joined_or_root
+from trt_otel.hooks.lifecycle import joined_or_root
 from trt_otel.hooks.torch_tensorrt.partitioners import partitioning
 
 # By node name, so that a splitter's entry does not keep its graph alive.

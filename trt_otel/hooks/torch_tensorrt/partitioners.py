@@ -11,7 +11,7 @@ from trt_otel.hooks import releases
 from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.roots import joined_or_root, joins_current
+from trt_otel.hooks.lifecycle import joined_or_root, joins_current
 from trt_otel.records import Partition
 
 ENGINE_PREFIX = "_run_on_acc_"

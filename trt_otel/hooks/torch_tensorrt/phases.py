@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from trt_otel.hooks import lines
+from trt_otel.hooks import source_lines
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.roots import joins_current
+from trt_otel.hooks.lifecycle import joins_current
 from trt_otel.runtime import guards
 
 _EXPORT_GLOBALS = vars(torch.export)
@@ -35,7 +35,7 @@ def _export(call: Call) -> Steps:
 def _decompose(call: Call) -> Steps:
     if joins_current():
         if call["self"].graph_module._modules:  # Subgraphs, whose lines are about to be lost.
-            lines.origins.keep_for(active())
+            source_lines.origins.keep_for(active())
         yield from timed(call, "decompose")
 
 

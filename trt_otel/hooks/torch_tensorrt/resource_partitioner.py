@@ -6,7 +6,7 @@ from itertools import groupby
 from trt_otel.analysis.graph import Layout, snapshot
 from trt_otel.hooks.draft import active
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.roots import joined_or_root
+from trt_otel.hooks.lifecycle import joined_or_root
 from trt_otel.hooks.torch_tensorrt.partitioners import ENGINE_PREFIX, partition_of
 from trt_otel.records import Partition
 

@@ -26,7 +26,7 @@ class Probe:
     dynamic = False
     upstream_text = ""
     refused_inside = ""  # The operator in a `cond` branch that was refused.
-    exit: validators.Exit | None = None
+    exit: validators.FalseReturn | None = None
 
 
 _probe: ContextVar[Probe | None] = ContextVar("trt_otel_probe", default=None)

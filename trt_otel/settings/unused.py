@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from trt_otel.export.messages import LOGS, METRICS, SIGNALS
 from trt_otel.settings import environment
+from trt_otel.settings.standard_variables import LOGS, METRICS, SIGNALS
 
 _ALWAYS_READ = (
     r"SDK_DISABLED|SERVICE_NAME|RESOURCE_ATTRIBUTES|EXPERIMENTAL_RESOURCE_DETECTORS|CONFIG_FILE",

@@ -11,7 +11,7 @@ import torch
 
 from trt_otel.analysis import privacy, source
 from trt_otel.analysis.failures.wreck import Stack, Wreck
-from trt_otel.records.errors import FallbackError
+from trt_otel.records.fallbacks import FallbackError
 from trt_otel.runtime import guards
 
 _MASK = "<value>"

@@ -31,7 +31,7 @@ class OpenPhase:
         )
 
 
-class Timeline:
+class PhaseTimeline:
     """Its times are wall-clock nanoseconds that do not jump when the system's time is set."""
 
     def __init__(self) -> None:

@@ -8,9 +8,8 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from trt_otel.export.delivery import endpoints
-from trt_otel.export.delivery.endpoints import GRPC, HTTP, HTTP_JSON, Endpoint
-from trt_otel.settings import environment
+from trt_otel.settings import endpoints, environment
+from trt_otel.settings.endpoints import GRPC, HTTP, HTTP_JSON, Endpoint
 from trt_otel.settings.environment import SettingError, choice
 from trt_otel.settings.standard_variables import Problems, Value
 

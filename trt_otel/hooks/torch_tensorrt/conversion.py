@@ -10,7 +10,7 @@ from trt_otel.analysis.graph import Block, operator_name, qualified_name, shapes
 from trt_otel.hooks import result, stack
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.roots import as_root, joins_current
+from trt_otel.hooks.lifecycle import as_root, joins_current
 from trt_otel.hooks.torch_tensorrt import builder
 from trt_otel.runtime import naming
 from trt_otel.runtime.session import session

@@ -2,20 +2,23 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from trt_otel.export import unused
-from trt_otel.export.delivery import endpoints
-from trt_otel.export.delivery.endpoints import Endpoint
-from trt_otel.export.messages import LOGS, METRICS, SIGNALS
-from trt_otel.export.otlp import variables
-from trt_otel.runtime import guards
-from trt_otel.settings import environment, standard_variables
+from trt_otel.settings import (
+    endpoints,
+    environment,
+    otlp_variables,
+    standard_variables,
+    unused,
+    variables,
+)
+from trt_otel.settings.endpoints import Endpoint
 from trt_otel.settings.environment import SettingError, choice
-from trt_otel.settings.standard_variables import Problems
+from trt_otel.settings.standard_variables import LOGS, METRICS, SIGNALS, Problems
 
 OTLP = "otlp"
 PUSHGATEWAY = "pushgateway"
@@ -84,7 +87,7 @@ class Settings:
     exemplar_filter: str = "trace_based"
     interval: float = 15.0
     delivery_timeout: float = 2.0
-    spool_bytes: int = 256 << 20
+    spool_bytes: int = 0
     config_file: str | None = None
     # Standard variables that could not be used, and those that are set and have no effect.
     problems: tuple[str, ...] = field(default=(), compare=False)
@@ -105,7 +108,6 @@ def load(keywords: Keywords | None = None, *, resending: bool = False) -> Settin
     sampler = problems.tolerate(_sampler, Settings.sampler)
     config_file = problems.tolerate(_config_file, None)
     exporters = [(route.signal, route.plugin or route.kind) for route in routes]
-    megabytes = environment.integer("TRT_OTEL_MAX_SPOOL_MB", Settings.spool_bytes >> 20, 1)
     return Settings(
         directory=folder,
         routes=tuple(routes),
@@ -114,8 +116,8 @@ def load(keywords: Keywords | None = None, *, resending: bool = False) -> Settin
         sampled_share=problems.tolerate(_share, 1.0) if sampler.endswith("traceidratio") else 1.0,
         exemplar_filter=problems.tolerate(_exemplar_filter, Settings.exemplar_filter),
         interval=problems.tolerate(_interval, Settings.interval),
-        delivery_timeout=environment.delivery_timeout(keywords.delivery_timeout),
-        spool_bytes=megabytes << 20,
+        delivery_timeout=variables.delivery_timeout(keywords.delivery_timeout),
+        spool_bytes=variables.spool_bytes(),
         config_file=config_file,
         problems=tuple(dict.fromkeys(problems)),
         unused=() if config_file else unused.warnings(exporters, (*KEEPING, PUSHGATEWAY), sampler),
@@ -124,8 +126,8 @@ def load(keywords: Keywords | None = None, *, resending: bool = False) -> Settin
 
 def directory(chosen: str | os.PathLike[str] | None = None) -> Path:
     """Absolute, so that it stays put when the program changes its working directory."""
-    path = Path(environment.data_folder(chosen))
-    with guards.ignoring(OSError):  # The working directory is gone. Writing will warn of that.
+    path = Path(variables.data_folder(chosen))
+    with suppress(OSError):  # The working directory is gone. Writing will warn of that.
         return path.absolute()
     return path
 
@@ -136,15 +138,15 @@ def _routes(signal: str, keywords: Keywords, problems: Problems, resending: bool
     if signal == LOGS and not (asked or resending):
         return []
     # Read even if unused, so that a mistyped protocol is never passed over in silence.
-    otlp = variables.endpoint(
+    otlp = otlp_variables.endpoint(
         signal, problems, keywords.endpoint, keywords.protocol, keywords.headers
     )
-    implied = not listed and variables.variable(signal, "ENDPOINT")[1]
+    implied = not listed and otlp_variables.variable(signal, "ENDPOINT")[1]
     forced = keywords.endpoint and (signal != LOGS or not listed)
 
     routes = []
     if otlp and (OTLP in listed or implied or forced):
-        deltas = signal == METRICS and problems.tolerate(variables.wants_deltas, False)
+        deltas = signal == METRICS and problems.tolerate(otlp_variables.wants_deltas, False)
         routes.append(Route(signal, OTLP, not keywords.endpoint, otlp, deltas=deltas))
     if signal == METRICS:
         routes += _prometheus_routes(listed, keywords, problems)
@@ -153,7 +155,7 @@ def _routes(signal: str, keywords: Keywords, problems: Problems, resending: bool
     others = [name for name in listed if name not in _built_in(signal)]
     routes += [Route(signal, PLUGIN, True, plugin=name) for name in others]
     if FILE in listed or not (routes or "none" in listed):
-        wanted = FILE in listed or keywords.directory or environment.text("TRT_OTEL_DIR")
+        wanted = FILE in listed or keywords.directory or environment.text(variables.DIR)
         routes.append(Route(signal, FILE, not wanted))
     return routes
 
@@ -196,7 +198,7 @@ def _prometheus_routes(listed: list[str], keywords: Keywords, problems: Problems
         routes.append(Route(METRICS, SCRAPE, chosen is None, None, (host, port)))
     name, url = "pushgateway", keywords.pushgateway
     if url is None:
-        name, url = "TRT_OTEL_PUSHGATEWAY", environment.text("TRT_OTEL_PUSHGATEWAY")
+        name, url = variables.PUSHGATEWAY, environment.text(variables.PUSHGATEWAY)
     if url and str(url).strip():
         routes.append(Route(METRICS, PUSHGATEWAY, False, endpoints.pushgateway(url, name)))
     return routes

@@ -1,1 +1,0 @@
-"""OTLP JSON Lines files."""
