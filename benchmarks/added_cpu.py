@@ -2,7 +2,8 @@
 
 This tree and the git revision each compile in a process of their own, taking turns, so that both
 meet the same noise. The time is that of every thread while a hook's own code runs, which includes
-making the record, its spans and its counts, and delivering them.
+making the record, its spans and its counts, and delivering them, and that of the builder's
+callbacks. It leaves out the wrappers themselves, the timers of passes and the noting of lines.
 """
 
 import contextlib
@@ -52,10 +53,11 @@ def compare(model, route, destination, workers):
     before, now = zip(*turns[2:], strict=True)  # The first ones fill caches.
     assert before[-1]["spans"] == now[-1]["spans"], "the two trees record different phases"
     old, new = (statistics.median(turn["added"] for turn in each) for each in (before, now))
+    ratio = statistics.median(b["added"] / a["added"] for a, b in zip(before, now, strict=True))
     whole = statistics.median(turn["whole"] for turn in now)
     print(
         f"| {model} | {route} | {now[-1]['spans']} | {whole:.2f} s | {old * 1000:.1f} ms "
-        f"| {new * 1000:.1f} ms | {new / old:.2f} | {new / whole:.2%} |",
+        f"| {new * 1000:.1f} ms | {ratio:.2f} | {new / whole:.2%} |",
         flush=True,
     )
 

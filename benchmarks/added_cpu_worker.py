@@ -1,13 +1,16 @@
 """Compiles once for each line of input. It imports trt_otel from the tree that it runs in."""
 
+import functools
 import json
 import sys
 import time
+from unittest import mock
 
 import torch
 
 import trt_otel
 from benchmarks import workloads
+from trt_otel.hooks.torch_tensorrt import builder
 
 MODELS = {
     "five engines": workloads.long_graph(49),
@@ -16,13 +19,31 @@ MODELS = {
 
 
 class AllThreadsClock(workloads.HookClock):
+    """It also times the builder's reports of progress."""
+
+    def __enter__(self):
+        for name in ("phase_start", "phase_finish"):
+            mock.patch.object(builder._Monitor, name, self._reporting(name)).start()
+        return super().__enter__()
+
+    def __exit__(self, *details):
+        mock.patch.stopall()
+        super().__exit__(*details)
+
+    def _reporting(self, name):
+        report = getattr(builder._Monitor, name)
+        return lambda *arguments: self._add(time.thread_time, functools.partial(report, *arguments))
+
+    def _add(self, clock, work):
+        start = clock()
+        work()
+        end = clock()
+        self.seconds += (end - start) - (clock() - end)  # Less the clock's own.
+
     def _timed(self, observe, call):
         steps = observe(call)
         for _ in ("before", "after"):
-            start = time.process_time()
-            next(steps, None)
-            end = time.process_time()
-            self.seconds += (end - start) - (time.process_time() - end)  # Less the clock's own.
+            self._add(time.process_time, functools.partial(next, steps, None))
             yield
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+import msgspec
 from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
     ExportLogsServiceRequest,
@@ -112,8 +113,11 @@ def points_of(metric: Any) -> list[Any]:
 
 
 def to_line(request: Request) -> bytes:
-    """One line of OTLP JSON Lines."""
-    return json.dumps(_document(request), separators=(",", ":")).encode() + b"\n"
+    """One line of OTLP JSON Lines, in ASCII, which any console can print."""
+    line = msgspec.json.encode(document := _document(request))
+    return (
+        line if line.isascii() else json.dumps(document, separators=(",", ":")).encode()
+    ) + b"\n"
 
 
 def _document(message: Any) -> dict[str, Any]:

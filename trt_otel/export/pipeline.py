@@ -188,7 +188,8 @@ class Pipeline:
 
     def _export_metrics(self, heartbeat: bool, last: bool) -> None:
         deltas = self._providers.take_deltas()
-        changed = self._totals.add(deltas) if deltas else []
+        added = self._totals.add(deltas) if deltas else {}
+        changed = [series for series, is_news in added.items() if is_news]
         everything = len(self._totals.points)
         if changed and any(route.deltas for route in self.settings.routes):
             self._router.write_deltas(totals.only(deltas, changed))

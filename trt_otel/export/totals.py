@@ -22,9 +22,9 @@ class Totals:
         self._frame: Any = None  # A request with the resource and the scope, and no metrics.
         self._metrics: dict[str, Any] = {}  # Each metric's name, unit and type, with no points.
 
-    def add(self, request: Request) -> list[Series]:
-        """Adds deltas, and takes any other point as it is. Returns the series that are news."""
-        changed = []
+    def add(self, request: Request) -> dict[Series, bool]:
+        """Adds deltas, and takes any other point as it is. Says of each series if it is news."""
+        added: dict[Series, bool] = {}
         for metric in self._note_names(request):
             is_gauge, is_delta = metric.HasField("gauge"), messages.is_delta(metric)
             for point in messages.data_of(metric).data_points:
@@ -34,9 +34,9 @@ class Totals:
                     _combine(point, before, +1)
                     point.start_time_unix_nano = before.start_time_unix_nano
                 self.points[series] = point
-                if not (is_gauge and before is not None and _value(before) == _value(point)):
-                    changed.append(series)
-        return list(dict.fromkeys(changed))
+                is_same = is_gauge and before is not None and _value(before) == _value(point)
+                added[series] = added.get(series) or not is_same
+        return added
 
     def request(self, chosen: Iterable[Series]) -> Request:
         """The points of `chosen`, with the times and exemplars that they came with."""

@@ -97,6 +97,8 @@ def raise_if_from_a_signal_handler(error: BaseException) -> None:
 
     A time limit may raise any class of exception, so only where it was raised can tell.
     """
+    if threading.current_thread() is not threading.main_thread():
+        return
     for each in filter(None, (error, error.__cause__)):  # A library may have wrapped it.
         if any(_is_signal_handler(frame) for frame, _ in walk_tb(each.__traceback__)):
             raise each

@@ -64,15 +64,21 @@ def attributes_of(record: Any) -> Attributes:
     """Within their limits, and without what is unknown or empty."""
     values: Attributes = {}
     kind: type = type(record)
-    for field in fields_of(kind):
-        value = getattr(record, field.name)
-        if not value and (value != 0 or field.attributes[0].quiet):
+    for name, keeps_zero, field in _written(kind):
+        if not (value := getattr(record, name)) and not (keeps_zero and value == 0):
             continue
         if field.inline:
             values |= attributes_of(value)
-        elif field.attributes:
+        else:
             _write(field, value, values)
     return values
+
+
+@cache
+def _written(kind: type) -> list[tuple[str, bool, Declared]]:
+    """This runs for every span, so what is asked of each field is at hand."""
+    fields = (field for field in fields_of(kind) if not field.events)
+    return [(f.name, f.item in (bool, int, float) and not f.attributes[0].quiet, f) for f in fields]
 
 
 def events_of(record: Any) -> dict[str, Sequence[Any]]:

@@ -10,7 +10,7 @@ from trt_otel.export import messages
 from trt_otel.export.delivery.spool import SENDABLE, UNCONFIRMED, Spool
 from trt_otel.export.delivery.transport import Attempt, Status
 from trt_otel.export.messages import Request
-from trt_otel.export.totals import Series, Totals, may_append, series_in
+from trt_otel.export.totals import Series, Totals, may_append
 
 _LONGEST_QUEUE = 2000  # Anything older stays in the spool, for `trt-otel send`.
 _LONGEST_QUEUE_WITHOUT_DISK = 50
@@ -138,8 +138,7 @@ class TotalsBacklog:
         self._hurried = self._spooled = False
 
     def add(self, request: Request) -> None:
-        self._totals.add(request)
-        series = dict.fromkeys(series_in(request))
+        series = dict.fromkeys(self._totals.add(request))
         self._undelivered |= series
         self._unstored |= series
         self._credit += len(series)

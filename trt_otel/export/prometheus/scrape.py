@@ -74,7 +74,7 @@ class ScrapeEndpoint:
     def submit(self, request: messages.Request) -> None:
         """Takes cumulative points of any of the series."""
         self.start()
-        changed, points = len(self._totals.add(request)), self._totals.points
+        changed, points = sum(self._totals.add(request).values()), self._totals.points
         written, self._written = self._written, 0
         try:
             path = private_folder(self._address[1]) / f"{self._owner}{_TOTALS}"
