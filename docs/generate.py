@@ -43,7 +43,7 @@ def reasons_page() -> list[str]:
     for kind, meaning in KINDS.items():
         parts += [f"## Kind: {kind}", meaning]
         for reason in catalogue.reasons().values():
-            if reason.kind == kind:
+            if reasons.kind_of(reason.name) == kind:
                 parts += [f"### {reason.name}", reason.meaning, f"Remedy: {reason.remedy}"]
     return parts
 

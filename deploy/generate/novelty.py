@@ -79,7 +79,7 @@ def _kept(name: str, value: str) -> Record:
 def _present() -> Record:
     sites = f"({_SITES} > 0)"
     for reason in reasons.SITE_REASONS:
-        kind = reasons.describe(reason).kind
+        kind = reasons.kind_of(reason)
         sites = f'label_replace({sites}, "{KIND}", "{kind}", "{REASON}", "{reason}")'
     cases = NOVELTY_RUNS.label_production(f"({_FALLBACKS} > 0\n  or {sites})")
     return Record(PRESENT, f"group by ({CASE}, {KIND}, {WHOSE}) (\n  {cases}\n)")

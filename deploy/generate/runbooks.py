@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from deploy.generate.rules import Alert
 from trt_otel.advice import catalogue
+from trt_otel.records import reasons
 
 INTRODUCTION = """\
 # Runbooks
@@ -32,7 +33,9 @@ def _entry(alert: Alert) -> str:
 def _reasons() -> str:
     kinds: dict[str, list[str]] = {}
     for reason in catalogue.reasons().values():
-        kinds.setdefault(reason.kind, []).append(f"[`{reason.name}`](reasons.md#{reason.name})")
+        kinds.setdefault(reasons.kind_of(reason.name), []).append(
+            f"[`{reason.name}`](reasons.md#{reason.name})"
+        )
     rows = "".join(f"| {kind} | {', '.join(names)} |\n" for kind, names in kinds.items())
     return (
         f"## Reasons\n\n| Kind | Meaning and remedy |\n|---|---|\n{rows}\n"

@@ -27,9 +27,11 @@ from tests.compiler.models import (
 )
 from tests.compiler.tour import tour
 from tests.support import Telemetry
+from trt_otel.advice import lookup
 from trt_otel.compare import measuring
 from trt_otel.hooks import attachment, source_lines
 from trt_otel.hooks.dynamo import frame
+from trt_otel.records import reasons
 from trt_otel.runtime import patching
 
 UNREACHABLE = ("save",)  # It needs a cross-compile for Windows that has finished.
@@ -255,3 +257,17 @@ def test_no_graph_module_or_tensor_is_kept_alive(require_full_compilation, telem
 
 def test_our_wrappers_pickle_as_the_functions_do(telemetry):
     assert pickle.loads(pickle.dumps(torch_tensorrt.compile)) is torch_tensorrt.compile
+
+
+def test_an_unreadable_catalogue_costs_only_the_advice(telemetry, faults, no_build, monkeypatch):
+    """As after a job has dropped its privileges."""
+
+    def unreadable(*_):
+        raise PermissionError
+
+    for name in ("for_operator", "for_validators", "in_library"):
+        monkeypatch.setattr(lookup, name, unreadable)
+    monkeypatch.setattr(reasons, "describe", unreadable)
+    compile_case(CASES["validator_pool_argument"]())
+    assert (telemetry.only.outcome, len(set(faults))) == ("partial", 1)
+    assert telemetry.span().events[0].attributes["torchtrt.fallback.kind"] == "refused"

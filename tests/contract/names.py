@@ -68,7 +68,10 @@ def telemetry_names():
     for metric in schema.METRICS.values():
         yield f"metric {metric.name} {metric.type} {metric.prometheus_name}"
         yield from (f"label {metric.name} {attribute}" for attribute in metric.attributes)
-    yield from (f"reason {reason.name} {reason.kind}" for reason in catalogue.reasons().values())
+    yield from (
+        f"reason {reason.name} {reasons.kind_of(reason.name)}"
+        for reason in catalogue.reasons().values()
+    )
     yield from (f"outcome {name}" for name in reasons.OUTCOMES)
     yield from (f"failure {name}" for name in reasons.FAILURE_CATEGORIES)
 

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -24,7 +24,6 @@ class Reason(_Table, frozen=True):
     """Why a node or a site stays in PyTorch, and what generally helps."""
 
     name: Name
-    kind: Literal["refused", "requested", "collateral", "failed", "untraced"]
     meaning: Prose
     remedy: Prose
 

@@ -56,7 +56,7 @@ def _advise(op: Op, refusal: Refusal, file: str, origin: Any) -> Advice:
             return Advice(call.text, explanation, f"{option.advice} {option.pointer}".strip())
     if found is None:
         reason = reasons.describe(refusal.reason)
-        if outside and reason.kind == reasons.REFUSED:
+        if outside and reasons.kind_of(reason.name) == reasons.REFUSED:
             return Advice(call.text, remedy=" ".join([refusal.remedy or reason.remedy, *outside]))
         return Advice(call.text, remedy=refusal.remedy)
     remedy, explanation = found

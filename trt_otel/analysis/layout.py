@@ -101,7 +101,7 @@ def _stretches(blocks: Sequence[Block]) -> list[Block]:
 
 
 def _is_collateral(reason: str) -> bool:
-    return reasons.describe(reason).kind == reasons.COLLATERAL
+    return reasons.kind_of(reason) == reasons.COLLATERAL
 
 
 def _refusals(

@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
     name = (query if remedies else query.partition(".")[0]).strip().lower()
     name = name.replace("-", "_").replace(" ", "_")
     if reason := catalogue.reasons().get(name):
-        printer.line((reason.name, "bold yellow"), f"  {reason.kind}")
+        printer.line((reason.name, "bold yellow"), f"  {reasons.kind_of(reason.name)}")
         printer.facts({"why": reason.meaning, "fix": reason.remedy}, 2, _LABEL_WIDTH)
     elif name in reasons.FAILURE_CATEGORIES:
         printer.line((name, "bold yellow"), "  a category of failure")
@@ -85,10 +85,12 @@ def _pair(printer: Printer, pair: Pair) -> None:
 
 def _list(printer: Printer) -> None:
     width = max(map(len, catalogue.reasons())) + 2
-    for kind in dict.fromkeys(reason.kind for reason in catalogue.reasons().values()):
+    for kind in dict.fromkeys(
+        reasons.kind_of(reason.name) for reason in catalogue.reasons().values()
+    ):
         printer.line((kind, "bold"))
         for reason in catalogue.reasons().values():
-            if reason.kind == kind:
+            if reasons.kind_of(reason.name) == kind:
                 printer.line(reason.meaning, indent=2, label=(reason.name.ljust(width), "yellow"))
         printer.line()
     for section, remedies in catalogue.sections().items():

@@ -104,7 +104,7 @@ class Fallback(Located):
     @property
     def kind(self) -> str:
         """`refused`, `requested`, `collateral` or `failed`."""
-        return reasons.describe(self.reason).kind
+        return reasons.kind_of(self.reason)
 
     @property
     def key(self) -> str:
@@ -168,7 +168,7 @@ class UntracedSite(Located):
     @property
     def kind(self) -> str:
         """`untraced`, or `requested` if the user asked for it."""
-        return reasons.describe(self.reason).kind
+        return reasons.kind_of(self.reason)
 
     @property
     def key(self) -> str:

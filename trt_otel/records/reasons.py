@@ -2,16 +2,32 @@
 
 import re
 from functools import lru_cache
-from typing import Final
 
 from trt_otel.advice import catalogue
 from trt_otel.advice.entries import Reason
 
-REFUSED: Final = "refused"
-REQUESTED: Final = "requested"
-COLLATERAL: Final = "collateral"
-FAILED: Final = "failed"
-UNTRACED: Final = "untraced"
+REFUSED = "refused"
+REQUESTED = "requested"
+COLLATERAL = "collateral"
+FAILED = "failed"
+UNTRACED = "untraced"
+
+# Any other reason is a refusal. Kinds are not in the catalogue, so that recording needs no file.
+_REASONS_BY_KIND = {
+    REQUESTED: (
+        "excluded_op",
+        "excluded_module",
+        "data_dependent_shape",
+        "pytorch_plugin",
+        "other_backend",
+        "forced",
+        "compiler_disabled",
+    ),
+    COLLATERAL: ("parent_fallback", "block_too_small", "graph_too_small", "non_tensor_boundary"),
+    FAILED: ("compile_failed",),
+    UNTRACED: ("graph_break", "frame_skipped", "recompile_limit"),
+}
+_KINDS = {name: kind for kind, names in _REASONS_BY_KIND.items() for name in names}
 
 # The reasons of sites that never reach the compiler. The others are those of nodes.
 SITE_REASONS = ("graph_break", "frame_skipped", "recompile_limit", "compiler_disabled")
@@ -43,12 +59,15 @@ FAILURE_CATEGORIES = {
 }
 
 
+def kind_of(name: str) -> str:
+    return _KINDS.get(name, REFUSED)
+
+
 @lru_cache(256)
 def describe(name: str) -> Reason:
     """The catalogue's entry, or a general one for a reason that a newer compiler gave."""
     return catalogue.reasons().get(name) or Reason(
         name,
-        REFUSED,
         "Torch-TensorRT gave a reason that this release of trt_otel does not know.",
         "The detail holds Torch-TensorRT's own words.",
     )
