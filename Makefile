@@ -1,5 +1,7 @@
 # Everything installs itself: uv into .tools, the project and the compiler into .venv.
 PYTHON ?= python3
+# The revision that `make bench` compares this tree's CPU time with.
+BEFORE ?= HEAD
 UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
@@ -33,6 +35,7 @@ format: $(READY)
 docs: $(READY)
 	$(BIN)/python -m docs.generate
 	$(BIN)/python -m deploy.generate
+	$(BIN)/python -m tests.contract.names
 
 test-versions: $(UV)
 	UV=$(UV) PYTHON=$(PYTHON) bash tests/versions/run.sh
@@ -55,7 +58,7 @@ test-gpu: $(READY)
 bench: $(READY)
 	bash tests/stack/provision.sh
 	for name in overhead "overhead alternatives" instructions scaling startup delivery report \
-		model_names "model_names real" profile_trace fleet_queries; do \
+		model_names "model_names real" profile_trace fleet_queries "added_cpu $(BEFORE)"; do \
 		$(BIN)/python -m benchmarks.$$name || exit; \
 	done
 

@@ -103,6 +103,9 @@ def telemetry_page() -> list[str]:
         f"empty is left out. Text is cut at {TEXT_LENGTH:,} characters, and lists at "
         f"{LIST_LENGTH} items. No tensor value is recorded, and an exception's message "
         "has `<value>` or `<str>` in place of your strings.",
+        "An event's inputs, submodule, file and line are those of the first of its nodes. The file "
+        "and line of a compile or a save are those of your call, or under `torch.compile` those of "
+        "the compiled function.",
     ]
     for place, kind in places():
         parts += [f"### On {place}", named(attributes_of(kind), "Attribute")]

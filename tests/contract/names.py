@@ -1,4 +1,4 @@
-"""Lists the public contract as it is now: `python -m tests.contract.names`."""
+"""Finds the names that the docs promise. `python -m tests.contract.names` adds the new ones."""
 
 import argparse
 import dataclasses
@@ -15,6 +15,7 @@ from trt_otel.export import resource
 from trt_otel.records import reasons
 from trt_otel.telemetry import schema
 
+PROMISES = Path(__file__).with_name("names.txt")
 PACKAGE = Path(trt_otel.__file__).parent
 # A record's fields are all promised, and of its methods and properties those that the docs show.
 SHOWN = {"Fallback": ["location"], "UntracedSite": ["location"], "ModelRun": ["by_model"]}
@@ -82,4 +83,6 @@ def current():
 
 
 if __name__ == "__main__":
-    print("\n".join(sorted(current())))
+    # It only adds: a name that has gone must fail the test until somebody removes its line.
+    names = current() | set(PROMISES.read_text().splitlines())
+    PROMISES.write_text("".join(f"{name}\n" for name in sorted(names)))

@@ -1,4 +1,4 @@
-"""Programs written against a release keep working, and what they stored keeps opening."""
+"""Programs that follow the docs keep working, and what they stored keeps opening."""
 
 import gzip
 import json
@@ -14,7 +14,7 @@ from trt_otel.storage import baseline
 from trt_otel.storage.reading import read
 
 HERE = Path(__file__).parent
-PROMISED = set((HERE / "names.txt").read_text().splitlines())
+PROMISED = set(names.PROMISES.read_text().splitlines())
 RECORDING, BASELINE = HERE / "stored/recording-1", HERE / "stored/baseline-1.json"
 # Real compiles in no-GPU mode, by two processes. baseline-2.json is that of Mask R-CNN's.
 WHOLE_MODELS = HERE / "stored/recording-2"
@@ -26,7 +26,7 @@ def test_no_promised_name_is_gone():
 
 
 def test_every_public_name_is_promised():
-    assert names.current() - PROMISED == set(), "add these to names.txt, for good"
+    assert names.current() - PROMISED == set(), "`make docs` adds these, for good"
 
 
 def test_a_stored_recording_opens_whole():
@@ -121,6 +121,16 @@ def test_a_stored_baseline_with_work_opens_and_passes_its_recording(capsys):
     assert {graph.dynamo.reused_from for graph in read(recording).compilations} == {"", "Encoder"}
     assert main(["check", str(recording), "--baseline", str(stored)]) == 0
     assert capsys.readouterr().out == "No new fallback in 2 models.\n"
+
+
+def test_a_stored_recording_that_names_its_format_opens_whole():
+    recording = read(HERE / "stored/recording-4")
+    assert recording.skipped == []
+    gamma, branching = recording.runs
+    assert counts(gamma.compilations[0]) == {"no_converter.torch.ops.aten.lgamma.default": 1}
+    assert (gamma.engine_count, gamma.profile.engine_calls, gamma.saves[0].line) == (2, 2, 21)
+    assert [site.location for site in branching.untraced] == ["/src/four.py:14"]
+    assert [graph.outcome for graph in branching.compilations] == ["full", "full"]
 
 
 def test_commands_keep_the_names_that_baselines_hold(tmp_path, monkeypatch):
