@@ -2,7 +2,7 @@ import pytest
 
 from tests.export.jobs import compile_once
 from tests.support import Telemetry, pairs
-from trt_otel.records import Failure, Fallback
+from trt_otel.records import Failure, Fallback, Section
 from trt_otel.telemetry import limits, schema
 
 
@@ -89,3 +89,13 @@ def test_long_labels_are_cut_and_stay_distinct(telemetry):
     labels = list(telemetry.counts("torchtrt.compilations", schema.MODEL_NAME))
     assert [len(label) for label in labels[:2]] == [128] * 2
     assert labels[2] == "lone \\udc80"
+
+
+def test_a_low_cap_keeps_the_line_and_the_ignored_settings_before_the_sections(monkeypatch):
+    monkeypatch.setenv("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "15")
+    telemetry = Telemetry()
+    sections = (Section(placement="pytorch", node_count=2),)
+    compile_once(sections=sections, ignored_settings=("opt_level",), file="a.py", line=3)
+    kept = telemetry.span().attributes
+    assert "torchtrt.sections" not in kept
+    assert (kept["torchtrt.ignored_settings"], kept["code.line.number"]) == (("opt_level",), 3)

@@ -72,14 +72,23 @@ def with_its_own_class(number, frame):
 @pytest.mark.parametrize(
     "handler", [out_of_time, functools.partial(out_of_time, "a partial"), with_its_own_class]
 )
-@pytest.mark.parametrize("where", ["hook", "callback", "telemetry"])
+@pytest.mark.parametrize("where", ["hook", "callback", "library", "telemetry"])
 def test_the_users_time_limit_is_not_our_fault(where, handler, telemetry, monkeypatch):
     def alarm(*_):
         signal.signal(signal.SIGALRM, handler)
         signal.raise_signal(signal.SIGALRM)
 
-    if where == "callback":
-        trt_otel.on_compilation(alarm)
+    def wrapping_twice(_):
+        try:
+            try:
+                alarm()
+            except Exception as error:
+                raise ValueError("read timed out") from error
+        except ValueError as error:
+            raise OSError(error)  # noqa: B904 (as requests does)
+
+    if where in ("callback", "library"):
+        trt_otel.on_compilation(alarm if where == "callback" else wrapping_twice)
     elif where == "hook":
         monkeypatch.setattr(layout, "lay_out", alarm)
     else:

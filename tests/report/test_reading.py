@@ -153,6 +153,13 @@ def test_a_profile_from_another_process_joins_the_run_that_compiled_the_model(tm
     assert read(tmp_path).latest[0].profile is None
 
 
+def test_no_part_of_a_newer_recording_passes_for_the_whole(tmp_path):
+    file = samples.record(tmp_path, FIRST, replace(samples.BREAK, reason="recompile_limit"))
+    version = 'format.version","value":{"intValue":"%d"'
+    file.write_text(file.read_text().replace(version % 4, version % 5))
+    assert read(file).runs == []
+
+
 def test_a_record_in_a_newer_format_is_a_loss_that_says_why(spans, read_spans):
     first, second = sorted(roots(spans), key=lambda span: span["startTimeUnixNano"])
     version = {"key": "torchtrt.format.version", "value": {"intValue": "4"}}

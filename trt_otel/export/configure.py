@@ -94,8 +94,8 @@ def _pipeline_in_use() -> Pipeline | None:
 def _with_config_file(chosen: routes.Settings) -> routes.Settings:
     """A file that the SDK could apply takes the place of the standard variables."""
     if chosen.config_file and plugins.apply_config_file(chosen.config_file):
-        routes = tuple(route for route in chosen.routes if not route.yields_to_application)
-        return replace(chosen, routes=routes)
+        kept = tuple(route for route in chosen.routes if not route.yields_to_application)
+        return replace(chosen, routes=kept)
     return replace(chosen, config_file=None)
 
 

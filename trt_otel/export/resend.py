@@ -58,15 +58,15 @@ class Resender:
     """Sends what `read` finds in files to the endpoints of `routes`."""
 
     def __init__(
-        self, routes: Sequence[routes.Route], read: Callable[[Path], Iterable[Request]]
+        self, chosen: Sequence[routes.Route], read: Callable[[Path], Iterable[Request]]
     ) -> None:
         self.tally = Tally()
         self.endpoints: dict[str, Endpoint] = {
             GATEWAY if route.kind == GATEWAY else route.signal: route.endpoint
-            for route in routes
+            for route in chosen
             if route.endpoint
         }
-        self._as_deltas = any(route.deltas for route in routes)
+        self._as_deltas = any(route.deltas for route in chosen)
         self._read = read
         self._transports = {name: transports.create(to) for name, to in self.endpoints.items()}
         self._unavailable: dict[str, Attempt] = {}

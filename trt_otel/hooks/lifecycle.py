@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from trt_otel.analysis import source
-from trt_otel.hooks import hook, lifecycle, result, source_lines, stack, termination
+from trt_otel.hooks import hook, result, source_lines, stack, termination
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.hook import Call, Steps
 from trt_otel.nogpu import mode
@@ -67,11 +67,11 @@ def as_root(call: Call, frontend: str, model: Any, inner: Steps | None = None) -
     """Records the call as a compilation of its own."""
     draft = Draft(frontend, stack.caller(), source.class_name(model))
     draft.builds_engines = frontend not in ("partitioner", "fx")
-    with lifecycle.started(draft):
+    with started(draft):
         _advance(inner, draft)
         yield
         _advance(inner, draft)
-        lifecycle.finish(draft, call.raise_instead or call.error)
+        finish(draft, call.raise_instead or call.error)
 
 
 def _advance(inner: Steps | None, draft: Draft) -> None:

@@ -35,10 +35,10 @@ def measure(call: Call, eager: Call | None) -> Measurement:
         call()  # Under `torch.compile` this may be the compile.
         with identity.watching_engines() as models_run:
             result = call()
-        difference, notes = None, list[str]()
+        difference, remarks = None, list[str]()
         if eager is not None:
             ours = outputs.snapshot(result)  # A CUDA graph's next replay overwrites its outputs.
-            difference, notes = outputs.compare(ours, outputs.snapshot(eager()))
+            difference, remarks = outputs.compare(ours, outputs.snapshot(eager()))
         del result
 
         gpus = timing.gpus_in_use()
@@ -61,9 +61,9 @@ def measure(call: Call, eager: Call | None) -> Measurement:
     if models_run and not gpus and not any(timeline.runs(ENGINE)):
         profile, entered = Profile(notes=(_NO_STAND_INS,)), False
     else:
-        notes += _notes(profile, timeline, eager_timeline, on_gpu=bool(gpus))
-    notes += guessed
-    notes += _recompiles([each for each in compiled if each.model_name == profile.model_name])
+        remarks += _notes(profile, timeline, eager_timeline, on_gpu=bool(gpus))
+    remarks += guessed
+    remarks += _recompiles([each for each in compiled if each.model_name == profile.model_name])
     profile = replace(
         profile,
         model_name=name or max(models_run, key=models_run.__getitem__, default=UNNAMED),
@@ -71,7 +71,7 @@ def measure(call: Call, eager: Call | None) -> Measurement:
         latency_spread_ms=latency.spread_ms if latency else None,
         eager_ms=eager_latency.median_ms if eager_latency else None,
         max_output_difference=difference,
-        notes=(*notes, *profile.notes),
+        notes=(*remarks, *profile.notes),
         no_gpu=not gpus,
     )
     return Measurement(profile, entered)

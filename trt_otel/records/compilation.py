@@ -179,7 +179,10 @@ class UnmatchedExclusion:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Compilation(Timed):
-    """One graph's way through the compiler. Under `torch.compile` a model can have many."""
+    """One graph's way through the compiler. Under `torch.compile` a model can have many.
+
+    A cap on attributes cuts from the end, so the fields that matter less come later.
+    """
 
     SPAN: ClassVar[str] = "torchtrt.compile"
 
@@ -204,14 +207,6 @@ class Compilation(Timed):
     fallbacks: Annotated[tuple[Fallback, ...], SpanEvents("torchtrt.fallback")] = ()
     engines: tuple[Engine, ...] = ()
     forced_engines: tuple[Engine, ...] = ()
-    sections: Annotated[
-        tuple[Section, ...],
-        Attribute(
-            "torchtrt.sections",
-            "The graph in running order: `tensorrt:<nodes>:<engine id>` or "
-            "`pytorch:<nodes>:<operator>`",
-        ),
-    ] = ()
     flops_coverage: Annotated[
         float | None,
         Attribute("torchtrt.coverage.flops", "Estimate: the share of FLOPs in engines, 0 to 1"),
@@ -236,13 +231,6 @@ class Compilation(Timed):
     phases: tuple[Phase, ...] = ()
     failure: Annotated[Failure | None, Inline()] = None
     dynamo: Annotated[Dynamo | None, Inline()] = None
-    unmatched_exclusions: Annotated[
-        tuple[UnmatchedExclusion, ...],
-        Attribute(
-            "torchtrt.executed_ops.unmatched",
-            "Entries of `torch_executed_ops` that matched nothing, as `<entry> -> <suggestions>`",
-        ),
-    ] = ()
     ignored_settings: Annotated[
         tuple[str, ...], Attribute("torchtrt.ignored_settings", "Keywords that had no effect")
     ] = ()
@@ -266,6 +254,21 @@ class Compilation(Timed):
     file: FilePath = ""
     line: LineNumber = 0
     gpu: GpuName = ""
+    sections: Annotated[
+        tuple[Section, ...],
+        Attribute(
+            "torchtrt.sections",
+            "The graph in running order: `tensorrt:<nodes>:<engine id>` or "
+            "`pytorch:<nodes>:<operator>`",
+        ),
+    ] = ()
+    unmatched_exclusions: Annotated[
+        tuple[UnmatchedExclusion, ...],
+        Attribute(
+            "torchtrt.executed_ops.unmatched",
+            "Entries of `torch_executed_ops` that matched nothing, as `<entry> -> <suggestions>`",
+        ),
+    ] = ()
     versions: Annotated[
         dict[str, str],
         Attribute(

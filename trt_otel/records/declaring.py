@@ -14,7 +14,7 @@ LABEL_LENGTH = 128
 LIST_LENGTH = 512
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Attribute:
     """The span attribute that holds a field. What is None or empty is never written.
 
@@ -29,6 +29,9 @@ class Attribute:
     quiet: bool = False  # Zero and false are not written either.
     if_missing: str | None = None  # What a required field reads as if a cap has cut it off.
     keys: tuple[str, ...] = ()  # Those that `{}` stands for.
+
+    def __repr__(self) -> str:
+        return self.name  # `help()` prints it for every field.
 
     @property
     def names(self) -> list[str]:

@@ -99,9 +99,15 @@ def raise_if_from_a_signal_handler(error: BaseException) -> None:
     """
     if threading.current_thread() is not threading.main_thread():
         return
-    for each in filter(None, (error, error.__cause__)):  # A library may have wrapped it.
-        if any(_is_signal_handler(frame) for frame, _ in walk_tb(each.__traceback__)):
-            raise each
+    cause: BaseException | None = error
+    for _ in range(8):  # Libraries may have wrapped it on the way up, as requests does twice.
+        if cause is None:
+            return
+        if any(_is_signal_handler(frame) for frame, _ in walk_tb(cause.__traceback__)):
+            raise cause
+        # Any other context may be the user's exception, passing by while we record it.
+        wrapped = (each for each in cause.args if each is cause.__context__)
+        cause = cause.__cause__ or next(wrapped, None)
 
 
 def _is_signal_handler(frame: FrameType) -> bool:

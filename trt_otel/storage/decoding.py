@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from trt_otel.records import Compilation, Event, Fallback, Phase, SavedModule
+from trt_otel.records import Compilation, Event, Fallback, Phase, SavedModule, UntracedSite
 from trt_otel.storage import otlp
 from trt_otel.telemetry import codec, schema
 from trt_otel.telemetry.codec import Attributes
@@ -32,11 +32,7 @@ def record(span: otlp.Span) -> Decoded | None:
     kind, values = KINDS[span.name], otlp.attributes(span.attributes)
     if kind is SavedModule and schema.MODEL_NAME not in values:
         return None
-    version = _count(values, schema.FORMAT)
-    if version > schema.FORMAT_VERSION:
-        raise NewerFormatError(
-            f"a record in format {version}, which needs a newer release of trt_otel"
-        )
+    version = _version(values)
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
     own = {"start_ns": start, "time_ns": start, "end_ns": max(start, end)}
     others: dict[str, Any] = {name: own[name] for name in own.keys() & _FIELDS[kind]}
@@ -49,6 +45,21 @@ def record(span: otlp.Span) -> Decoded | None:
         others |= _fallbacks(values, others["fallbacks"])
     read = codec.record_of(kind, values, trace_id=span.trace_id.lower(), **others)
     return Decoded(read, _count(values, schema.ENGINE_COUNT), version)
+
+
+def site_at_the_limit(span: otlp.Span) -> UntracedSite:
+    """From a `torchtrt.recompile_limit` span, which is all that some recordings have of it."""
+    values = otlp.attributes(span.attributes)
+    _version(values)
+    site: UntracedSite = codec.record_of(
+        UntracedSite,
+        values,
+        reason="recompile_limit",
+        detail=values.get(schema.RECOMPILE_REASON, ""),
+        time_ns=span.start_time_unix_nano,
+        trace_id=span.trace_id.lower(),
+    )
+    return site
 
 
 # Most spans differ from an earlier one in their times alone.
@@ -87,6 +98,15 @@ def _pairs(values: Attributes) -> tuple[Fallback, ...]:
         pair = {"reason": reason, "operator": sys.intern(operator), "count": count}
         pairs.append(msgspec.convert(pair, Fallback))
     return tuple(pairs)
+
+
+def _version(values: Attributes) -> int:
+    version = _count(values, schema.FORMAT)
+    if version > schema.FORMAT_VERSION:
+        raise NewerFormatError(
+            f"a record in format {version}, which needs a newer release of trt_otel"
+        )
+    return version
 
 
 def _count(values: Attributes, name: str) -> int:

@@ -1,12 +1,9 @@
 """Brings the records of spans that name no format version up to today's meaning."""
 
 import re
-from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from trt_otel.records import Compilation, Event, UntracedSite, reasons
-from trt_otel.storage import otlp
-from trt_otel.telemetry import codec, schema
+from trt_otel.records import Compilation, reasons
 
 # Operators whose FLOPs the estimate has always counted.
 _COUNTED = re.compile(
@@ -35,33 +32,3 @@ def of(record: Compilation) -> Compilation:
         uncounted = dict.fromkeys(name for name in causes if not _COUNTED.search(name))
         record = replace(record, uncounted_operators=tuple(uncounted))
     return record
-
-
-def site_at_the_limit(span: otlp.Span) -> UntracedSite:
-    """A `torchtrt.recompile_limit` span was once all that was written of any site."""
-    values = otlp.attributes(span.attributes)
-    site: UntracedSite = codec.record_of(
-        UntracedSite,
-        values,
-        reason="recompile_limit",
-        detail=values.get(schema.RECOMPILE_REASON, ""),
-        time_ns=span.start_time_unix_nano,
-        trace_id=span.trace_id.lower(),
-    )
-    return site
-
-
-def undescribed(
-    at_the_limit: Iterable[tuple[Hashable, UntracedSite]], others: Iterable[tuple[Hashable, Event]]
-) -> list[tuple[Hashable, UntracedSite]]:
-    """Those of the sites that have no `torchtrt.untraced` span as well. Each has its process."""
-    described = {
-        (process, site.model_name, site.reason, site.location)
-        for process, site in others
-        if isinstance(site, UntracedSite)
-    }
-    return [
-        (process, site)
-        for process, site in at_the_limit
-        if (process, site.model_name, site.reason, site.location) not in described
-    ]

@@ -102,7 +102,7 @@ class _Spans:
     def _add_record(self, span: otlp.Span, process: Hashable, place: FileLine) -> None:
         key = hash((span.trace_id, span.span_id))
         if span.name == schema.RECOMPILE_LIMIT_SPAN:
-            self._recompile_limits.append((process, migrations.site_at_the_limit(span)))
+            self._recompile_limits.append((process, decoding.site_at_the_limit(span)))
         elif (decoded := decoding.record(span)) is None:
             self._add_phase(span, place)
         elif isinstance(decoded.record, Compilation):
@@ -132,7 +132,7 @@ class _Spans:
             self.skipped.append(Skipped(*place, cause))
         graphs = [(root.process, root.compilation) for root in roots]
         others = self._others.values()
-        sites = migrations.undescribed(self._recompile_limits, others)
+        sites = _undescribed(self._recompile_limits, others)
         return Recording.of([*graphs, *others, *sites], self.skipped)
 
     def _complete(self, root: _Root, steps: bool) -> Compilation:
@@ -182,6 +182,22 @@ class _Spans:
             cause = f"a malformed {_CONVERT_SPAN} span ({str(error)[:200]})"
             self.skipped.append(Skipped(*place, cause, harmless=True))
             return {"name": "convert"}
+
+
+def _undescribed(
+    at_the_limit: Iterable[tuple[Hashable, UntracedSite]], others: Iterable[tuple[Hashable, Event]]
+) -> list[tuple[Hashable, UntracedSite]]:
+    """Those of the sites that have no `torchtrt.untraced` span as well. Each has its process."""
+    described = {
+        (process, site.model_name, site.reason, site.location)
+        for process, site in others
+        if isinstance(site, UntracedSite)
+    }
+    return [
+        (process, site)
+        for process, site in at_the_limit
+        if (process, site.model_name, site.reason, site.location) not in described
+    ]
 
 
 def _running_order(phase: Phase) -> tuple[int, int, int]:

@@ -15,8 +15,9 @@ from trt_otel.telemetry.codec import Attributes
 # A cap on attributes cuts from the end, so these go first.
 _FIRST = (
     *(schema.MODEL_NAME, schema.MODEL_VERSION, schema.FRONTEND, schema.OUTCOME, schema.DRY_RUN),
-    *(schema.NO_GPU, schema.NODE_COUNT, schema.FALLBACK_COUNT, schema.ENGINE_COUNT),
+    *(schema.NO_GPU, schema.NODE_COUNT, schema.FALLBACK_COUNT, schema.ENGINE_COUNT, schema.FORMAT),
 )
+_VERSION = {schema.FORMAT: schema.FORMAT_VERSION}
 
 
 class SpanTree(NamedTuple):
@@ -30,7 +31,7 @@ class SpanTree(NamedTuple):
 
 
 def of(event: Event, caps: Limits) -> SpanTree:
-    values, error = described(event), None
+    values, error = _VERSION | described(event), None
     rows = codec.events_of(event)
     if isinstance(event, Compilation):
         values, rows[schema.FALLBACK_EVENT] = _with_pairs(
@@ -39,7 +40,6 @@ def of(event: Event, caps: Limits) -> SpanTree:
         error = limits.text(event.failure.message) if event.failure else None
     elif isinstance(event, UntracedSite):
         values[schema.FALLBACK_HAS_PREFIX + event.reason] = True
-    values[schema.FORMAT] = schema.FORMAT_VERSION
     events = [(name, described(row)) for name in rows for row in rows[name]][: caps.span_events]
     children = (_of_phase(phase, caps) for phase in getattr(event, "phases", ()))
     return SpanTree(event.SPAN, event.start_ns, event.end_ns, values, error, events, children)
@@ -51,7 +51,7 @@ def of_recompile_limit(site: UntracedSite) -> SpanTree:
     own[schema.RECOMPILE_REASON] = limits.text(site.detail)
     names = (schema.MODEL_NAME, schema.FILE, schema.LINE, schema.RECOMPILE_REASON)
     values = {name: own[name] for name in names if own.get(name)}
-    return SpanTree(schema.RECOMPILE_LIMIT_SPAN, site.time_ns, site.time_ns, values)
+    return SpanTree(schema.RECOMPILE_LIMIT_SPAN, site.time_ns, site.time_ns, values | _VERSION)
 
 
 def described(record: Any) -> Attributes:
@@ -97,7 +97,7 @@ def _with_pairs(
     values: Attributes, fallbacks: Sequence[Fallback], caps: Limits
 ) -> tuple[Attributes, list[Fallback]]:
     """Adds as many pairs as fit. SDKs differ in what they drop, so we never let them."""
-    room = max(0, caps.span_attributes - 2)  # For the count of omitted pairs, and the format.
+    room = max(0, caps.span_attributes - 1)  # One is for the count of omitted pairs.
     values = dict(islice(values.items(), room))
     ranked = sorted(fallbacks, key=lambda fallback: fallback.rank)
     kept = ranked[: min(room - len(values), caps.span_events)]

@@ -74,6 +74,8 @@ class HttpClient:
         if self._bare is None or self._bare[0] != (method, path):
             url, query = self._endpoint.url + path, self._endpoint.query
             bare = self._session.prepare_request(requests.Request(method, url, params=query))
+            if "cookie" not in self._endpoint.headers:
+                bare.headers.pop("cookie", None)  # Each request gets the newest.
             self._bare = (method, path), bare
         request = self._bare[1].copy()
         request.headers.update(headers)
