@@ -11,9 +11,11 @@ import trt_otel
 from tests.report import samples
 from trt_otel.export import messages, providers
 from trt_otel.export.configure import shutdown
+from trt_otel.export.delivery.http_client import HttpClient
 from trt_otel.export.resource import Identity
 from trt_otel.records import Partition
 from trt_otel.runtime import events
+from trt_otel.settings.endpoints import Endpoint
 from trt_otel.settings.standard_variables import SIGNALS
 from trt_otel.settings.variables import Limits
 from trt_otel.telemetry.spans import SpanWriter
@@ -91,3 +93,16 @@ def test_a_line_is_what_protobuf_would_write(data, monkeypatch):
             odd.add(key="number", value={"double_value": number})
         official = json_format.MessageToDict(request, use_integers_for_enums=True)
         assert json.loads(messages.to_line(request)) == with_hex_ids(official)
+
+
+@pytest.mark.parametrize(
+    ("own", "sent"),
+    [({}, [None, "server=0", "server=1"]), ({"cookie": "mine=1"}, ["mine=1"] * 3)],
+)
+def test_a_reused_request_carries_the_newest_cookie_or_the_users_own(own, sent, backend, request):
+    client = HttpClient(Endpoint(protocol="http/protobuf", url=backend.url, headers=own))
+    request.addfinalizer(client.close)
+    for number, path in enumerate(("/v1/metrics", "/v1/traces", "/v1/traces")):
+        backend.answer = (200, {"set-cookie": f"server={number}; Path=/"}, b"")
+        client.exchange("POST", path, b"")
+    assert [headers["cookie"] for _, headers in backend.attempts] == sent
