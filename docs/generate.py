@@ -6,7 +6,7 @@ from typing import get_args
 
 from docs import generate_remedies
 from trt_otel.advice import catalogue
-from trt_otel.records import Event, Phase, SavedModule, reasons
+from trt_otel.records import Event, Phase, SavedModule, hazards, reasons
 from trt_otel.records.declaring import LABEL_LENGTH, LIST_LENGTH, TEXT_LENGTH
 from trt_otel.telemetry import codec, schema
 
@@ -93,9 +93,9 @@ def telemetry_page() -> list[str]:
         "with a model's name is a call of `torch_tensorrt.save`. Both link to the model's latest "
         "compilation in the same process.",
         "## Log records",
-        "With `OTEL_LOGS_EXPORTER` set, each fallback, site and failure is also one log record in "
-        f"its trace. The event names are `{schema.FALLBACK_EVENT}`, `{schema.UNTRACED_EVENT}` and "
-        f"`{schema.FAILURE_EVENT}`.",
+        "With `OTEL_LOGS_EXPORTER` set, each hazard, fallback, site and failure is also one log "
+        f"record in its trace. The event names are `{schema.HAZARD_EVENT}`, "
+        f"`{schema.FALLBACK_EVENT}`, `{schema.UNTRACED_EVENT}` and `{schema.FAILURE_EVENT}`.",
         "## Attributes",
         "A name that ends in a dot is a prefix, as in "
         "`torchtrt.fallback.nodes.no_converter.torch.ops.aten.lgamma.default = 2`. The root also "
@@ -113,6 +113,9 @@ def telemetry_page() -> list[str]:
         *parts,
         "## Outcomes",
         named(reasons.OUTCOMES, "Outcome"),
+        "## Hazard causes",
+        "A [hazard](answers.md) does not change the outcome, which says only where the work runs.",
+        named(hazards.CAUSES, "Cause"),
         "## Failure categories",
         named(reasons.FAILURE_CATEGORIES, "Category"),
         "## Metrics",

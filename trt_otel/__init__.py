@@ -32,9 +32,9 @@ else:
         "nogpu.mode": ["enable_no_gpu"],
         "profiler": ["profile"],
         "records": [
-            *("Compilation", "Dynamo", "Engine", "Failure", "Fallback", "ModelRun"),
+            *("Compilation", "Dynamo", "Engine", "Failure", "Fallback", "Hazard", "ModelRun"),
             *("OperatorTime", "Partition", "Phase", "Profile", "Progress"),
-            *("SavedModule", "Section", "UnmatchedExclusion", "UntracedSite"),
+            *("SavedModule", "Section", "UnmatchedExclusion", "UntracedSite", "Verification"),
         ],
         "records.fallbacks": ["FallbackError"],
         "runtime.events": ["Subscription", "flush", "on_compilation", "on_untraced"],

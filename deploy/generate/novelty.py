@@ -1,4 +1,4 @@
-"""Rules that remember which fallbacks and untraced sites production has had, and since when.
+"""Rules that remember which fallbacks, sites and hazards production has had, and since when.
 
 They go by presence, because a one-shot job has no rate. Their state lives in Prometheus's own
 storage, so it outlasts restarts and the processes that it came from.
@@ -8,6 +8,7 @@ from deploy.generate import settings
 from deploy.generate.promql import (
     CAUSE,
     FALLBACK,
+    HAZARD,
     KIND,
     OWNED_MODEL,
     OWNERS,
@@ -26,6 +27,7 @@ ARMED = "torchtrt:novelty:armed"
 PRESENT = "torchtrt:fallback:present"
 FALLBACK_FIRST_SEEN = "torchtrt:fallback:first_seen"
 REASON_FIRST_SEEN = "torchtrt:reason:first_seen"
+HAZARD_FIRST_SEEN = "torchtrt:hazard:first_seen"
 NEWS = "torchtrt:fallback:news"  # The few that were news, so that a dashboard need not read all.
 WATCHED = "torchtrt:watch:hourly"
 HOURS_WATCHED = f"(count_over_time({WATCHED}[{settings.LEARNING_WINDOW}]) or vector(0))"
@@ -37,14 +39,16 @@ _REMEMBERED = "torchtrt:fallback:remembered"
 
 _FALLBACKS = reported(schema.FALLBACK_NODES.prometheus_name)
 _SITES = reported(schema.UNTRACED_SITES.prometheus_name)
+_HAZARDS = reported(schema.HAZARDS.prometheus_name)
 _COMPILATIONS = reported(schema.COMPILATIONS.prometheus_name)
 
 
 def rules() -> list[Record]:
     """In the order in which they must run."""
     models = f"group by ({OWNED_MODEL}) ({NOVELTY_RUNS.production})"
+    hazards = NOVELTY_RUNS.label_production(f"({_HAZARDS} > 0)")
     return [
-        *NOVELTY_RUNS.rules(_COMPILATIONS, _FALLBACKS, _SITES),
+        *NOVELTY_RUNS.rules(_COMPILATIONS, _FALLBACKS, _SITES, _HAZARDS),
         _present(),
         _hourly(_COMPILED, f"group({NOVELTY_RUNS.production})"),
         # One tick for each hour in which Prometheus ran and knew of an instrumented fleet.
@@ -54,6 +58,8 @@ def rules() -> list[Record]:
         *_fallback_first_seen(),
         Record(NEWS, f"{FALLBACK_FIRST_SEEN} and {in_first_hour(FALLBACK_FIRST_SEEN)}"),
         _reason_first_seen(),
+        # A wrong answer is never taken as known, so this one does not wait for the learning.
+        _kept(HAZARD_FIRST_SEEN, f"group by ({HAZARD}, {WHOSE}) ({hazards}) * time()"),
     ]
 
 

@@ -1,7 +1,7 @@
-"""The alerts on the first sight of a fallback or an untraced site, each with its runbook entry."""
+"""The alerts on the first sight of a hazard, a fallback or a site, each with its runbook entry."""
 
 from deploy.generate import links, novelty, settings
-from deploy.generate.promql import CAUSE, KIND, MODEL, OPERATOR, REASON
+from deploy.generate.promql import CAUSE, HAZARD_CAUSE, KIND, MODEL, OPERATOR, REASON
 from deploy.generate.rules import Alert, label
 from trt_otel.records import reasons
 
@@ -13,7 +13,7 @@ _OPEN_A_SITE = (
 
 def rules() -> list[Alert]:
     """They run in the group of the rules that they read, so that they wait for no other."""
-    return [_new_reason(), _new_fallback(), _learning_overdue()]
+    return [_new_hazard(), _new_reason(), _new_fallback(), _learning_overdue()]
 
 
 def _first_hour(alert: str, first_seen: str) -> str:
@@ -25,6 +25,31 @@ def _first_hour(alert: str, first_seen: str) -> str:
     return (
         f"{novelty.in_first_hour(f'last_over_time({first_seen}[2h])')}\n"
         f"unless ignoring (alertname, alertstate, severity, torchtrt_topic) (\n  {interrupted}\n)"
+    )
+
+
+def _new_hazard() -> Alert:
+    name = "TorchTRTNewHazard"
+    return Alert(
+        name=name,
+        expr=_first_hour(name, novelty.HAZARD_FIRST_SEEN),
+        severity="critical",
+        topic="hazard",
+        summary=f"The compile changed the answer of {label(MODEL)}: {label(HAZARD_CAUSE)}",
+        dashboard_url=links.from_owned_alert(links.MODEL, model=MODEL),
+        meaning=(
+            "Torch-TensorRT changed what a line of this model computes, so the compiled model can "
+            "give wrong results with no error. The model has not had a hazard of this cause in the "
+            f"last {settings.MEMORY}. The alert fires even while the others are still learning."
+        ),
+        steps=(
+            "Hold back this build. If it is already serving, go back to the last good one.",
+            "Open the dashboard, click the cause under **Hazards**, and open a trace. The "
+            "`torchtrt.hazard` event on its `torchtrt.compile` span has the line, what will be "
+            "wrong and when, and the remedy.",
+            "Give that to the model's owner. `trt-otel check -- COMMAND` shows the same with no "
+            "GPU, and [compares the answers](guides/check-the-answer.md).",
+        ),
     )
 
 

@@ -21,6 +21,7 @@ MODEL_VERSION = prometheus_label(schema.MODEL_VERSION)
 TORCH_TENSORRT_VERSION = prometheus_label(schema.TORCH_TENSORRT_VERSION)
 TENSORRT_VERSION = prometheus_label(schema.TENSORRT_VERSION)
 CAUSE = prometheus_label(schema.CAUSE)
+HAZARD_CAUSE = prometheus_label(schema.HAZARD_CAUSE)
 FRONTEND = prometheus_label(schema.FRONTEND)
 # On recorded series: why a run raises no alert (no_gpu, dry_run or environment). Else absent.
 SILENT = "torchtrt_silent"
@@ -29,6 +30,7 @@ OWNERS = tuple(dict.fromkeys(re.sub(r"\W", "_", name) for name in settings.OWNER
 WHOSE = ", ".join(("job", *OWNERS))
 OWNED_MODEL = f"{MODEL}, {WHOSE}"  # Two teams may well both have a model named ResNet.
 SITE = f"{MODEL}, {REASON}, {CAUSE}"
+HAZARD = f"{MODEL}, {HAZARD_CAUSE}"
 FALLBACK = f"{MODEL}, {OPERATOR}, {REASON}"
 VERSIONS = f"{MODEL_VERSION}, {TORCH_TENSORRT_VERSION}, {TENSORRT_VERSION}"
 SUCCEEDED = f'{OUTCOME}!="failed"'

@@ -21,8 +21,8 @@ class Alert:
     name: str
     expr: str
     hold: str = ""
-    severity: Literal["info", "warning"]
-    topic: Literal["fallback", "compile-time", "telemetry"]  # Alertmanager groups by it.
+    severity: Literal["info", "warning", "critical"]
+    topic: Literal["hazard", "fallback", "compile-time", "telemetry"]  # Alertmanager groups by it.
     summary: str
     description: str = ""
     dashboard_url: str

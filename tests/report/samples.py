@@ -119,6 +119,7 @@ def compilation(**changes):
         start_ns=START,
         end_ns=START + 10 * 10**9,
         node_count=100,
+        hazards_watched=True,
         fallbacks=(DEFORM, CUMSUM, RELU),
         engines=engines,
         sections=(

@@ -56,6 +56,12 @@ class Ignored(_Table, frozen=True, tag="ignored"):
     keyword: str
 
 
+class ChangesAnswer(_Table, frozen=True, tag="hazard"):
+    """The compiled program gives another answer, for this cause."""
+
+    cause: str
+
+
 class Releases(_Table, frozen=True):
     """The releases of Torch-TensorRT that something applies to."""
 
@@ -85,7 +91,7 @@ class Forms(NamedTuple):
 class Pair(_Table, frozen=True):
     """One whole program, as a diff: the `-` lines have the symptom, and the `+` lines do not."""
 
-    symptom: FallsBack | Untraced | Fails | Ignored
+    symptom: FallsBack | Untraced | Fails | Ignored | ChangesAnswer
     program: str
     releases: Releases = Releases()
     target_gpu: Version = ""
@@ -136,7 +142,7 @@ def _forms(lines: list[str]) -> Forms:
 
 
 class Evidence(NamedTuple):
-    """What a failed compile or a graph break left behind, as text."""
+    """What a failed compile, a graph break or a hazard left behind, as text."""
 
     message: str = ""
     phase: str = ""

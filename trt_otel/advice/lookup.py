@@ -6,7 +6,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from trt_otel.advice import catalogue
-from trt_otel.advice.entries import Evidence, FallsBack, Ignored, Remedy, Sign, Untraced
+from trt_otel.advice.entries import (
+    ChangesAnswer,
+    Evidence,
+    FallsBack,
+    Ignored,
+    Remedy,
+    Sign,
+    Untraced,
+)
 
 # The reasons that a remedy is for, unless it names its own.
 _USUAL_REASONS = ("no_converter", "converter_rejected", "graph_break")
@@ -95,7 +103,7 @@ def _names(remedy: Remedy) -> list[str]:
     names = [remedy.name, *remedy.aliases, *remedy.operators, *remedy.calls, *remedy.validators]
     for pair in remedy.pairs:
         match pair.symptom:
-            case Untraced(name) | Ignored(name):
+            case Untraced(name) | Ignored(name) | ChangesAnswer(name):
                 names.append(name)
             case FallsBack(_, operator) if "." in operator:
                 names.append(operator)

@@ -46,6 +46,13 @@ def of_prose(text: str) -> str:
     return re.sub(rf"(?:(?<=[\[{{(=`])|(?<=[,:] )){_NUMBER}", "<number>", text)
 
 
+def of_a_source(source: str) -> str:
+    """Dynamo's expression for an input as the user would write it, such as `self.steps`."""
+    code = re.sub(r"^___\w+\((.*)\)$", r"\1", source)
+    code = re.sub(r"\._(?:modules|parameters|buffers)\['([^']*)'\]", r".\1", code)
+    return _without_literals(re.sub(r"\b[GL]\['([^']*)'\]", r"\1", code), ())
+
+
 def of_a_value(value: object) -> str:
     """Its type, and its length if it has one."""
     return type(value).__name__ + (f" of length {len(value)}" if isinstance(value, Sized) else "")

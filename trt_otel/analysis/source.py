@@ -65,18 +65,23 @@ def users_frame(frames: Iterable[Location]) -> Location | None:
     return outside[-1] if outside else None
 
 
-def place_of(graph: GraphFacts, node: Any) -> Place:
-    """A node that a lowering pass made has no line, and takes a neighbour's or the compile's."""
+def place_of(graph: GraphFacts, node: Any, *, innermost: bool = False) -> Place:
+    """A node that a lowering pass made has no line, and takes a neighbour's or the compile's.
+
+    With `innermost`, a library's line wins over the user's call of that library.
+    """
     nearest = chain([node], getattr(node, "users", ()), node.all_input_nodes)
     for each in (graph.origins.get(each, each) for each in nearest):
-        if locations := locations_of(graph, [each]):
+        if locations := locations_of(graph, [each], innermost):
             own = each is graph.origins.get(node, node)
             exact = own and not _may_be_in_a_helper(graph, each)
             return Place(*locations[0], not exact, module_path(each))
     return Place(*graph.location, True, module_path(node))
 
 
-def locations_of(graph: GraphFacts, nodes: Sequence[Any]) -> list[Location]:
+def locations_of(
+    graph: GraphFacts, nodes: Sequence[Any], innermost: bool = False
+) -> list[Location]:
     """The first few distinct lines."""
     origins, stacks = graph.origins, graph.whole_stacks
     found: dict[Location | None, None] = {None: None}
@@ -84,17 +89,18 @@ def locations_of(graph: GraphFacts, nodes: Sequence[Any]) -> list[Location]:
         meta = (origins[node] if node in origins else node).meta  # noqa: SIM401 (it is no call)
         if "stack_trace" in meta and (text := meta["stack_trace"]):
             whole = stacks.get(id(text))
-            found[_line_in(whole[1] if whole else text)] = None
+            found[_line_in(whole[1] if whole else text, innermost)] = None
             if len(found) > MOST_LOCATIONS:
                 break
     return [location for location in found if location]
 
 
 @lru_cache(maxsize=1024)
-def _line_in(stack: Sequence[Location] | str) -> Location | None:
+def _line_in(stack: Sequence[Location] | str, innermost: bool) -> Location | None:
     if isinstance(stack, str):
         stack = [(file, int(line)) for file, line, _, _ in _FRAME.findall(stack)]
-    return users_frame(stack)
+    outside = [frame for frame in stack if not is_framework(frame[0])]
+    return users_frame(outside[-1:] if innermost else outside)
 
 
 def _may_be_in_a_helper(graph: GraphFacts, node: Any) -> bool:

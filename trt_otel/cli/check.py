@@ -1,6 +1,7 @@
 """`trt-otel check`"""
 
 import argparse
+import os
 import sys
 from contextlib import suppress
 from itertools import chain
@@ -11,6 +12,7 @@ from trt_otel.cli.errors import FINDING, FINE, UsageError
 from trt_otel.compare import commands, gate, measuring, work
 from trt_otel.compare.comparison import Difference, Verdict
 from trt_otel.nogpu import mode
+from trt_otel.records import hazards
 from trt_otel.records.model import ModelRun
 from trt_otel.report import changes, console, units
 from trt_otel.report.console import Printer
@@ -27,6 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("target", nargs="*", help="an exported program, recorded files, or after -- a command")
     add("--baseline", type=Path, metavar="FILE", help=f"default: {DEFAULT_BASELINE}")
     add("--update", action="store_true", help="write what is found into the baseline")
+    add(
+        "--accept",
+        action="append",
+        default=[],
+        metavar="CAUSE",
+        help="with --update, allow the hazards of this cause; repeat for more",
+    )
+    add("--no-verify", action="store_true", help="do not run the graphs to compare their answers")
     add(
         "--require-all",
         action="store_true",
@@ -58,10 +68,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     path = arguments.baseline or DEFAULT_BASELINE
+    accept = _causes(arguments)
     try:
         optional = arguments.update or arguments.baseline is None
         allowed = baseline.Baseline() if optional and not path.exists() else baseline.read(path)
-        command, result = _judge(arguments, path, allowed)
+        command, result = _judge(arguments, path, allowed, accept)
         if arguments.update and not result.failures:
             _update(path, command, result, only=arguments.require_all)
     except (baseline.BaselineError, measuring.UndecidableError) as error:
@@ -71,8 +82,18 @@ def main(arguments: argparse.Namespace) -> int:
     return _show(result, path, updating=arguments.update)
 
 
+def _causes(arguments: argparse.Namespace) -> set[str]:
+    words = ",".join(arguments.accept).lower().replace("-", "_").replace(",", " ").split()
+    if arguments.accept and not arguments.update:
+        raise UsageError("--accept needs --update, which writes the hazard into the baseline")
+    if arguments.accept and (not words or not hazards.CAUSES.keys() >= set(words)):
+        given = ", ".join(arguments.accept)
+        raise UsageError(f"--accept {given!r} is not valid: use one of {', '.join(hazards.CAUSES)}")
+    return set(words)
+
+
 def _judge(
-    arguments: argparse.Namespace, path: Path, allowed: baseline.Baseline
+    arguments: argparse.Namespace, path: Path, allowed: baseline.Baseline, accept: set[str]
 ) -> tuple[str, Verdict]:
     """The verdict, with the name that the baseline has for what was checked."""
     words, recording = _record(arguments)
@@ -87,8 +108,9 @@ def _judge(
     latest = []
     with suppress(measuring.UndecidableError):  # There are none, or only dry runs.
         latest = measuring.models(work.side_by_side(runs))
-    everything = arguments.require_all
-    return command, gate.judge(models, allowed, command, require_all=everything, latest=latest)
+    return command, gate.judge(
+        models, allowed, command, require_all=arguments.require_all, latest=latest, accept=accept
+    )
 
 
 def _update(path: Path, command: str, result: Verdict, *, only: bool) -> None:
@@ -117,6 +139,8 @@ def _record(arguments: argparse.Namespace) -> tuple[list[str], Recording]:
         return targets, _run(targets, arguments)
     if is_program:
         mode.enable_no_gpu(arguments.target_gpu, build=False if arguments.no_build else None)
+        os.environ.update(_verification(arguments))
+        variables.check()
         graphs = exported_program.compile_file(
             Path(targets[0]), arguments.settings, arguments.modules
         )
@@ -128,10 +152,14 @@ def _record(arguments: argparse.Namespace) -> tuple[list[str], Recording]:
     return [], recording
 
 
+def _verification(arguments: argparse.Namespace) -> dict[str, str]:
+    return {variables.VERIFY: "0" if arguments.no_verify else "1"}
+
+
 def _run(command: list[str], arguments: argparse.Namespace) -> Recording:
     from trt_otel.launch.process import record
 
-    overrides = {variables.NO_GPU: "1"}
+    overrides = {variables.NO_GPU: "1"} | _verification(arguments)
     if arguments.target_gpu:
         overrides[variables.TARGET_GPU] = arguments.target_gpu
     if arguments.no_build:
@@ -144,7 +172,7 @@ def _run(command: list[str], arguments: argparse.Namespace) -> Recording:
 
 
 def _show(result: Verdict, path: Path, *, updating: bool) -> int:
-    faults = result.failures + ([] if updating else result.regressions)
+    faults = result.hazards + result.failures + ([] if updating else result.regressions)
     console.write(changes.of_check(result, path, updating=updating), sys.stdout)
     if environment.text("GITHUB_ACTIONS") == "true":
         sys.stdout.writelines(f"{line}\n" for each in faults for line in changes.annotations(each))

@@ -51,7 +51,7 @@ def _judge(old: Recording, new: Recording, arguments: argparse.Namespace) -> int
     others = ((run, latest.get(names.get(run.model_name, run.model_name))) for run in old.latest)
     pairs = [(run, other) for run, other in others if other]
     console.write(changes.of_diff(result, pairs), sys.stdout)
-    return FINDING if result.failures or result.regressions else FINE
+    return FINDING if result.hazards or result.failures or result.regressions else FINE
 
 
 def _models(recording: Recording, path: str) -> list[ModelRun]:

@@ -7,7 +7,7 @@ import textwrap
 from trt_otel.advice import catalogue, lookup
 from trt_otel.advice.entries import Pair, Remedy
 from trt_otel.cli.errors import FINE, UsageError
-from trt_otel.records import reasons
+from trt_otel.records import hazards, reasons
 from trt_otel.report.console import Printer
 
 _LABEL_WIDTH = 9
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         metavar="NAME",
         help="an operator or call (median, torch.stft, aten.max.dim), a reason, a validator, the "
-        "cause of a graph break, or a remedy's name (default: list them all)",
+        "cause of a graph break or of a hazard, or a remedy's name (default: list them all)",
     )
 
 
@@ -42,10 +42,13 @@ def main(arguments: argparse.Namespace) -> int:
     elif name in reasons.FAILURE_CATEGORIES:
         printer.line((name, "bold yellow"), "  a category of failure")
         printer.facts({"why": reasons.FAILURE_CATEGORIES[name]}, 2, _LABEL_WIDTH)
+    elif name in hazards.CAUSES:
+        printer.line((name, "bold yellow"), "  a hazard")
+        printer.facts({"why": hazards.CAUSES[name]}, 2, _LABEL_WIDTH)
     elif not remedies:
         raise UsageError(_unknown(query))
     for number, remedy in enumerate(remedies):
-        if number or reason or name in reasons.FAILURE_CATEGORIES:
+        if number or reason or name in (*reasons.FAILURE_CATEGORIES, *hazards.CAUSES):
             printer.line()
         _remedy(printer, remedy)
     return FINE

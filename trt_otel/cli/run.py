@@ -11,12 +11,17 @@ from trt_otel.settings import variables
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Describes the command line."""
-    parser.usage = "%(prog)s [-h] [--no-gpu] [--target-gpu CC] -- COMMAND..."
+    parser.usage = "%(prog)s [-h] [--no-gpu] [--target-gpu CC] [--verify] -- COMMAND..."
     parser.add_argument(
         "--no-gpu", action="store_true", help="compile with no driver; the results run in PyTorch"
     )
     parser.add_argument(
         "--target-gpu", metavar="CC", help="in no-GPU mode, the compute capability, such as 8.9"
+    )
+    parser.add_argument(
+        "--verify",
+        action="store_true",
+        help="run each graph before and after its compile, and compare the answers",
     )
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program and its arguments"
@@ -53,8 +58,9 @@ def _in_no_gpu_mode(arguments: argparse.Namespace) -> bool:
 
 
 def _overrides(arguments: argparse.Namespace) -> dict[str, str]:
-
     overrides = {variables.NO_GPU: "1"} if arguments.no_gpu else {}
+    if arguments.verify:
+        overrides[variables.VERIFY] = "1"
     if arguments.target_gpu is not None:
         variables.capability("--target-gpu", arguments.target_gpu)
         if not _in_no_gpu_mode(arguments):

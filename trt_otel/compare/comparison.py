@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from trt_otel.compare import caveats, measuring, work
-from trt_otel.records import Failure, Fallback, UntracedSite, findings, reasons
+from trt_otel.records import Failure, Fallback, Hazard, UntracedSite, findings, reasons
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Allowance, Baseline
 
@@ -24,7 +24,9 @@ class Difference:
 
     model: str
     message: str
-    records: tuple[Fallback | UntracedSite | Failure, ...] = ()  # Those that have its lines.
+    records: tuple[
+        Fallback | UntracedSite | Failure | Hazard, ...
+    ] = ()  # Those that have its lines.
     consequences: tuple[str, ...] = ()  # Other differences that follow from this one.
     is_explained: bool = True  # The first record has the explanation and the remedy.
     advice: str = ""  # Where no record has the remedy.
@@ -35,6 +37,9 @@ class Verdict:
     """What was found, and how it differs from what was allowed."""
 
     measured: dict[str, Allowance] = field(default_factory=dict)
+    runs: list[ModelRun] = field(default_factory=list)  # Those that were measured.
+    hazards: list[Difference] = field(default_factory=list)  # Only `--accept` allows these.
+    accepted: list[Difference] = field(default_factory=list)  # The hazards that are allowed.
     failures: list[Difference] = field(default_factory=list)  # No baseline allows these.
     regressions: list[Difference] = field(default_factory=list)
     improvements: list[Difference] = field(default_factory=list)

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from trt_otel.compare import caveats, commands, measuring, work
+from msgspec.structs import replace
+
+from trt_otel.compare import caveats, commands, hazards, measuring, work
 from trt_otel.compare.comparison import Comparison, Difference, Verdict
 from trt_otel.records import Failure
 from trt_otel.records.model import ModelRun
@@ -20,16 +22,22 @@ def judge(
     source: str = caveats.BASELINE,
     failed_before: Collection[str] = (),
     latest: Sequence[ModelRun] = (),
+    accept: Collection[str] = (),
 ) -> Verdict:
     """Takes the result of `measuring.models`. `source` is what the messages call the baseline.
 
     Work is measured on `latest`, where `models` has earlier runs or other ranks added in.
+    `accept` has the causes whose hazards are to be allowed from now on.
     """
     verdict = Verdict()
     current = {run.model_name: run for run in (*models, *latest)}
     names = {run.model_name for run in models}
     for run in models:
         name = run.model_name
+        accepted = _accepted_hazards(baseline, name, command)
+        answer = hazards.verdict(run, accepted, accept, source)
+        verdict.hazards += answer.hazards
+        verdict.accepted += answer.accepted
         raised = [failure for failure in run.failures if not failure.swallowed]
         if raised and name not in failed_before:
             verdict.failures += (_failure(run, failure) for failure in raised)
@@ -40,11 +48,13 @@ def judge(
             verdict.improvements.append(Difference(name, "no longer fails"))
         # A compile that raised has not lost its fallbacks, nor gained them by being mended.
         if (run.runnable or not raised) and (name in baseline.models or name not in failed_before):
-            now = verdict.measured[name] = measuring.measure(run, work.of(current[name]), command)
+            now = measuring.measure(run, work.of(current[name]), command)
+            verdict.measured[name] = replace(now, hazards=hazards.to_keep(run, accepted, accept))
+            verdict.runs.append(run)
             worst = _worst_comparison(run, now, baseline, source)
             verdict.regressions += worst.regressions
-            verdict.improvements += worst.improvements
-            verdict.notes += worst.notes
+            verdict.improvements += answer.improvements + worst.improvements
+            verdict.notes += answer.notes + worst.notes
     # A failure may have ended the command before it came to the other models.
     expected = set() if verdict.failures else commands.expected_models(baseline, command, names)
     for name in sorted(baseline.models.keys() - names):
@@ -57,11 +67,24 @@ def between(before: Sequence[ModelRun], after: Sequence[ModelRun]) -> Verdict:
     """Judges `after` by the baseline that `before` would write."""
     compiled = [run for run in before if run.runnable or not run.compilations]
     baseline = Baseline(
-        {run.model_name: [measuring.measure(run, work.of(run), _DIFF)] for run in compiled},
+        {run.model_name: [_all_allowed(run)] for run in compiled},
         records_sites=all(run.sites_watched for run in before),
     )
     failed = {run.model_name for run in before if len(run.runnable) < len(run.compilations)}
     return judge(after, baseline, _DIFF, source="BEFORE", failed_before=failed)
+
+
+def _all_allowed(run: ModelRun) -> Allowance:
+    accepted = hazards.to_keep(run, {}, {hazard.cause for hazard in run.hazards})
+    return replace(measuring.measure(run, work.of(run), _DIFF), hazards=accepted)
+
+
+def _accepted_hazards(baseline: Baseline, model: str, command: str) -> hazards.Accepted:
+    """A command that has no entry is held to every other, so all of them must allow a hazard."""
+    entries = [each.hazards for each in commands.held_to(baseline.models.get(model, []), command)]
+    keys = entries[0] if entries else ()
+    fewest = {key: min((each.get(key, ()) for each in entries), key=len) for key in keys}
+    return {key: lines for key, lines in fewest.items() if lines}
 
 
 def _worst_comparison(run: ModelRun, now: Allowance, baseline: Baseline, source: str) -> Verdict:

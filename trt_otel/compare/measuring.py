@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
-from trt_otel.records import Compilation, Event, UntracedSite
+from trt_otel.records import Compilation, Event, Hazard, UntracedSite
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Allowance, Work
 
@@ -46,7 +46,7 @@ def distinct(run: ModelRun) -> ModelRun:
 
 
 def measure(run: ModelRun, work: Work, command: str) -> Allowance:
-    """The least that would allow this run."""
+    """The least that would allow this run, apart from its hazards."""
     run = distinct(run)
     nodes: Counter[str] = Counter()
     for graph in run.runnable:
@@ -72,7 +72,15 @@ def sites(run: ModelRun) -> dict[str, list[UntracedSite]]:
     return groups
 
 
-def short_line(site: UntracedSite) -> str:
+def hazards(run: ModelRun) -> dict[str, list[Hazard]]:
+    """By a key that stays the same when lines move."""
+    groups: dict[str, list[Hazard]] = {}
+    for hazard in sorted(run.hazards, key=lambda hazard: (hazard.file, hazard.line)):
+        groups.setdefault(hazard.key, []).append(hazard)
+    return groups
+
+
+def short_line(site: UntracedSite | Hazard) -> str:
     """Its file's name and its line, which are the same in any checkout."""
     return f"{PureWindowsPath(site.file).name}:{site.line}"  # That class knows either slash.
 

@@ -97,7 +97,7 @@ def _attach(hook: Hook) -> str:
             problem = f"{type(error).__name__}: {error}"
         else:
             return ATTACHED
-    return NOT_IN_THIS_RELEASE if releases.installed() < hook.since else problem
+    return NOT_IN_THIS_RELEASE if hook.optional or releases.installed() < hook.since else problem
 
 
 def _attach_tap(tap: Tap) -> str:
@@ -124,5 +124,6 @@ def _replace(hook: Hook, target: str) -> None:
 def _on_fault(hook: Hook) -> None:
     if hook.name in frame.SITE_HOOKS:
         fit.unfit.add(hook.name)
-    if hook.essential and (draft := current.get()):
-        draft.blind = True
+    if draft := current.get():
+        draft.blind |= hook.essential
+        draft.answers.miss(hook.name)

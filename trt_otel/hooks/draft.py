@@ -9,6 +9,7 @@ from trt_otel.analysis.failures.wreck import ErrorSite, Stack, causes
 from trt_otel.analysis.graph import GraphFacts
 from trt_otel.control import forbidding
 from trt_otel.hooks import releases
+from trt_otel.hooks.answers import Answers
 from trt_otel.hooks.hook import Call, Steps
 from trt_otel.hooks.phase_timeline import OpenPhase, PhaseTimeline
 from trt_otel.nogpu import mode
@@ -28,10 +29,12 @@ class Draft:
         self.class_name = class_name
         self.timeline = PhaseTimeline()
         self.graph = GraphFacts(location)
+        self.answers = Answers(self.graph, self.timeline)
         self.builds_engines = True
         self.compile_module_returned = False
         self.dynamo: Dynamo | None = None
         self.keywords: dict[str, Any] = {}  # The settings, as the caller wrote them.
+        self.inputs: tuple[Any, Any] | None = None  # The caller's own, by position and by name.
         self.program: Any = None  # The exported program, once there is one.
         self.earlier_error = sys.exc_info()[1]  # One that the caller is handling.
         self.guard_stacks: list[tuple[Any, Stack]] = []
@@ -83,6 +86,7 @@ class Draft:
         if self.build_monitor:  # The hook at the end of the build had a fault.
             self.build_monitor.held_exceptions.release()
         self.graph = GraphFacts(self.location)
+        self.answers, self.inputs = Answers(self.graph, self.timeline), None
         self.timeline.on_open = None
         self.swallowed_error = self.error_site = self.earlier_error = self.program = None
         self.keywords, self.guard_stacks, self.module_stacks = {}, [], {}

@@ -61,6 +61,7 @@ class Hook:
     # The same for one that must be observed beforehand: only calls with one of these arguments.
     only_with: tuple[object, ...] = ()
     essential: bool = False  # Without it, a compile could look cleaner than it was.
+    optional: bool = False  # The target is a pass, which any release may lack.
     since: tuple[int, int] = (0, 0)  # The first release that has the target.
     copies: bool = True  # Also replace what `from module import function` made.
 

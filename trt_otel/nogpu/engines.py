@@ -13,6 +13,7 @@ import torch_tensorrt
 from torch_tensorrt.dynamo import _compiler, _refit, runtime
 from torch_tensorrt.dynamo.conversion import _conversion, _TRTInterpreter
 
+from trt_otel.analysis.hazards import writes
 from trt_otel.nogpu import saving
 from trt_otel.runtime.patching import Patches
 from trt_otel.runtime.text import without_driver_noise
@@ -142,10 +143,20 @@ def _forward(self: Any, *inputs: Any) -> Any:
 def _convert_module(original: Callable[..., Any], module: Any, *args: Any, **kwargs: Any) -> Any:
     source = _copy(module)
     converted = original(module, *args, **kwargs)
+    _update_caches(source, getattr(converted, "settings", None))
     vars(converted)[_SOURCE] = source  # Not a submodule: the compiler walks those.
     if converted.engine is None and not converted.serialized_engine:
         converted.setup_engine()
     return converted
+
+
+def _update_caches(source: Any, settings: Any) -> None:
+    """A real engine writes a key-value cache in place, where its graph only returns the new one."""
+    if caches := writes.cache_writes(source, settings):
+        with source.graph.inserting_before(source.graph.output_node()):
+            for cache, value in caches.items():
+                source.graph.call_function(torch.ops.aten.copy_.default, (cache, value))
+        source.recompile()
 
 
 def _builds() -> bool:

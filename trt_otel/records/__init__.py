@@ -12,6 +12,7 @@ from trt_otel.records.compilation import (
     UnmatchedExclusion,
 )
 from trt_otel.records.fallbacks import Failure, Fallback, UntracedSite
+from trt_otel.records.hazards import Hazard, Verification
 from trt_otel.records.model import Event as Event
 from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import OperatorTime, Profile
@@ -22,6 +23,7 @@ __all__ = [
     "Engine",
     "Failure",
     "Fallback",
+    "Hazard",
     "ModelRun",
     "OperatorTime",
     "Partition",
@@ -32,4 +34,5 @@ __all__ = [
     "Section",
     "UnmatchedExclusion",
     "UntracedSite",
+    "Verification",
 ]

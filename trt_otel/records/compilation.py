@@ -25,6 +25,7 @@ from trt_otel.records.declaring import (
     Timed,
 )
 from trt_otel.records.fallbacks import Failure, Fallback
+from trt_otel.records.hazards import Hazard, Verification
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -203,6 +204,15 @@ class Compilation(Timed):
     start_ns: int
     end_ns: int
     node_count: NodeCount = None  # None if the compile ended before there was a graph.
+    hazards: Annotated[tuple[Hazard, ...], SpanEvents("torchtrt.hazard")] = ()
+    hazards_watched: Annotated[
+        bool | None,
+        Attribute(
+            "torchtrt.hazards_watched",
+            "True if hazards were looked for, false if that failed, and absent if it was not tried",
+        ),
+    ] = None
+    verification: Annotated[Verification | None, Inline()] = None
     # The costliest first.
     fallbacks: Annotated[tuple[Fallback, ...], SpanEvents("torchtrt.fallback")] = ()
     engines: tuple[Engine, ...] = ()

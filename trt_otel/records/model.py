@@ -8,6 +8,7 @@ from itertools import chain
 
 from trt_otel.records.compilation import Compilation, SavedModule, UnmatchedExclusion
 from trt_otel.records.fallbacks import Failure, Fallback, UntracedSite
+from trt_otel.records.hazards import DIFFERS, NOT_COMPARED, SAME, Hazard, Verification
 from trt_otel.records.profile import Profile
 
 # The records that are published as they happen.
@@ -85,6 +86,41 @@ class ModelRun:
         if len(outcomes) <= 1:
             return outcomes.pop() if outcomes else "empty" if self.compilations else "unknown"
         return next((worst for worst in ("failed", "unknown") if worst in outcomes), "partial")
+
+    @cached_property
+    def hazards(self) -> list[Hazard]:
+        """Where a compile changed the answer. A line that is in several graphs comes once."""
+        found: dict[tuple[str, str], Hazard] = {}
+        for hazard in chain.from_iterable(graph.hazards for graph in self.compilations):
+            if hazard.confirmed or (hazard.key, hazard.location) not in found:
+                found[hazard.key, hazard.location] = hazard
+        return list(found.values())
+
+    @property
+    def _lowered(self) -> list[Compilation]:
+        """A refit changes only the weights of a graph that was compiled before."""
+        return [graph for graph in self.runnable if graph.frontend != "refit"] or self.runnable
+
+    @property
+    def hazards_watched(self) -> bool | None:
+        """False if the search failed in any graph, and None if it was not tried in one."""
+        states = {graph.hazards_watched for graph in self._lowered}
+        return False if False in states else None if None in states else True
+
+    @property
+    def verification(self) -> Verification | None:
+        """That of all its graphs together. None if no comparison was asked for."""
+        found = [graph.verification for graph in self._lowered if graph.verification]
+        if not found:
+            return None
+        if len(found) < len(self._lowered):
+            found.append(Verification(result=NOT_COMPARED, detail="Some graphs were left out."))
+        results = {each.result for each in found}
+        return Verification(
+            result=DIFFERS if DIFFERS in results else SAME if results == {SAME} else NOT_COMPARED,
+            detail=" ".join(dict.fromkeys(each.detail for each in found if each.detail)),
+            ran_engines=any(each.ran_engines for each in found),
+        )
 
     @property
     def sites_watched(self) -> bool:

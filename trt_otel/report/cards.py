@@ -1,18 +1,18 @@
-"""What is said of one fallback, site or failure: a card, with a few short facts."""
+"""What is said of one fallback, site, failure or hazard: a card, with a few short facts."""
 
 import linecache
 import os
 import stat
 from collections.abc import Iterator, Sequence
 
-from trt_otel.records import Failure, Fallback, UntracedSite, reasons
+from trt_otel.records import Failure, Fallback, Hazard, UntracedSite, hazards, reasons
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
 from trt_otel.report import measured, units
 from trt_otel.report.parts import Card, Facts, Line, Paragraph, Part, Words, joined
 from trt_otel.report.selection import Detail, Selection
 
-Explained = Fallback | UntracedSite | Failure
+Explained = Fallback | UntracedSite | Failure | Hazard
 
 _SUMMARY_FAILURES = 3
 _SUMMARY_LINES = 4
@@ -28,7 +28,7 @@ def of_failures(run: ModelRun, selection: Selection) -> Iterator[Part]:
     for failure in shown:
         facts: dict[str, Line] = {
             "why": why(failure),
-            **_place(failure, run, detail),
+            **place(failure, run, detail),
             "at": Words(", ".join(failure.operators), "exact"),
             "fix": remedy(failure),
             "message": Words(_cut(failure.message, detail), "quote"),
@@ -72,6 +72,8 @@ def why(record: Explained) -> str:
     """The cause, in the user's terms where the record has them."""
     if isinstance(record, Failure):
         return record.cause or reasons.FAILURE_CATEGORIES.get(record.category, "")
+    if isinstance(record, Hazard):
+        return record.detail or hazards.CAUSES.get(record.cause, "")
     if isinstance(record, UntracedSite):
         return reasons.describe(record.reason).meaning
     if record.cpu_artifact:
@@ -81,7 +83,7 @@ def why(record: Explained) -> str:
 
 def remedy(record: Explained) -> str:
     """Its own remedy, or else the catalogue's."""
-    if isinstance(record, Failure):
+    if isinstance(record, Failure | Hazard):
         return record.remedy
     if isinstance(record, Fallback) and record.cpu_artifact:
         return "Record it again on a GPU: that operator may fall back too."
@@ -101,6 +103,8 @@ def where(record: Explained) -> str:
     first, *others = list(dict.fromkeys(lines)) or [""]
     if isinstance(record, UntracedSite):
         holder = record.function
+    elif isinstance(record, Hazard):
+        holder = ""
     else:
         holder = f"module {record.module_path}" if record.module_path else ""
     # Further lines of the same file need no second path.
@@ -135,9 +139,9 @@ def _facts(finding: Finding, run: ModelRun, detail: Detail) -> dict[str, Line]:
     # A share of the multiply-adds says nothing of hand-overs, so only a time replaces the estimate.
     if not cause or cause.gpu_ms is None:
         costs["cost"] = _estimate(finding)
-    place, fix = _place(root, run, detail), {"fix": remedy(root)}
+    at, fix = place(root, run, detail), {"fix": remedy(root)}
     if isinstance(root, UntracedSite):
-        return {"why": why(root), "detail": _cut(root.detail, detail), **place, **costs, **fix}
+        return {"why": why(root), "detail": _cut(root.detail, detail), **at, **costs, **fix}
     if root.kind == reasons.FAILED:  # The failure itself is shown, with its cause and its line.
         why_here = "A graph whose compile failed runs whole in PyTorch."
         return {"why": why_here, **costs, "fix": "See the failure above."}
@@ -149,7 +153,7 @@ def _facts(finding: Finding, run: ModelRun, detail: Detail) -> dict[str, Line]:
         "why": why(root),
         "call": "" if wholesale else Words(root.call, "exact"),
         "detail": Words(_cut(raw, detail), "exact"),
-        **place,
+        **at,
         "inputs": "" if detail.is_summary or wholesale else Words(units.some(inputs, 6), "exact"),
         "what" if wholesale else "with it": Words(_members(finding, detail), "exact"),
         **costs,
@@ -207,12 +211,13 @@ def _graphs_with(record: Explained, run: ModelRun, selection: Selection) -> Line
     return joined(", ", links) or whole
 
 
-def _place(record: Explained, run: ModelRun, detail: Detail) -> dict[str, Line]:
-    place = Words(where(record), "exact")
+def place(record: Explained, run: ModelRun, detail: Detail) -> dict[str, Line]:
+    """Its line, and in depth the code there."""
+    line = Words(where(record), "exact")
     if not detail.in_depth:
-        return {"where": place}
+        return {"where": line}
     hint = Words(" The true line is somewhere inside this call." * record.approximate, "aside")
-    return {"where": (place, hint), "code": _source(record, run.start_ns)}
+    return {"where": (line, hint), "code": _source(record, run.start_ns)}
 
 
 def _source(record: Explained, recorded_ns: int) -> Line:

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from trt_otel.compare import profiles
 from trt_otel.compare.comparison import Difference, Verdict
 from trt_otel.compare.profiles import CauseChange, ProfileChange
-from trt_otel.records import Failure, Fallback, Profile
+from trt_otel.records import Failure, Fallback, Hazard, Profile, hazards
 from trt_otel.records.model import ModelRun
-from trt_otel.report import cards, measured, runs, units
+from trt_otel.report import answers, cards, measured, runs, units
 from trt_otel.report.parts import (
     Card,
     Facts,
@@ -45,7 +46,7 @@ _PROFILE_FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 
 def of_check(verdict: Verdict, baseline: Path, *, updating: bool) -> Report:
-    """An update accepts every difference but a failure, so it shows no others."""
+    """An update accepts every difference but a failure and a hazard, so it shows no others."""
     models = units.count(len(verdict.measured), "model")
     if verdict.failures:
         end = "A model does not compile." + f" {baseline} is unchanged." * updating
@@ -56,8 +57,26 @@ def of_check(verdict: Verdict, baseline: Path, *, updating: bool) -> Report:
     else:
         tighten = " The baseline can be tightened with --update." if verdict.improvements else ""
         end = f"No new fallback in {models}.{tighten}"
-    shown = Verdict(failures=verdict.failures) if updating else verdict
-    return Report([*_differences(shown), Paragraph(end)])
+    shown = replace(verdict, regressions=[], improvements=[], notes=[]) if updating else verdict
+    return Report([*_differences(shown), Paragraph(end), Paragraph(_of_answers(verdict))])
+
+
+def _of_answers(verdict: Verdict) -> str:
+    """The last word on hazards, or else on how many of the models were compared."""
+    if verdict.hazards:
+        records = (record for each in verdict.hazards for record in each.records)
+        causes = {record.cause for record in records if isinstance(record, Hazard)}
+        flags = " ".join(f"--accept {cause}" for cause in sorted(causes))
+        return f"The compile changes an answer. To allow that all the same, use --update {flags}."
+    asked = [run for run in verdict.runs if run.verification]
+    same = [r for r in asked if r.verification and r.verification.result == hazards.SAME]
+    if not asked or verdict.failures:
+        return ""
+    if not same:
+        return "No model was shown to give the same answer."
+    which = units.count(len(verdict.runs), "model")
+    which = which if len(same) == len(verdict.runs) else f"{len(same):,} of {which}"
+    return f"On the example inputs, the answer of {which} is the same{answers.scope(same)}."
 
 
 def of_diff(verdict: Verdict | None, pairs: Iterable[tuple[ModelRun, ModelRun]]) -> Report:
@@ -65,8 +84,9 @@ def of_diff(verdict: Verdict | None, pairs: Iterable[tuple[ModelRun, ModelRun]])
     figures = [part for before, after in pairs for part in _model(before, after)]
     if verdict is None:
         return Report(figures)
-    worse = list(dict.fromkeys(each.model for each in (*verdict.failures, *verdict.regressions)))
-    end: Line = Words("No new fallback.", tone="good")
+    faults = (*verdict.hazards, *verdict.failures, *verdict.regressions)
+    worse = list(dict.fromkeys(each.model for each in faults))
+    end: Line = Words("No new fallback.", tone="warning" if verdict.accepted else "good")
     if worse:
         end = Words("Worse than before: ", tone="bad"), Words(units.some(worse, 5), "exact"), "."
     return Report([*_differences(verdict), *figures, Paragraph(end)])
@@ -96,9 +116,12 @@ def of_profiles(before: Profile, after: Profile) -> Report:
 def annotations(fault: Difference) -> list[str]:
     """GitHub Actions workflow commands, one for each line at fault."""
     message = f"{fault.model}: {fault.message}\n{_remedy(fault)}".strip()
-    title = "title=Torch-TensorRT fallback"
+    hazard = next((record for record in fault.records if isinstance(record, Hazard)), None)
+    title = f"title=Torch-TensorRT {'hazard' if hazard else 'fallback'}"
     commands = []
-    for location, approximate in _places(fault):
+    # GitHub can show only a line of the repository, and a library's is not in it.
+    own = [(_relative(hazard.called_from), False)] if hazard and hazard.called_from else []
+    for location, approximate in own or _places(fault):
         file, _, line = (_escape(part, ":,") for part in location.rpartition(":"))
         text = message + "\nThis line is approximate." * approximate
         commands.append(f"::error file={file},line={line},{title}::{_escape(text)}")
@@ -106,6 +129,8 @@ def annotations(fault: Difference) -> list[str]:
 
 
 def _differences(verdict: Verdict) -> Iterator[Card]:
+    yield from (_card(each, "FAIL", "bad") for each in verdict.hazards)
+    yield from (_card(each, "hazard", "warning") for each in verdict.accepted)
     yield from (_card(each, "FAIL", "bad") for each in (*verdict.failures, *verdict.regressions))
     yield from (_card(each, "better", "good") for each in verdict.improvements)
     yield from (_card(each, "note", "quiet") for each in verdict.notes)
@@ -115,7 +140,9 @@ def _card(difference: Difference, label: str, tone: Tone) -> Card:
     lines = (units.path(at) + units.APPROXIMATE * rough for at, rough in _places(difference))
     facts: dict[str, Line] = {"at": Words("\n".join(lines), "exact")}
     first = difference.records[0] if difference.records and difference.is_explained else None
-    if first:
+    if isinstance(first, Hazard):
+        facts |= {"why": cards.why(first), **answers.evidence(first)}
+    elif first:
         consequences = list(difference.consequences)
         if (rest := len(consequences) - _MOST_CONSEQUENCES) > 0:
             consequences[_MOST_CONSEQUENCES:] = [f"and {rest:,} more"]
@@ -137,9 +164,13 @@ def _remedy(difference: Difference) -> str:
 
 
 def _places(difference: Difference) -> list[tuple[str, bool]]:
-    root = os.path.join(environment.text("GITHUB_WORKSPACE") or os.getcwd(), "")
     found = (place for record in difference.records for place in cards.places(record))
-    return list(dict.fromkeys((location.removeprefix(root), rough) for location, rough in found))
+    return list(dict.fromkeys((_relative(location), rough) for location, rough in found))
+
+
+def _relative(location: str) -> str:
+    root = os.path.join(environment.text("GITHUB_WORKSPACE") or os.getcwd(), "")
+    return location.removeprefix(root)
 
 
 def _escape(text: str, also: str = "") -> str:

@@ -86,6 +86,7 @@ def _model(model: selection.Standing) -> dict[str, Any]:
         "failure_count": sum(bool(graph.failure) for graph in graphs),
         "needs_attention": model.concern,
         "latest_run": {
+            **_picked(latest, "hazards", "hazards_watched", "verification"),
             "compilation_count": len(latest.compilations),
             "start_time": units.timestamp(latest.start_ns),
             "trace_ids": list(dict.fromkeys(e.trace_id for e in latest.events if e.trace_id)),

@@ -5,7 +5,7 @@ from pathlib import PureWindowsPath
 
 from trt_otel.records import Compilation, Engine, Phase
 from trt_otel.records.model import ModelRun
-from trt_otel.report import cards, parts, runs, units
+from trt_otel.report import answers, cards, parts, runs, units
 from trt_otel.report.parts import Bar, Facts, Group, Line, Paragraph, Part, Slice, Step, Words
 from trt_otel.report.selection import Selection, Standing
 from trt_otel.telemetry import schema
@@ -40,7 +40,8 @@ def of(model: Standing, selection: Selection) -> Iterator[Group]:
 
 def of_only_graph(graph: Compilation) -> Iterator[Part]:
     """What a model's own group lacks, where the model and the graph are one."""
-    yield Facts.of(_particulars(graph, in_depth=False) | {"failure": "", "PyTorch": "", "time": ""})
+    told = dict.fromkeys(("hazards", "failure", "PyTorch", "time"), "")
+    yield Facts.of(_particulars(graph, in_depth=False) | told)
     yield _phases(runs.alone(graph), in_depth=False)
 
 
@@ -48,7 +49,7 @@ def _run(run: ModelRun, is_latest: bool, selection: Selection) -> Group:
     in_depth = selection.detail.in_depth
     content: list[Part] = []
     if not is_latest:  # The latest one's are in the model's own group.
-        content.append(Paragraph(runs.result(run)))
+        content += *answers.of_hazards(run, selection.detail), Paragraph(runs.result(run))
         content += runs.body(run, selection) if in_depth else cards.of_failures(run, selection)
     if in_depth and len(run.compilations) > 1:
         content += (_phases(part, in_depth) for part in runs.by_building(run))
@@ -92,9 +93,9 @@ def _graph(graph: Compilation, run: ModelRun, facts: Facts, selection: Selection
     file = PureWindowsPath(graph.file).name  # It takes either slash.
     which = f"graph {dynamo.compile_id}" if dynamo else graph.frontend
     # Under `torch.compile` one full graph does not make a full model.
-    outcome = runs.badge(graph.outcome)
-    if dynamo and graph.outcome == "full":
-        outcome = Words("graph full", "badge", outcome.tone)
+    outcome = runs.badge("graph full" if dynamo and graph.outcome == "full" else graph.outcome, own)
+    if run.hazards and outcome.tone == "good":  # Another of its graphs has them.
+        outcome = outcome._replace(tone="quiet")
     size = units.count(graph.node_count, "node") if graph.node_count else ""
     title = [
         Words(which + f", {file}:{graph.line}" * bool(file), "exact"),
@@ -124,7 +125,9 @@ def _particulars(graph: Compilation, in_depth: bool) -> dict[str, Line]:
     ]
     phases = [f"{s.label} {s.figure}" for s in _phases(runs.alone(graph), False).slices]
     recompiled = (dynamo.recompile_reason or "yes") if dynamo and dynamo.recompilation else ""
+    hazards = (f"{hazard.cause} {cards.where(hazard)}".strip() for hazard in graph.hazards)
     return {
+        "hazards": Words("\n".join(hazards), "exact"),
         "failure": cards.failure_title(failure) if failure else "",
         "PyTorch": Words("\n".join(map(cards.brief, graph.fallbacks)), "exact"),
         "from": (Words(origin, "exact"), f", {units.moment(graph.start_ns)}"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
-from trt_otel.report import cards, history, measured, parts, runs, units
+from trt_otel.report import answers, cards, history, measured, parts, runs, units
 from trt_otel.report.parts import Cell, Group, Line, Note, Paragraph, Part, Report, Table, Words
 from trt_otel.report.selection import MOST_TIMELINES, ORDER, Detail, Selection, Standing
 from trt_otel.storage.recording import Recording
@@ -64,7 +64,7 @@ def _model(model: Standing, selection: Selection, with_its_graph: bool) -> Group
     if detail.in_depth:
         content = [Paragraph(parts.joined(" ", [Words(model.concern, "strong"), runs.result(run)]))]
         content += runs.tiles(run), Paragraph(runs.meaning_of_marks([run]), is_caption=True)
-    content += runs.body(run, selection)
+    content = [*answers.of_hazards(run, detail), *content, *runs.body(run, selection)]
     if with_its_graph:
         content += history.of_only_graph(run.compilations[0])
     if detail.is_summary and len(model.runs) > 1:  # There is no table of models to say it.
@@ -76,7 +76,9 @@ def _model(model: Standing, selection: Selection, with_its_graph: bool) -> Group
 
 
 def _other_runs(model: Standing) -> Note:
-    ways = {(run.outcome, run.fallback_count, len(run.untraced)) for run in model.runs}
+    ways = {
+        (run.outcome, run.fallback_count, len(run.untraced), len(run.hazards)) for run in model.runs
+    }
     alike = "with the same result" if len(ways) == 1 else "with different results"
     failed = f", and {model.failed_runs:,} failed" if model.failed_runs else ""
     return Note(f"{len(model.runs):,} processes compiled it, {alike}{failed}. This is one of them.")

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from trt_otel.records import Compilation, SavedModule, findings, reasons
 from trt_otel.records.model import ModelRun
-from trt_otel.report import cards, measured, parts, units
+from trt_otel.report import answers, cards, measured, parts, units
 from trt_otel.report.parts import Facts, Group, Line, Note, Part, Tiles, Tone, Words
 from trt_otel.report.selection import Selection
 
-_TONES: dict[str, Tone] = {"full": "good", "partial": "warning", "none": "bad", "failed": "bad"}
+_TONES: dict[str, Tone] = {"full": "good", "graph full": "good", "partial": "warning"}
+_TONES |= {"none": "bad", "failed": "bad"}
 _UNBUILT = "so the times are not those of a real build"
 _MARKS = {
     "no-GPU mode": "the model was compiled with a stand-in for the driver, so nothing ran on a GPU",
@@ -26,6 +27,7 @@ def body(run: ModelRun, selection: Selection) -> Iterator[Part]:
         heading.append(Words(units.moment(run.profile.start_ns) * detail.in_depth, "aside"))
         yield Group(heading, list(measured.body(run.profile, findings.unexplained(run), detail)))
     yield from cards.of_findings(run, selection)
+    yield from answers.of_the_comparison(run)
     yield from map(Note, dict.fromkeys(_notes(run)))
     facts: dict[str, Line] = {"saved": parts.joined("\n", list(map(_saved, run.saves)))}
     if not run.compilations and not detail.is_summary:  # Otherwise each graph has its own.
@@ -40,15 +42,19 @@ def title(run: ModelRun) -> str:
 
 
 def outcome(run: ModelRun) -> Words:
-    """One word, unless that would claim more than was seen."""
+    """One word, unless that would claim more than was seen, or hide a hazard."""
     if not run.compilations and not run.untraced:
-        return badge("not compiled here")
+        return badge("not compiled here", run)
     is_unsure = run.outcome == "full" and not run.sites_watched
-    return badge("breaks unknown" if is_unsure else run.outcome)
+    return badge("breaks unknown" if is_unsure else run.outcome, run)
 
 
-def badge(outcome: str) -> Words:
-    """An outcome in its colour."""
+def badge(outcome: str, run: ModelRun) -> Words:
+    """An outcome in its colour. It says where the work runs, which is not that all is well."""
+    if run.hazards:
+        return Words(f"{outcome}, with {units.count(len(run.hazards), 'hazard')}", "badge", "bad")
+    if run.hazards_watched is False:
+        return Words(f"{outcome}, hazards unknown", "badge", "warning")
     return Words(outcome, "badge", _TONES.get(outcome, "quiet"))
 
 

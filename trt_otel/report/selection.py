@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import NamedTuple
 
-from trt_otel.records import Compilation, UntracedSite, findings
+from trt_otel.records import Compilation, UntracedSite, findings, hazards
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
 from trt_otel.report import units
@@ -44,8 +44,9 @@ _MOST_EARLIER_RUNS = 100
 _LEAST_FINDINGS = 5  # For each model, however many share the room.
 
 ORDER = (
-    "Failures come first, then models that are slower than eager, then those with no engine or "
-    "with whole functions in PyTorch, and then the rest by their share in TensorRT."
+    "Changed answers come first, then failures, then models that are slower than eager, then those "
+    "with no engine or with whole functions in PyTorch, and then the rest by their share in "
+    "TensorRT."
 )
 
 
@@ -86,7 +87,7 @@ class Selection:
         earlier = [run for model in self.models for run in model.runs[1:]]
         earlier = sorted(earlier, key=lambda run: -run.start_ns)[:_MOST_EARLIER_RUNS]
         newest = [graph for run in latest for graph in run.compilations]
-        newest.sort(key=lambda graph: not (graph.failure or graph.fallbacks))
+        newest.sort(key=lambda graph: (not graph.hazards, not (graph.failure or graph.fallbacks)))
         older = (graph for run in earlier for graph in run.compilations)
         self.graphs = list(islice(chain(newest, older), detail.graphs))
         self._models = {run.model_name: f"model-{n}" for n, run in enumerate(latest, 1)}
@@ -119,12 +120,18 @@ def _concern(run: ModelRun) -> tuple[int, float, str]:
     speedup = run.profile.speedup if run.profile else None
     share, what = _share_in_engines(run)
     whole_functions = [site for site in run.untraced if site.reason != "graph_break"]
+    if run.hazards:
+        causes = ", ".join(dict.fromkeys(hazard.cause for hazard in run.hazards))
+        is_shown = any(hazard.confirmed for hazard in run.hazards)
+        return -1, not is_shown, f"The compile changed its answer ({causes})."
     if run.failures:
         return 0, all(failure.swallowed for failure in run.failures), _failed(run)
     if speedup is not None and speedup < 1:
         return 1, speedup, f"It takes {1 / speedup:.2f} times as long as the eager model."
     if run.outcome == "unknown" and run.compilations:
         return 2, 0, "Its result could not be seen; `trt-otel doctor` shows the hooks."
+    if run.hazards_watched is False:
+        return 2, 0, "The search for hazards failed; `trt-otel doctor` shows the hooks."
     if run.outcome == "none":
         return 2, 0, "All of it runs in PyTorch."
     if whole_functions and what == "nodes":
@@ -138,6 +145,10 @@ def _concern(run: ModelRun) -> tuple[int, float, str]:
         return 4, 1, "A setting had no effect."
     if not run.sites_watched:
         return 5, 1, "Graph breaks were not looked for."
+    if run.hazards_watched is None:
+        return 5, 1, "Hazards were not looked for."
+    if run.verification and run.verification.result != hazards.SAME:
+        return 5, 1, "Its answer was not compared in full."
     return 6, 1, ""
 
 

@@ -20,7 +20,9 @@ NO_GPU = "TRT_OTEL_NO_GPU"
 NO_GPU_BUILD = "TRT_OTEL_NO_GPU_BUILD"
 PUSHGATEWAY = "TRT_OTEL_PUSHGATEWAY"
 TARGET_GPU = "TRT_OTEL_TARGET_GPU"
+VERIFY = "TRT_OTEL_VERIFY"
 
+MAX_VERIFY_MB = "TRT_OTEL_MAX_VERIFY_MB"
 DEFAULT_TARGET = "8.9"
 
 
@@ -61,6 +63,14 @@ def no_gpu() -> bool:
 
 def no_gpu_build() -> bool:
     return environment.flag(NO_GPU_BUILD) is not False
+
+
+def verify() -> bool:
+    return bool(environment.flag(VERIFY))
+
+
+def most_verified_bytes() -> int:
+    return environment.integer(MAX_VERIFY_MB, 2048, 1) << 20
 
 
 def target_gpu() -> tuple[int, int]:
@@ -118,6 +128,8 @@ def check(overridden: Container[str] = ()) -> None:
         NO_GPU: no_gpu,
         NO_GPU_BUILD: no_gpu_build,
         TARGET_GPU: target_gpu,
+        VERIFY: verify,
+        MAX_VERIFY_MB: most_verified_bytes,
     }
     for name, read in readers.items():
         if name not in overridden:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-VERSION = 3
+VERSION = 4
 MAX_BYTES = 16 << 20
 
 # Deleting the last line of an object or a list leaves a comma that JSON does not allow.
@@ -47,6 +47,8 @@ class Allowance(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     """
 
     command: str = ""
+    # Those that were accepted: by "<cause>.<subject>", a "file:line" for each.
+    hazards: dict[str, _Lines] = {}
     engines: _Count
     fallbacks: dict[str, _Count] = {}  # Nodes by "<reason>.<operator>".
     # By "<reason>.<cause> in <function>", a "file:line" for each site. Only their number is
@@ -105,7 +107,7 @@ def parse(content: bytes) -> Baseline:
     return Baseline(
         {name: _allowances(name, entries) for name, entries in models.items()},
         records_sites=version >= 2,
-        caveat=_FROM_AN_EARLIER_RELEASE if version < VERSION else "",
+        caveat=_FROM_AN_EARLIER_RELEASE if version < 3 else "",
     )
 
 
@@ -177,7 +179,7 @@ def _allowances(model: str, value: object) -> list[Allowance]:
 
 def _allowance(entry: object, place: str) -> Allowance:
     # msgspec does not name the key of a dict at fault, so those values are tried one at a time.
-    for table, kind in (("fallbacks", _Count), ("untraced", _Lines)):
+    for table, kind in (("fallbacks", _Count), ("untraced", _Lines), ("hazards", _Lines)):
         if isinstance(entry, dict) and isinstance(entry.get(table), dict):
             for key, value in entry[table].items():
                 _typed(value, kind, f"{key!r} of {place}")

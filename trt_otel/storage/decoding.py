@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from trt_otel.records import Compilation, Event, Fallback, Phase, SavedModule, UntracedSite
+from trt_otel.records import Compilation, Event, Fallback, Hazard, Phase, SavedModule, UntracedSite
 from trt_otel.storage import otlp
 from trt_otel.telemetry import codec, schema
 from trt_otel.telemetry.codec import Attributes
@@ -43,6 +43,7 @@ def record(span: otlp.Span) -> Decoded | None:
             others[field.name] = tuple(_row(field.item, row) for row in rows)
     if kind is Compilation:
         others |= _fallbacks(values, others["fallbacks"])
+        others["hazards"] = _hazards(values, others["hazards"])
     read = codec.record_of(kind, values, trace_id=span.trace_id.lower(), **others)
     return Decoded(read, _count(values, schema.ENGINE_COUNT), version)
 
@@ -89,6 +90,13 @@ def _fallbacks(values: Attributes, described: Iterable[Fallback]) -> dict[str, A
         "fallbacks": tuple(sorted(found, key=lambda fallback: fallback.rank)),
         "omitted_nodes": max(0, total - sum(fallback.count for fallback in found)),
     }
+
+
+def _hazards(values: Attributes, described: tuple[Hazard, ...]) -> tuple[Hazard, ...]:
+    """Where a pipeline has dropped the events, the attributes still have the causes."""
+    known = {hazard.cause for hazard in described}
+    causes = codec.under(schema.HAZARD_HAS_PREFIX, values)
+    return (*described, *(Hazard(cause=cause) for cause in causes if cause not in known))
 
 
 def _pairs(values: Attributes) -> tuple[Fallback, ...]:

@@ -91,4 +91,5 @@ def _beside_the_last(runs: list[ModelRun]) -> list[ModelRun]:
 
 def _badness(run: ModelRun) -> tuple[object, ...]:
     is_lost = [run.outcome == outcome for outcome in ("failed", "unknown", "none")]
-    return *is_lost, len(run.untraced), run.fallback_count, bool(run.profiles), bool(run.saves)
+    left = len(run.untraced), run.fallback_count
+    return len(run.hazards), *is_lost, *left, bool(run.profiles), bool(run.saves)

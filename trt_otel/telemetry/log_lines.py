@@ -2,7 +2,7 @@
 
 import logging
 
-from trt_otel.records import Compilation, Event, Failure, Fallback, UntracedSite
+from trt_otel.records import Compilation, Event, Failure, Fallback, Hazard, UntracedSite
 from trt_otel.runtime.guards import logger
 from trt_otel.runtime.session import session
 
@@ -14,16 +14,20 @@ def log(event: Event) -> None:
         _log_site(event)
 
 
+def _place(record: UntracedSite | Hazard) -> str:
+    return f"{'near' if record.approximate else 'at'} {record.location or 'an unknown line'}"
+
+
 def _log_site(site: UntracedSite) -> None:
-    place = f"{'near' if site.approximate else 'at'} {site.location or 'an unknown line'}"
     logger.info(
         "%s: torch.compile leaves work in PyTorch %s (%s: %s). %s",
-        *(site.model_name, place, site.reason, site.cause, site.remedy),
+        *(site.model_name, _place(site), site.reason, site.cause, site.remedy),
     )
 
 
 def _log_compilation(compilation: Compilation) -> None:
     """Logs one summary, unless everything is in TensorRT."""
+    _log_hazards(compilation)
     ignored = zip(compilation.ignored_settings, compilation.ignored_settings_remedies, strict=False)
     for keyword, remedy in ignored:
         if session.is_first("ignored", compilation.model_name, keyword):
@@ -36,6 +40,19 @@ def _log_compilation(compilation: Compilation) -> None:
     parts = [_headline(compilation), _operators(compilation.fallbacks)]
     mode = " [no-GPU mode]" if compilation.no_gpu else ""
     logger.info("%s%s: %s", compilation.model_name, mode, ": ".join(filter(None, parts)))
+
+
+def _log_hazards(compilation: Compilation) -> None:
+    name = compilation.model_name
+    for hazard in compilation.hazards:
+        if session.is_first("hazard", name, hazard.key, hazard.location):
+            logger.warning(
+                "%s: the compile changed the answer %s (%s). %s %s",
+                *(name, _place(hazard), hazard.cause, hazard.detail, hazard.remedy),
+            )
+    compared = compilation.verification
+    if compared and compared.detail and session.is_first("verify", name, compared.detail):
+        logger.warning("%s: the answer was not compared in full. %s", name, compared.detail)
 
 
 def _headline(compilation: Compilation) -> str:

@@ -1,4 +1,4 @@
-"""Writes each fallback, untraced site and failure as one log record in its trace."""
+"""Writes each hazard, fallback, untraced site and failure as one log record in its trace."""
 
 import importlib
 import inspect
@@ -73,6 +73,9 @@ def _entries(event: Compilation | UntracedSite) -> Iterator[_Entry]:
         values = trees.described(event)
         yield _Entry(schema.UNTRACED_EVENT, _severity(event), body, values)
         return
+    for hazard in event.hazards:
+        body = f"the compile changed the answer{_place(hazard)} ({hazard.cause})"
+        yield _Entry(schema.HAZARD_EVENT, "WARN", body, trees.described(hazard))
     if failure := event.failure:
         message = failure.cause or failure.message.strip().partition("\n")[0]
         body = f"the compile failed{_place(failure)} ({failure.category}): {message}"

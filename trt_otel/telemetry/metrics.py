@@ -53,6 +53,9 @@ class MetricWriter:
         self._counters[schema.COMPILATIONS].add(
             1, outcome | {schema.FRONTEND: compilation.frontend} | error, context
         )
+        for hazard in compilation.hazards:
+            labels = model | {schema.HAZARD_CAUSE: hazard.cause}
+            self._counters[schema.HAZARDS].add(1, labels, context)
         if compilation.dynamo and compilation.dynamo.recompilation:
             self._counters[schema.RECOMPILATIONS].add(1, model, context)
         if not (compilation.dynamo and compilation.dynamo.reused_from):

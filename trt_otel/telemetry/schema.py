@@ -13,6 +13,7 @@ from trt_otel.records import (
     Event,
     Failure,
     Fallback,
+    Hazard,
     Partition,
     Phase,
     Profile,
@@ -49,11 +50,13 @@ PHASES = {
     "convert": "Building the TensorRT network with the converters",
     "build": "TensorRT's builder, with its own phases nested as `torchtrt.build.<phase>`",
     "cleanup": "Garbage collection after a build",
+    "verify": "Copying the inputs, and comparing the graph that came out with the one that went in",
     "refit": "Putting new weights into one engine",
     "save": "`torch_tensorrt.save`, or writing a cross-compiled program",
 }
 
 FALLBACK_EVENT = name_of(Compilation, "fallbacks")  # It is the event name of a log record too.
+HAZARD_EVENT = name_of(Compilation, "hazards")  # So is this.
 OPERATOR_TIME_EVENT = name_of(Profile, "pytorch")
 UNTRACED_EVENT = "torchtrt.untraced"  # Of a log record.
 FAILURE_EVENT = "torchtrt.failure"  # Of a log record.
@@ -76,6 +79,7 @@ TENSORRT_VERSION = name_of(Compilation, "versions").format("tensorrt")
 OPERATOR = name_of(Fallback, "operator")
 REASON = name_of(Fallback, "reason")
 CAUSE = name_of(UntracedSite, "cause")
+HAZARD_CAUSE = name_of(Hazard, "cause")
 ERROR_TYPE = name_of(Failure, "error_type")
 RECOMPILATION = name_of(Dynamo, "recompilation")
 RECOMPILE_REASON = name_of(Dynamo, "recompile_reason")
@@ -100,6 +104,9 @@ FALLBACK_REASONS_PREFIX = _derived(
 )
 FALLBACK_HAS_PREFIX = _derived(
     "torchtrt.fallback.has.", "`<reason>`: true, for searching by reason", Compilation, UntracedSite
+)
+HAZARD_HAS_PREFIX = _derived(
+    "torchtrt.hazard.has.", "`<cause>`: true, for searching by a hazard's cause", Compilation
 )
 FALLBACK_COUNT = _derived(name_of(Fallback, "count"), "The nodes in PyTorch", Compilation, Phase)
 ENGINE_COUNT = _derived(name_of(Partition, "engine_count"), "The engines", Compilation)
@@ -163,6 +170,13 @@ FALLBACK_NODES = _metric(
     "{node}",
     "Nodes left in PyTorch",
     *(MODEL_NAME, OPERATOR, REASON, KIND),
+)
+HAZARDS = _metric(
+    "torchtrt.hazards",
+    "counter",
+    "{hazard}",
+    "Lines at which a compilation changed what the model computes",
+    *(MODEL_NAME, HAZARD_CAUSE),
 )
 GRAPH_NODES = _metric(
     "torchtrt.graph.nodes", "counter", "{node}", "Nodes by where they run", MODEL_NAME, PLACEMENT

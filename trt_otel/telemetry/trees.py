@@ -70,6 +70,7 @@ def _of_compilation(compilation: Compilation, own: Attributes) -> Attributes:
     if len(compilation.sections) > LIST_LENGTH:
         own[schema.SECTIONS_OMITTED] = len(compilation.sections) - LIST_LENGTH
     values = {name: own[name] for name in _FIRST if name in own}
+    values |= {schema.HAZARD_HAS_PREFIX + hazard.cause: True for hazard in compilation.hazards}
     if compilation.failure:
         values |= codec.attributes_of(compilation.failure)
     nodes: Counter[str] = Counter()

@@ -30,6 +30,7 @@ def build() -> Dashboard:
         layout.any_of(layout.variable("reason", "Reason", with_reasons, REASON)),
     ]
     rows = [
+        [shared.hazards(MODELS)],
         [shared.compilations(MODELS), *shared.coverage_stats(MODELS), _fallback_nodes()],
         [_errors(), *_learning()],
         [shared.newly_seen(MODELS, REASONS), shared.newly_seen_sites(MODELS, REASONS)],

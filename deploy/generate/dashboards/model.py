@@ -38,6 +38,7 @@ THIS_MODEL = f'{MODEL}="$model", {layout.CHOSEN_JOBS}'
 def build() -> Dashboard:
     variables = [layout.variable("model", "Model", layout.ALL_MODELS, MODEL)]
     rows = [
+        [shared.hazards(THIS_MODEL)],
         [shared.compilations(THIS_MODEL), *shared.coverage_stats(THIS_MODEL)],
         [shared.newly_seen(THIS_MODEL), shared.newly_seen_sites(THIS_MODEL)],
         [measured.fallbacks(THIS_MODEL), measured.models(THIS_MODEL)],

@@ -20,6 +20,8 @@ from deploy.generate.promql import (
     CAUSE,
     ERROR_TYPE,
     FALLBACK,
+    HAZARD,
+    HAZARD_CAUSE,
     MODEL,
     OPERATOR,
     OUTCOME,
@@ -70,9 +72,22 @@ def outcomes(models: str) -> Panel:
     return bars(
         "Outcomes",
         "Of each graph, and not of a whole model. full: no fallback. partial: engines and "
-        "fallback. none: no engine.",
+        "fallback. none: no engine. No outcome says that the answer is right: see Hazards.",
         OUTCOME,
         total("compilations", STEP, models, by=OUTCOME, offset=AHEAD),
+    )
+
+
+def hazards(models: str) -> Panel:
+    by = f"{HAZARD}, job"
+    traces = links.traces({schema.HAZARD_HAS_PREFIX + links.cell(HAZARD_CAUSE): True})
+    return table(
+        "Hazards",
+        "The compile changed what these models compute, whatever their outcome is. Click a cause "
+        "for its line and its remedy.",
+        by,
+        Column("Times", total("hazards", RANGE, models, by=by)),
+        links=TO_MODEL | {HAZARD_CAUSE: ("Traces, with the file and line", traces)},
     )
 
 

@@ -44,9 +44,12 @@ def _graph(call: Call, draft: Draft, frame: Frame | None) -> Steps:
         calls.adopt(frame.backend)
     if releases.installed() < releases.KEEPS_LINES_UNDER_TORCH_COMPILE:
         source_lines.origins.keep_for(draft)
+    draft.answers.begin_graph(call["gm"], call["sample_inputs"])
     yield
     if call.error is None and not draft.compile_module_returned and not draft.blind:
         draft.swallowed_error = draft.swallowed_error or _last_error(draft)
+    if call.error is None:
+        draft.answers.end(call.result, draft.frontend, gave_up=not draft.compile_module_returned)
     finish(call, draft, frame)
 
 
@@ -83,7 +86,21 @@ def _about_to_log(call: Call) -> Steps:
     yield
 
 
+def _pass(name: str) -> Hook:
+    """One of those that the backend calls itself, on Dynamo's graph."""
+
+    def observe(call: Call) -> Steps:
+        yield
+        if call.error is None:
+            made = call.result if isinstance(call.result, torch.fx.GraphModule) else call["gm"]
+            active().answers.after(name, call["gm"], made)
+
+    target = f"{_BACKENDS}:{name}"
+    return Hook(name.strip("_"), (target,), observe, ("gm",), current, optional=True, copies=False)
+
+
 _BACKENDS = ".dynamo.backend.backends"
+_PASSES = ("fold_get_attr_item_calls", "repair_input_aliasing", "_cast_bool_sdpa_attn_masks")
 
 HOOKS = [
     # Dynamo's registry holds the outer backend itself, so replacing that name would do nothing.
@@ -91,8 +108,9 @@ HOOKS = [
         "backend",
         (f"{_BACKENDS}:_pretraced_backend",),
         _backend,
-        ("gm", "settings"),
+        ("gm", "sample_inputs", "settings"),
         essential=True,
     ),
     Hook("swallowed_errors", (f"{_BACKENDS}:logger.isEnabledFor",), _about_to_log, only_in=current),
+    *map(_pass, _PASSES),
 ]

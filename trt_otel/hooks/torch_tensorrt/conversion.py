@@ -29,7 +29,9 @@ def _engine(call: Call, name: str) -> Steps:
     if name in engines and not engines[name].input_shapes:
         placeholders = call["module"].graph.find_nodes(op="placeholder")
         _update(draft, input_shapes=shapes_of(placeholders))
+    draft.answers.before_engine(name, call["module"])
     yield
+    draft.answers.after_engine(name, call["module"], call.result)
     if hasattr(call.result, "forward"):
         naming.engine_models[call.result] = draft.model_name
     else:

@@ -35,9 +35,14 @@ def _arguments(call: Call, model: Any) -> Steps:
     """Each entry point on the way in may drop a keyword, so those of all are kept."""
     draft = active()
     draft.keywords |= {k: v for k, v in call.kwargs.items() if k not in compiler_settings.ARGUMENTS}
+    if draft.inputs is None or draft.frontend == "mutable":  # Its own call has no arguments.
+        by_position = (*call.args[1:], call.kwargs.get("inputs"), call.kwargs.get("arg_inputs"))
+        draft.inputs = by_position, call.kwargs.get("kwarg_inputs")
     if isinstance(model, torch.export.ExportedProgram):
         draft.program = model
-    yield from ()
+    yield
+    if call.error is None:  # The innermost entry point has the module as the compiler made it.
+        draft.answers.end(call.result, draft.frontend)
 
 
 def _top_level(call: Call) -> Steps:

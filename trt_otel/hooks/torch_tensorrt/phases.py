@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from trt_otel.analysis.hazards.watch import DECOMPOSITION
 from trt_otel.hooks import source_lines
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
@@ -37,6 +38,19 @@ def _decompose(call: Call) -> Steps:
         if call["self"].graph_module._modules:  # Subgraphs, whose lines are about to be lost.
             source_lines.origins.keep_for(active())
         yield from timed(call, "decompose")
+        _note_step(call, DECOMPOSITION, call.result)
+
+
+def _backend_decompose(call: Call) -> Steps:
+    if joins_current():
+        active().answers.after_unnamed_passes()
+        yield from timed(call, "decompose")
+        _note_step(call, DECOMPOSITION, call.result)
+
+
+def _note_step(call: Call, name: str, made: Any) -> None:
+    if call.error is None:
+        active().answers.after_tracing(name, made)
 
 
 def _shape_guard(call: Call) -> Steps:
@@ -58,12 +72,27 @@ def _lift_buffers(call: Call) -> Steps:
         yield from timed(call, "lift_buffers")
         if call.error is None and not call.result[1]:
             active().timeline.phases.pop()
+        elif call.error is None:
+            _note_step(call, "lift_mutated_buffers", call.result[0])
 
 
-def _lower(call: Call) -> Steps:
+def _pre_lowering(call: Call) -> Steps:
+    if joins_current():
+        draft = active()
+        draft.graph.settings = call["settings"]
+        if draft.inputs:  # A refit has none.
+            is_users = all(phase.name != "export" for phase in draft.timeline.phases)
+            draft.answers.begin_program(call["ep"], *draft.inputs, is_users=is_users)
+        yield from timed(call, "lower")
+        _note_step(call, "pre_export_lowering", call.result)
+
+
+def _post_lowering(call: Call) -> Steps:
     if joins_current():
         active().graph.settings = call["settings"]
+        active().answers.after_tracing("unlift", call["gm"])
         yield from timed(call, "lower")
+        _note_step(call, "post_lowering", call.result)
 
 
 class _TimedPasses:
@@ -94,6 +123,7 @@ def _timed_pass(function: Callable[..., Any], draft: Draft) -> Callable[..., Any
         try:
             if phase is not None:
                 draft.timeline.close(phase)
+            draft.answers.after(name, args[0], result)
         except Exception as error:
             guards.report_fault("passes", error)
         return result
@@ -104,6 +134,7 @@ def _timed_pass(function: Callable[..., Any], draft: Draft) -> Callable[..., Any
 def _passes(call: Call) -> Steps:
     draft = active()
     if draft.timeline.innermost("lower"):
+        draft.answers.note_masks(call["gm"])
         call["self"] = _TimedPasses(call["self"], draft)
     yield
 
@@ -137,16 +168,22 @@ HOOKS = [
     Hook(
         "backend_decompose",
         (".dynamo.backend.backends:aot_export_joint_simple",),
-        _phase("decompose"),
+        _backend_decompose,
         only_in=current,
         copies=False,
     ),
-    Hook("pre_lowering", (f"{_LOWERING}:pre_export_lowering",), _lower, ("settings",), current),
-    Hook("post_lowering", (f"{_LOWERING}:post_lowering",), _lower, ("settings",), current),
+    *(
+        Hook(name, (f"{_LOWERING}:{function}",), observe, (graph, "settings"), current)
+        for name, function, observe, graph in (
+            ("pre_lowering", "pre_export_lowering", _pre_lowering, "ep"),
+            ("post_lowering", "post_lowering", _post_lowering, "gm"),
+        )
+    ),
     Hook(
         "passes",
         (".dynamo.lowering.passes.pass_manager:DynamoPassManager.__call__",),
         _passes,
-        only_in=current,
+        ("gm",),
+        current,
     ),
 ]

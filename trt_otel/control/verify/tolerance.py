@@ -1,0 +1,148 @@
+"""Tells a changed answer from rounding, ties and chance. docs/answers.md states the method."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import torch
+
+from trt_otel.analysis.graph import values_of
+from trt_otel.analysis.hazards.writes import Slot
+from trt_otel.control.verify.program import NotComparedError, Program
+from trt_otel.control.verify.running import Key, Outcome, Output, Run
+from trt_otel.control.verify.shaking import Shaken
+
+# By the coarsest type that the work is done in.
+TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
+_RESEEDED_RUNS, _SHAKEN_RUNS = 6, 12
+_MARGIN = 2  # How many times the noise a difference must be.
+_LOOSEST = 0.1  # More noise than this leaves nothing to compare.
+
+RANDOM = "depends on random numbers"
+UNSTABLE = "is decided by a tie, a sign or rounding"
+ALL_NAN = "is NaN throughout"
+
+
+class Gap(NamedTuple):
+    """How far two values are apart."""
+
+    relative: float = 0.0  # The largest difference, as a share of the value's size.
+    elements: int = 0  # Those that are beyond the tolerance.
+    absolute: float = 0.0
+
+
+def precision_of(programs: Iterable[Program], settings: Any, *, on_a_gpu: bool) -> torch.dtype:
+    """A GPU multiplies float32 with the 10 bits of TF32, unless it is told not to."""
+    steps = (step for program in programs for each in program.walk() for step in each.steps)
+    used = {getattr(value, "dtype", None) for step in steps for value in values_of(step.node)}
+    used |= {each.to(torch.dtype) for each in getattr(settings, "enabled_precisions", None) or ()}
+    if getattr(settings, "truncate_double", False):
+        used.add(torch.float32)
+    floats = {t.to_real() for t in used if t is not None and (t.is_floating_point or t.is_complex)}
+    if on_a_gpu and torch.float32 in floats:
+        floats.add(torch.float16)
+    coarsest = max(floats, key=lambda each: torch.finfo(each).eps, default=torch.float64)
+    return coarsest if coarsest in TOLERANCES else torch.bfloat16
+
+
+class Judge:
+    """Knows the right answer, and learns how much it moves by itself once something differs."""
+
+    def __init__(
+        self, reference: Program, tensors: Mapping[Slot, Any], precision: torch.dtype
+    ) -> None:
+        self.tensors, self.tolerance = tensors, TOLERANCES[precision]
+        self._reference, self._epsilon = reference, torch.finfo(precision).eps
+        run = Run(tensors)
+        self.expected = run.outcome(reference)
+        self.unsure: dict[Key, str] = {}  # What could not be compared, and why.
+        self._is_random = run.drew_random_numbers
+        self._noise: dict[Key, Gap] = {}
+        self._random: set[Key] = set()
+        self._trials = self._measure_noise()
+
+    def has_nans(self) -> bool:
+        return any(v.isnan().any() for v in map(_numbers, self.expected.values()) if v is not None)
+
+    def verdict(self, actual: Outcome) -> dict[Key, Gap]:
+        """What differs from the right answer. It also fills `unsure`."""
+        keys = [*self.expected, *(k for k in actual if k in self.tensors)]
+        found = self.differences(self.expected, actual, dict.fromkeys(keys))
+        for key in self.expected.keys() - found.keys():
+            gap, numbers = self._gap(self.expected, actual, key), _numbers(self.expected[key])
+            if gap.elements and key in self._random:
+                self.unsure[key] = RANDOM
+            elif gap.elements and gap.relative > _LOOSEST:
+                self.unsure[key] = UNSTABLE
+            elif numbers is not None and numbers.numel() and numbers.isnan().all():
+                self.unsure[key] = ALL_NAN
+        return found
+
+    def differences(self, before: Outcome, after: Outcome, keys: Iterable[Key]) -> dict[Key, Gap]:
+        """Those that are beyond the tolerance, and beyond the noise too."""
+        gaps = {key: self._gap(before, after, key) for key in keys}
+        while True:
+            gaps = {key: gap for key, gap in gaps.items() if not self._is_noise(key, gap)}
+            if not gaps or not next(self._trials, False):
+                return gaps
+
+    def _is_noise(self, key: Key, gap: Gap) -> bool:
+        noise = self._noise.get(key, Gap())
+        is_within = gap.relative <= _MARGIN * noise.relative
+        is_within &= gap.elements <= _MARGIN * noise.elements
+        return not gap.elements or is_within or key in self._random
+
+    def _measure_noise(self) -> Iterator[bool]:
+        """Each step runs the reference once more, in a way that must not matter."""
+        for seed in range(1, 1 + _RESEEDED_RUNS * self._is_random):
+            self._random |= self._moved(Run(self.tensors, seed=seed)).keys()
+            yield True
+        for seed in range(_SHAKEN_RUNS):
+            for key, gap in self._moved(Shaken(self.tensors, self._epsilon, seed)).items():
+                relative, elements, _ = self._noise.get(key, Gap())
+                self._noise[key] = Gap(max(relative, gap.relative), max(elements, gap.elements))
+            yield True
+
+    def _moved(self, run: Run) -> dict[Key, Gap]:
+        with contextlib.suppress(NotComparedError):  # Noise may have put an index out of range.
+            outcome = run.outcome(self._reference)
+            gaps = {key: self._gap(self.expected, outcome, key) for key in self.expected}
+            return {key: gap for key, gap in gaps.items() if gap.elements}
+        return {}
+
+    def _gap(self, before: Outcome, after: Outcome, key: Key) -> Gap:
+        unchanged = None if isinstance(key, Output) else self.tensors.get(key)
+        return gap(before.get(key, unchanged), after.get(key, unchanged), self.tolerance)
+
+
+def gap(expected: Any, actual: Any, tolerance: float) -> Gap:
+    """Whole numbers must be equal. NaN equals NaN."""
+    first, second = _numbers(expected), _numbers(actual)
+    if first is None or second is None:
+        return Gap() if first is second and expected == actual else Gap(math.inf, 1, math.inf)
+    if first.shape != second.shape:
+        return Gap(math.inf, max(1, first.numel()), math.inf)
+    apart = (first != second) & ~(first.isnan() & second.isnan())
+    if not apart.any():
+        return Gap()
+    distances = (first[apart].double() - second[apart].double()).abs()
+    distances = distances.nan_to_num(math.inf, math.inf)
+    if not first.is_floating_point():
+        return Gap(math.inf, len(distances), float(distances.max()))
+    # A sum that happens to be near zero has the rounding of its terms, so a typical size is added.
+    sizes = first[first.isfinite() & (first != 0)].abs()
+    typical = float(sizes.median()) if sizes.numel() else 1.0
+    shares = (distances / (first[apart].abs() + typical)).nan_to_num(math.inf, math.inf)
+    return Gap(float(shares.max()), int((shares > tolerance).sum()), float(distances.max()))
+
+
+def _numbers(value: Any) -> Any:
+    """As a plain tensor on the CPU, with a complex number as a pair. None if it has no numbers."""
+    if not isinstance(value, torch.Tensor | int | float):
+        return None
+    tensor = torch.as_tensor(value, dtype=torch.float64 if type(value) is float else None).cpu()
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
+    return tensor.double() if tensor.is_floating_point() else tensor.long()
