@@ -48,7 +48,7 @@ def entry(model, engines, fallbacks, nodes=None):
 def test_update_writes_a_small_file_and_keeps_other_models(gate, tmp_path):
     gate(compilation(model="Another", engines=1), options=["--update"])
     assert stored(tmp_path) == {
-        "version": 3,
+        "version": 4,
         "models": {
             "Another": entry("Another", 1, {}),
             "Net": entry("Net", 2, {f"no_converter.{LGAMMA}": 2}),

@@ -65,7 +65,7 @@ def test_a_damaged_baseline_is_read_or_refused(data):
         ('{"version": 1,\n"models": {1}}', "not valid JSON at line 2"),
         ('{\n<<<<<<< HEAD\n"version": 1', "merge conflict"),
         ("[]", "no trt-otel baseline"),
-        ('{"version": 4, "models": {}}', "has version 4"),
+        ('{"version": 5, "models": {}}', "has version 5"),
         (
             '{"version": 3, "models": {"N": {"engines": 1, "in_engines": {}}}}',
             "the model 'N': .*missing required field `nodes`",

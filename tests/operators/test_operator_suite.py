@@ -1,6 +1,6 @@
 """Compiles a sample of every operator in PyTorch's suite, with no builds: `make test-operators`.
 
-What each one gave is kept in `.pytest_cache/d/operators/results.jsonl`.
+Each is also compared with the graph that went in. What each one gave is kept in `.pytest_cache/d/operators/results.jsonl`.
 """
 
 import dataclasses
@@ -20,6 +20,7 @@ from trt_otel.nogpu import mode
 from trt_otel.records import reasons
 
 OPERATORS = {info.full_name: info for info in op_db}
+KEPT = ("fallbacks", "failure", "hazards", "verification")
 DTYPES = (torch.float32, torch.int64, torch.bool, torch.complex64)
 
 
@@ -86,7 +87,8 @@ def outcome(name):
 
 
 @pytest.fixture(autouse=True)
-def _no_build(monkeypatch):
+def _no_build(clean_slate, monkeypatch):
+    monkeypatch.setenv("TRT_OTEL_VERIFY", "1")
     monkeypatch.setattr(mode, "current", dataclasses.replace(mode.current, build=False))
 
 
@@ -101,7 +103,7 @@ def test_the_record_agrees_with_the_compiled_module(name, results):
     compilation, in_pytorch = outcome(name)
     if compilation is None:
         pytest.skip("torch cannot export a sample with a tensor in it")
-    kept = {k: v for k, v in dataclasses.asdict(compilation).items() if k.startswith("fa")}
+    kept = {k: v for k, v in dataclasses.asdict(compilation).items() if k.startswith(KEPT)}
     print(json.dumps({"name": name, "in_pytorch": in_pytorch, **kept}), file=results)
 
     assert (in_pytorch is None) == (compilation.failure is not None)

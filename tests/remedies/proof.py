@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import gc
+import os
 import re
 from unittest import mock
 
@@ -11,7 +12,7 @@ import torch
 import trt_otel
 from tests.compiler import torch_tensorrt
 from tests.remedies import calls
-from trt_otel.advice.entries import Fails, FallsBack, Ignored, Untraced
+from trt_otel.advice.entries import ChangesAnswer, Fails, FallsBack, Ignored, Untraced
 from trt_otel.nogpu import mode
 from trt_otel.settings import variables
 
@@ -32,14 +33,18 @@ class Run:
         return [c.failure for c in self.compilations if c.failure]
 
     @property
+    def hazards(self):
+        return [hazard for c in self.compilations for hazard in c.hazards]
+
+    @property
     def ignored(self):
         return [keyword for c in self.compilations for keyword in c.ignored_settings]
 
     @property
     def advice(self):
-        """What was said about its sites, failures and ignored settings."""
+        """What was said about its sites, failures, hazards and ignored settings."""
         settings = [remedy for c in self.compilations for remedy in c.ignored_settings_remedies]
-        return [found.remedy for found in self.sites + self.failures] + settings
+        return [found.remedy for found in self.sites + self.failures + self.hazards] + settings
 
     def showing(self, symptom):
         """The records that have the symptom."""
@@ -56,12 +61,15 @@ class Run:
                     for f in self.failures
                     if re.search(pattern, f"{f.error_type}\n{f.cause}\n{f.message}")
                 ]
+            case ChangesAnswer(cause):
+                return [hazard for hazard in self.hazards if hazard.cause == cause]
             case Ignored(keyword):
                 return [ignored for ignored in self.ignored if ignored == keyword]
 
     def __str__(self):
         found = [f"{f.key} ({f.detail})" for f in self.fallbacks] + [s.key for s in self.sites]
         found += [f"{f.error_type}: {f.message[:300]}" for f in self.failures] + self.ignored
+        found += [f"{hazard.key}: {hazard.detail}" for hazard in self.hazards]
         return "; ".join(found) or repr(self.error)
 
 
@@ -73,6 +81,7 @@ def compiled(script, path, *, build, target_gpu="", times=calls.CALLS):
     with contextlib.ExitStack() as stack:
         current = dataclasses.replace(mode.current, build=build, capability=capability)
         stack.enter_context(mock.patch.object(mode, "current", current))
+        stack.enter_context(mock.patch.dict(os.environ, TRT_OTEL_VERIFY="1"))
         stack.enter_context(trt_otel.on_compilation(run.compilations.append))
         stack.enter_context(trt_otel.on_untraced(run.sites.append))
         try:

@@ -5,7 +5,7 @@ import pytest
 from tests.compiler import RELEASE, RTX
 from tests.remedies import calls, proof
 from trt_otel.advice import catalogue
-from trt_otel.advice.entries import Fails, FallsBack
+from trt_otel.advice.entries import ChangesAnswer, Fails, FallsBack
 
 
 def applies_here(releases):
@@ -39,8 +39,9 @@ def test_the_remedy_works(remedy, pair, telemetry, tmp_path):
             pytest.importorskip(package)
 
     fails = isinstance(pair.symptom, Fails)
+    times = calls.CALLS if isinstance(pair.symptom, ChangesAnswer) else 1
     before = proof.compiled(
-        first, tmp_path / "before.py", build=fails, target_gpu=pair.target_gpu, times=1
+        first, tmp_path / "before.py", build=fails, target_gpu=pair.target_gpu, times=times
     )
     assert before.showing(pair.symptom), f"before: {before}"
     if isinstance(pair.symptom, FallsBack):
@@ -56,11 +57,15 @@ def test_the_remedy_works(remedy, pair, telemetry, tmp_path):
     if after.error:
         raise after.error
     left = [found for found in after.fallbacks + after.sites if found.reason not in pair.leaves]
-    assert not (left or after.failures or after.ignored), f"after: {after}"
+    assert not (left or after.failures or after.ignored or after.hazards), f"after: {after}"
     assert not after.showing(pair.symptom), f"after: {after}"
     assert any(engine.size_bytes for c in after.compilations for engine in c.engines)
 
-    calls.assert_same(after.calls, proof.eager(first, tmp_path / "eager.py"), pair.tolerance)
+    eager = proof.eager(first, tmp_path / "eager.py")
+    calls.assert_same(after.calls, eager, pair.tolerance)
+    if isinstance(pair.symptom, ChangesAnswer):
+        with pytest.raises(AssertionError, match="not close"):
+            calls.assert_same(before.calls, eager, pair.tolerance)
 
 
 STATEFUL = """

@@ -85,7 +85,7 @@ def unfold_all(page):
 def test_it_opens_on_what_needs_attention_and_says_why(fleet):
     lead = fleet.locator("#models .note")
     expect(lead).to_be_in_viewport()
-    expect(lead).to_contain_text("Start with Stream. Its compile failed. Failures come first")
+    expect(lead).to_contain_text("Start with Stream. Its compile failed. Changed answers come")
     assert model_names(fleet)[:3] == ["Stream", "MaskRCNN", LONG_NAME]
 
 

@@ -81,7 +81,8 @@ def _all_allowed(run: ModelRun) -> Allowance:
 
 def _accepted_hazards(baseline: Baseline, model: str, command: str) -> hazards.Accepted:
     """A command that has no entry is held to every other, so all of them must allow a hazard."""
-    entries = [each.hazards for each in commands.held_to(baseline.models.get(model, []), command)]
+    held_to = commands.held_to(baseline.models.get(model, []), command)
+    entries = [each.hazards or {} for each in held_to]
     keys = entries[0] if entries else ()
     fewest = {key: min((each.get(key, ()) for each in entries), key=len) for key in keys}
     return {key: lines for key, lines in fewest.items() if lines}

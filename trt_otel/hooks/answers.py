@@ -96,7 +96,9 @@ class Answers:
 
     def end(self, result: Any, frontend: str, *, gave_up: bool = False) -> None:
         """`result` is what the caller gets."""
+        is_whole = _HOOKS.isdisjoint(fit.unfit) and not self._has_missed_a_step
         if not self._watch:
+            self.watched = self.watched if is_whole else False
             return
         with self._watching():
             found = self._watch.found_in(result, gave_up=gave_up)
@@ -104,7 +106,7 @@ class Answers:
                 with self._comparing(phase=True):
                     self.verification = self._verifier.conclude(result, found, gave_up=gave_up)
             self.hazards = changes.as_hazards(found, self._facts, frontend)
-            self.watched = _HOOKS.isdisjoint(fit.unfit) and not self._has_missed_a_step
+            self.watched = is_whole
         self._watch = self._verifier = self._subject = None
 
     def miss(self, hook: str) -> None:

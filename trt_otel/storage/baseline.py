@@ -48,7 +48,7 @@ class Allowance(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 
     command: str = ""
     # Those that were accepted: by "<cause>.<subject>", a "file:line" for each.
-    hazards: dict[str, _Lines] = {}
+    hazards: dict[str, _Lines] | None = None
     engines: _Count
     fallbacks: dict[str, _Count] = {}  # Nodes by "<reason>.<operator>".
     # By "<reason>.<cause> in <function>", a "file:line" for each site. Only their number is

@@ -36,6 +36,7 @@ HEADINGS = {
     promql.OPERATOR: "Operator",
     promql.REASON: "Reason",
     promql.CAUSE: "Cause",
+    promql.HAZARD_CAUSE: "Hazard",
     promql.KIND: "Kind",
     promql.OUTCOME: "Outcome",
     promql.ERROR_TYPE: "Error",

@@ -72,7 +72,7 @@ def outcomes(models: str) -> Panel:
     return bars(
         "Outcomes",
         "Of each graph, and not of a whole model. full: no fallback. partial: engines and "
-        "fallback. none: no engine. No outcome says that the answer is right: see Hazards.",
+        "fallback. none: no engine. No outcome says that the answer is right.",
         OUTCOME,
         total("compilations", STEP, models, by=OUTCOME, offset=AHEAD),
     )
@@ -81,13 +81,17 @@ def outcomes(models: str) -> Panel:
 def hazards(models: str) -> Panel:
     by = f"{HAZARD}, job"
     traces = links.traces({schema.HAZARD_HAS_PREFIX + links.cell(HAZARD_CAUSE): True})
-    return table(
-        "Hazards",
-        "The compile changed what these models compute, whatever their outcome is. Click a cause "
-        "for its line and its remedy.",
-        by,
-        Column("Times", total("hazards", RANGE, models, by=by)),
-        links=TO_MODEL | {HAZARD_CAUSE: ("Traces, with the file and line", traces)},
+    return (
+        table(
+            "Hazards",
+            "The compile changed what these models compute, whatever their outcome is. Click a cause "
+            "for its line and its remedy.",
+            by,
+            Column("Times", total("hazards", RANGE, models, by=by)),
+            links=TO_MODEL | {HAZARD_CAUSE: ("Traces, with the file and line", traces)},
+        )
+        .height(5)
+        .no_value("No hazard was reported")
     )
 
 

@@ -15,6 +15,10 @@ groups:
     expr: |-
       max_over_time(torchtrt_untraced_sites_total[3h])
       unless max_over_time(torchtrt_untraced_sites_total[3h]) == last_over_time(torchtrt:untraced_sites:credited[1h])
+  - record: torchtrt:hazards:credited
+    expr: |-
+      max_over_time(torchtrt_hazards_total[3h])
+      unless max_over_time(torchtrt_hazards_total[3h]) == last_over_time(torchtrt:hazards:credited[1h])
   - record: torchtrt:graph_nodes:credited
     expr: |-
       max_over_time(torchtrt_graph_nodes_total[3h])
@@ -59,7 +63,7 @@ groups:
       and ignoring (bound) torchtrt:timed_compilations:credited
   - record: torchtrt:ledger_run:seen
     expr: |-
-      group by (job, instance, torchtrt_model_name, torchtrt_trial) ({__name__=~"torchtrt:compilations:credited|torchtrt:fallback_nodes:credited|torchtrt:untraced_sites:credited|torchtrt:graph_nodes:credited|torchtrt:version_nodes:credited|torchtrt:engines:credited|torchtrt:recompilations:credited|torchtrt:recompile_limit_hits:credited|torchtrt:instrumentation_errors:credited|torchtrt:phase_seconds:credited|torchtrt:timed_compilations:credited|torchtrt:profile:credited"})
+      group by (job, instance, torchtrt_model_name, torchtrt_trial) ({__name__=~"torchtrt:compilations:credited|torchtrt:fallback_nodes:credited|torchtrt:untraced_sites:credited|torchtrt:hazards:credited|torchtrt:graph_nodes:credited|torchtrt:version_nodes:credited|torchtrt:engines:credited|torchtrt:recompilations:credited|torchtrt:recompile_limit_hits:credited|torchtrt:instrumentation_errors:credited|torchtrt:phase_seconds:credited|torchtrt:timed_compilations:credited|torchtrt:profile:credited"})
       or group by (job, instance, torchtrt_model_name, torchtrt_trial) (torchtrt_compile_elapsed_seconds > 0)
   - record: torchtrt:ledger_run:described
     expr: |-
@@ -91,6 +95,12 @@ groups:
     expr: |-
       sum by (torchtrt_model_name, torchtrt_fallback_reason, torchtrt_untraced_cause, job, team, deployment_environment_name, torchtrt_silent) (
         (torchtrt:untraced_sites:credited - last_over_time(torchtrt:untraced_sites:credited[1d] offset 1ms) or torchtrt:untraced_sites:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:hazards:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_hazard_cause, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:hazards:credited - last_over_time(torchtrt:hazards:credited[1d] offset 1ms) or torchtrt:hazards:credited)
         * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
       ) > 0
   - record: torchtrt:graph_nodes:added

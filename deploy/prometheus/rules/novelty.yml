@@ -8,6 +8,7 @@ groups:
       group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_compilations_total[3h]))
       or group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_fallback_nodes_total[3h]))
       or group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_untraced_sites_total[3h]))
+      or group by (job, instance, torchtrt_model_name, torchtrt_trial) (max_over_time(torchtrt_hazards_total[3h]))
   - record: torchtrt:novelty_run:described
     expr: |-
       torchtrt:novelty_run:seen
@@ -70,6 +71,29 @@ groups:
         or max by (torchtrt_fallback_reason) (torchtrt:fallback:first_seen)
       )
       unless last_over_time(torchtrt:reason:first_seen[1h])
+  - record: torchtrt:hazard:first_seen
+    expr: |-
+      (
+        last_over_time(torchtrt:hazard:first_seen[15d]) and group by (torchtrt_model_name, torchtrt_hazard_cause, job, team, deployment_environment_name) ((max_over_time(torchtrt_hazards_total[3h]) > 0)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:novelty_run:info{torchtrt_silent=""})) * time()
+        or group by (torchtrt_model_name, torchtrt_hazard_cause, job, team, deployment_environment_name) ((max_over_time(torchtrt_hazards_total[3h]) > 0)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:novelty_run:info{torchtrt_silent=""})) * time()
+      )
+      unless last_over_time(torchtrt:hazard:first_seen[1h])
+  - alert: TorchTRTNewHazard
+    expr: |-
+      time() - (last_over_time(torchtrt:hazard:first_seen[2h]) > 0) < 3600
+      unless ignoring (alertname, alertstate, severity, torchtrt_topic) (
+        count_over_time(ALERTS{alertname="TorchTRTNewHazard"}[2h]) >= 3 unless last_over_time(ALERTS{alertname="TorchTRTNewHazard"}[8m])
+      )
+    labels:
+      severity: critical
+      torchtrt_topic: hazard
+    annotations:
+      summary: 'The compile changed the answer of {{ $labels.torchtrt_model_name }}: {{ $labels.torchtrt_hazard_cause }}'
+      description: Torch-TensorRT changed what a line of this model computes, so the compiled model can give wrong results with no error. The model has not had a hazard of this cause in the last 15d. The alert fires even while the others are still learning.
+      dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
+      runbook_url: docs/runbooks.md#torchtrtnewhazard
   - alert: TorchTRTNewFallbackReason
     expr: |-
       time() - (last_over_time(torchtrt:reason:first_seen[2h]) > 0) < 3600
