@@ -63,6 +63,16 @@ def test_the_readmes_model_gets_to_full_and_a_passing_gate(tmp_path):
     ]
 
 
+@pytest.mark.slow
+def test_the_guides_hazard_is_shown_and_fails_the_gate(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    command = "trt-otel run --verify -- python examples/stream.py"
+    printed = run(*command.split(), cwd=tmp_path, TRT_OTEL_NO_GPU="1").stderr
+    assert_shown(ROOT / "docs/guides/check-the-answer.md", command, printed)
+    checked = run("trt-otel", "check", "--", "python", "examples/stream.py", cwd=tmp_path)
+    assert (checked.returncode, "A comparison on the" in checked.stdout) == (1, True)
+
+
 def test_the_guides_are_short():
     guides = (ROOT / "docs/guides").glob("*.md")
     assert sum(len(guide.read_text().split()) for guide in guides) < 5000

@@ -1,6 +1,7 @@
 """The known causes are found from the graphs alone."""
 
 import logging
+from unittest import mock
 
 import pytest
 import torch
@@ -91,8 +92,8 @@ def test_a_release_that_fixes_its_passes_goes_quiet(telemetry, monkeypatch):
         return compiled
 
     compile_module = backends.compile_module
-    monkeypatch.setattr(backends, "compile_module", writes_back)
-    assert agree(cases.counter_in_a_buffer())
+    with mock.patch.object(backends, "compile_module", writes_back):
+        assert agree(cases.counter_in_a_buffer())
     assert run_of(telemetry).hazards == []
 
 
@@ -171,17 +172,13 @@ def test_every_way_to_write_is_seen(telemetry):
 def test_a_graph_that_the_backend_gave_up_on_loses_its_update_but_not_its_mask(
     telemetry, monkeypatch
 ):
-    def fails(*_, **__):
-        raise RuntimeError("no engine")
-
     monkeypatch.setenv("TRT_OTEL_VERIFY", "1")
-    monkeypatch.setattr(backends, "compile_module", fails)
-    assert not agree(cases.counter_in_a_buffer())
-    assert [(h.cause, h.confirmed) for h in run_of(telemetry).hazards] == [
-        ("state_update_dropped", True)
-    ]
-    assert agree(cases.padding_mask())
-    assert run_of(telemetry).hazards == []
+    with mock.patch.object(backends, "compile_module", side_effect=RuntimeError("no engine")):
+        assert not agree(cases.counter_in_a_buffer())
+        (hazard,) = run_of(telemetry).hazards
+        assert (hazard.cause, hazard.confirmed) == ("state_update_dropped", True)
+        assert agree(cases.padding_mask())
+        assert run_of(telemetry).hazards == []
 
 
 def test_a_serialized_engine_loses_an_update_too(telemetry):
@@ -206,7 +203,6 @@ def test_it_is_an_event_a_count_and_one_warning(telemetry, caplog):
         torch._dynamo.reset()
         cases.counter_in_a_buffer()
     span = telemetry.spans("torchtrt.compile")[0]
-    print(span.events[0].attributes, span.events[1].attributes)
     (event,) = span.events
     assert (event.name, event.attributes["torchtrt.hazard.confirmed"]) == ("torchtrt.hazard", False)
     assert span.attributes["torchtrt.hazard.has.state_update_dropped"] is True

@@ -42,7 +42,7 @@ def stored(tmp_path):
 def entry(model, engines, fallbacks, nodes=None):
     work = {"nodes": nodes or 5 * engines, "flops": None, "half_precision_percent": 0, "inputs": ""}
     counts = {"engines": engines, "fallbacks": fallbacks, "untraced": {}, "in_engines": work}
-    return {"command": commands.name_of_recording([model]), **counts}
+    return {"command": commands.name_of_recording([model]), "hazards": {}, **counts}
 
 
 def test_update_writes_a_small_file_and_keeps_other_models(gate, tmp_path):

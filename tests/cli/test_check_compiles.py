@@ -11,7 +11,7 @@ import yaml
 
 import trt_otel
 from tests.compiler import whole_model
-from tests.compiler.cases import CASES
+from tests.compiler.cases import CASES, Only
 from tests.compiler.models import LGAMMA, Gamma, example, line_of, torch_compile
 from tests.recordings import write_compilations
 from tests.support import ROOT, cli, run
@@ -55,7 +55,25 @@ def test_the_example_workflow():
     workflow = yaml.safe_load((ROOT / "examples/github-workflow.yml").read_text())
     command = workflow["jobs"]["check"]["steps"][-1]["run"]
     result = run(*shlex.split(command), cwd=ROOT)
-    assert (result.returncode, result.stdout) == (0, "No new fallback in 1 model.\n")
+    assert result.returncode == 0
+    assert result.stdout.startswith(
+        "No new fallback in 1 model.\nOn the example inputs, the answer"
+    )
+
+
+def test_it_compares_the_answers_unless_told_not_to(check):
+    model = Only(lambda x: x.scatter_reduce(0, torch.tensor([0, 0, 1]), x[:3], "mean"))
+    torch.export.save(torch.export.export(model, (torch.rand(4),)), "model.pt2")
+    options = ["--set", "min_block_size=1", "--no-build", "--update"]
+    code, output = check(None, *options)
+    assert (code, "FAIL  Only: the compile changes its answer (outputs_differ)" in output) == (
+        1,
+        True,
+    )
+    assert check(None, *options, "--no-verify") == (
+        0,
+        "Updated trt-otel-baseline.json for 1 model.\n",
+    )
 
 
 def test_settings_and_dynamic_shapes(check, tmp_path):

@@ -107,7 +107,8 @@ def test_a_stored_baseline_with_sites_opens_and_passes_its_recording(capsys):
     assert sum(map(len, baseline.read(stored).models["MaskRCNN"][0].untraced.values())) == 11
     (file,) = [f for f in WHOLE_MODELS.iterdir() if b"MaskRCNN" in gzip.decompress(f.read_bytes())]
     assert main(["check", str(file), "--baseline", str(stored)]) == 0
-    note, result = capsys.readouterr().out.splitlines()
+    unseen, note, result = capsys.readouterr().out.splitlines()
+    assert "did not look for hazards" in unseen
     assert ("does not record how much work" in note, result) == (
         True,
         "No new fallback in 1 model.",
@@ -120,7 +121,16 @@ def test_a_stored_baseline_with_work_opens_and_passes_its_recording(capsys):
     assert (entry.command, astuple(entry.in_engines)[:3]) == ("python twins.py", (42, 5152, 100))
     assert {graph.dynamo.reused_from for graph in read(recording).compilations} == {"", "Encoder"}
     assert main(["check", str(recording), "--baseline", str(stored)]) == 0
-    assert capsys.readouterr().out == "No new fallback in 2 models.\n"
+    assert capsys.readouterr().out.endswith("\nNo new fallback in 2 models.\n")
+
+
+def test_a_stored_baseline_with_hazards_opens_and_passes_its_recording(capsys):
+    stored, recording = HERE / "stored/baseline-4.json", HERE / "stored/recording-5"
+    (hazard,) = read(recording).latest[0].hazards
+    assert (hazard.key, hazard.location) == ("state_update_dropped.total", "/src/stream.py:13")
+    assert hazard.confirmed
+    assert main(["check", str(recording), "--baseline", str(stored)]) == 0
+    assert "hazard  Stream: the compile changes its answer" in capsys.readouterr().out
 
 
 def test_a_stored_recording_that_names_its_format_opens_whole():

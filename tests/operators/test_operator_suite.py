@@ -1,6 +1,7 @@
 """Compiles a sample of every operator in PyTorch's suite, with no builds: `make test-operators`.
 
-Each is also compared with the graph that went in. What each one gave is kept in `.pytest_cache/d/operators/results.jsonl`.
+Each is also compared with the graph that went in. What each one gave is kept in
+`.pytest_cache/d/operators/results.jsonl`.
 """
 
 import dataclasses

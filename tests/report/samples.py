@@ -10,6 +10,7 @@ from trt_otel.records import (
     Engine,
     Failure,
     Fallback,
+    Hazard,
     OperatorTime,
     Phase,
     Profile,
@@ -17,6 +18,7 @@ from trt_otel.records import (
     Section,
     UnmatchedExclusion,
     UntracedSite,
+    Verification,
 )
 
 START = 1_790_000_000 * 10**9
@@ -77,6 +79,14 @@ BREAK = UntracedSite(
     detail="Dynamo cannot trace a branch on a tensor.",
     remedy="Use `torch.where`.",
     time_ns=START + 1,
+)
+LOST_UPDATE = Hazard(
+    cause="state_update_dropped",
+    subject="steps",
+    detail="This line's update no longer reaches `self.steps`.",
+    remedy="Set `use_distributed_mode_trace`.",
+    file="/src/model.py",
+    line=21,
 )
 # The opposite of the estimates, which put DEFORM first.
 PROFILE = Profile(
@@ -200,6 +210,13 @@ def hostile(text):
             Fallback(operator=text, reason=text, count=1, **words, **lists),
             replace(RELU, operator=text, caused_by=(f"x.{text}",), **words),
         ),
+        hazards=(
+            Hazard(
+                **dict.fromkeys(("cause", "subject", "step", "detail", "remedy"), text),
+                **dict.fromkeys(("file", "called_from"), text),
+            ),
+        ),
+        verification=Verification(result=text, detail=text),
         engines=(engine,),
         sections=(Section(placement="pytorch", node_count=1, operator=text),),
         phases=(

@@ -20,6 +20,7 @@ SHORT_NAMES = {
     "phase": "torchtrt_phase",
     "hook": "torchtrt_hook",
     "cause": "torchtrt_untraced_cause",
+    "hazard": "torchtrt_hazard_cause",
     "frontend": "torchtrt_frontend",
     "trial": "torchtrt_trial",
     "silent": "torchtrt_silent",
