@@ -40,6 +40,15 @@ def test_a_real_engine_is_built_loaded_and_run(torch, telemetry):
     assert any(span.name.startswith("torchtrt.build.") for span in telemetry.spans())
 
 
+def test_real_engines_are_compared(torch, telemetry, monkeypatch):
+    import torch_tensorrt
+
+    monkeypatch.setenv("TRT_OTEL_VERIFY", "1")
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Softmax(1)).cuda().eval()
+    torch_tensorrt.compile(model, inputs=[torch.randn(4, 64, device="cuda")], min_block_size=1)
+    assert telemetry.only.verification == trt_otel.Verification(result="same", ran_engines=True)
+
+
 def ask_for_the_python_runtime(torch_tensorrt, settings):
     if hasattr(torch_tensorrt.dynamo.CompilationSettings(), "use_python_runtime"):
         settings["use_python_runtime"] = True

@@ -12,13 +12,14 @@ from trt_otel import records
 from trt_otel.advice import catalogue
 from trt_otel.cli import main
 from trt_otel.export import resource
-from trt_otel.records import reasons
+from trt_otel.records import hazards, reasons
 from trt_otel.telemetry import schema
 
 PROMISES = Path(__file__).with_name("names.txt")
 PACKAGE = Path(trt_otel.__file__).parent
 # A record's fields are all promised, and of its methods and properties those that the docs show.
-SHOWN = {"Fallback": ["location"], "UntracedSite": ["location"], "ModelRun": ["by_model"]}
+SHOWN = {"Fallback": ["location"], "UntracedSite": ["location"], "Hazard": ["location"]}
+SHOWN |= {"ModelRun": ["by_model", "hazards"]}
 
 
 def python_names():
@@ -73,6 +74,7 @@ def telemetry_names():
         f"reason {reason.name} {reasons.kind_of(reason.name)}"
         for reason in catalogue.reasons().values()
     )
+    yield from (f"hazard {name}" for name in hazards.CAUSES)
     yield from (f"outcome {name}" for name in reasons.OUTCOMES)
     yield from (f"failure {name}" for name in reasons.FAILURE_CATEGORIES)
 

@@ -7,7 +7,7 @@ from tests.export.backends import GrpcBackend, HttpBackend, Received, values
 from tests.export.jobs import compile_once, job, lines_in
 from trt_otel.cli.main import main
 from trt_otel.export.configure import shutdown
-from trt_otel.records import Failure, UntracedSite
+from trt_otel.records import Failure, Hazard, UntracedSite
 from trt_otel.runtime import events
 
 NAMES = ["torchtrt.fallback", "torchtrt.untraced", "torchtrt.failure"]
@@ -48,6 +48,15 @@ def test_each_fallback_site_and_failure_is_one_record_in_its_trace(
     assert values(fallback.attributes)["torchtrt.fallback.reason"] == "no_converter"
     assert "at net.py:7 (graph_break.print)" in site.body.string_value
     assert values(failure.attributes)["error.type"] == "RuntimeError"
+
+
+def test_a_hazard_is_a_record_too(backend, monkeypatch):
+    monkeypatch.setenv("OTEL_LOGS_EXPORTER", "otlp")
+    trt_otel.configure(endpoint=backend.url, delivery_timeout=30)
+    compile_once(fallbacks=(), hazards=(Hazard(cause="value_frozen", file="net.py", line=3),))
+    (record,) = backend.logs()
+    assert (names(backend), record.severity_text) == (["torchtrt.hazard"], "WARN")
+    assert record.body.string_value.endswith("changed the answer at net.py:3 (value_frozen)")
 
 
 def test_they_are_off_unless_asked_for(backend, monkeypatch, data):

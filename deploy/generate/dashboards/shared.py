@@ -84,8 +84,8 @@ def hazards(models: str) -> Panel:
     return (
         table(
             "Hazards",
-            "The compile changed what these models compute, whatever their outcome is. Click a cause "
-            "for its line and its remedy.",
+            "The compile changed what these models compute, whatever their outcome is. Click a "
+            "cause for its line and its remedy.",
             by,
             Column("Times", total("hazards", RANGE, models, by=by)),
             links=TO_MODEL | {HAZARD_CAUSE: ("Traces, with the file and line", traces)},

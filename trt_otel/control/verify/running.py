@@ -50,7 +50,7 @@ class Run:
         self._memo: dict[Any, Any] = {}  # With it, tensors that share memory still do as copies.
         self._copies: list[tuple[Slot, Any, Any]] = []
 
-    def outcome(self, program: Program) -> Outcome:
+    def outcome(self, program: Program, called: str = "A graph") -> Outcome:
         """Raises `NotComparedError` if the program cannot run, or must not."""
         program.require_no_effects()
         try:
@@ -60,7 +60,8 @@ class Run:
         except Exception as error:
             guards.raise_if_from_a_signal_handler(error)
             # Its message may quote the user's data.
-            raise NotComparedError(f"Running a graph raised {type(error).__name__}.") from error
+            why = f"{called} raised {type(error).__name__} on the example inputs."
+            raise NotComparedError(why) from error
         shown = [value for index, value in enumerate(results) if index not in program.hidden]
         shown = tree_map_only(torch.Tensor, torch.clone, shown)  # An engine may reuse its memory.
         found: Outcome = {Output(index): value for index, value in enumerate(shown)}

@@ -55,7 +55,7 @@ class Judge:
         self.tensors, self.tolerance = tensors, TOLERANCES[precision]
         self._reference, self._epsilon = reference, torch.finfo(precision).eps
         run = Run(tensors)
-        self.expected = run.outcome(reference)
+        self.expected = run.outcome(reference, "The original graph")
         self.unsure: dict[Key, str] = {}  # What could not be compared, and why.
         self._is_random = run.drew_random_numbers
         self._noise: dict[Key, Gap] = {}

@@ -68,7 +68,8 @@ class Verifier:
         last = stages[-1]
         ran_engines = bool(last.engines) and not self._facts.no_gpu
         judge = self._judge(last.program)
-        actual = Run(judge.tensors, engines=last.engines).outcome(last.program)
+        run = Run(judge.tensors, engines=last.engines)
+        actual = run.outcome(last.program, "The compiled module, unlike the original graph,")
         if wrong := judge.verdict(actual):
             known += list(self._explain(stages, judge, list(wrong), actual, known))
         unsure: dict[str, list[str]] = {}
@@ -178,7 +179,9 @@ class Verifier:
         return f"On the example inputs, {names} is wrong {size or f'by up to {largest:.3g}'}"
 
     def _name(self, key: Key) -> str:
-        return f"output {key.position}" if isinstance(key, Output) else f"`{self._names[key]}`"
+        if isinstance(key, Output):
+            return f"output {key.position}"
+        return f"`{self._names.get(key, key)}`"
 
 
 def _confirm(known: Sequence[Change], gaps: dict[Key, Gap]) -> dict[Key, Gap]:
