@@ -179,6 +179,11 @@ FREEDOMS = {
         lambda: torch.randn(4, 8),
         (aten.rand_like.default, lambda x: aten.rsub.Scalar(aten.rand_like.default(x), 1)),
     ),
+    "uninitialized memory": (
+        lambda x: x + torch.empty_like(x).sin(),
+        lambda: torch.randn(4, 8),
+        (aten.add.Tensor, lambda x, y: aten.add.Tensor(x, 1e20)),
+    ),
     "cancellation": (
         lambda x: x + 1000.1 - 1000.1,
         lambda: torch.randn(4, 8) / 10,

@@ -116,6 +116,18 @@ def test_the_record_agrees_with_the_compiled_module(name, results):
         assert "unknown" not in {fallback.reason for fallback in compilation.fallbacks}
 
 
+def test_only_the_operators_that_lose_an_update_have_a_hazard():
+    """Their samples are in training mode, so they update the running statistics."""
+    compiled = {name: c for name in OPERATORS if (c := outcome(name)[0]) and not c.failure}
+    found = {name: {each.cause for each in c.hazards} for name, c in compiled.items() if c.hazards}
+    norms = ("native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update")
+    norms += ("nn.functional.batch_norm", "nn.functional.instance_norm")
+    assert found == {name: {"state_update_dropped"} for name in norms}
+    results = Counter(each.verification.result for each in compiled.values())
+    print(dict(results))
+    assert results["not_compared"] <= len(compiled) / 50
+
+
 def test_nine_in_ten_rejections_have_a_remedy_in_plain_words():
     rejections = [
         (name, fallback)

@@ -1,5 +1,6 @@
 """Runs a program with the freedoms that a correct compiler has, to see how far its answer moves."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -45,7 +46,10 @@ class Shaken(Run):
             if name == "topk" and not _argument(args, kwargs, 4, "sorted", True):
                 tensor.copy_(tensor.flip(_argument(args, kwargs, 2, "dim", -1)))
             elif _UNINITIALIZED.fullmatch(name):
-                tensor.copy_(self._noise(tensor) * 100)
+                is_whole = not (tensor.is_floating_point() or tensor.is_complex())
+                tensor.copy_(
+                    (self._noise(tensor) > 0) * 101 if is_whole else torch.tensor(math.nan)
+                )
             elif _UP_TO_SIGN.fullmatch(name) and (tensor.dim() == args[0].dim() or "eig" in name):
                 is_ordered = tensor.dim() < args[0].dim() and not tensor.is_complex()
                 tensor.copy_(tensor if is_ordered else tensor.flip(-1) * self._noise(tensor).sign())

@@ -20,7 +20,7 @@ _MARGIN = 2  # How many times the noise a difference must be.
 _LOOSEST = 0.1  # More noise than this leaves nothing to compare.
 
 RANDOM = "depends on random numbers"
-UNSTABLE = "is decided by a tie, a sign or rounding"
+UNSTABLE = "is decided by a tie, a sign, rounding or uninitialized memory"
 ALL_NAN = "is NaN throughout"
 
 

@@ -67,7 +67,7 @@ class Verifier:
             stage.program.write_back(self.write_backs)
         last = stages[-1]
         ran_engines = bool(last.engines) and not self._facts.no_gpu
-        judge = self._judge(last.program)
+        judge = self._judge(last.program, ran_engines)
         run = Run(judge.tensors, engines=last.engines)
         actual = run.outcome(last.program, "The compiled module, unlike the original graph,")
         if wrong := judge.verdict(actual):
@@ -105,10 +105,11 @@ class Verifier:
                 running = [*running, program]
                 yield _Stage(name, whole, running)
 
-    def _judge(self, last: Program) -> Judge:
+    def _judge(self, last: Program, ran_engines: bool) -> Judge:
         reference = self._reference
         state = {reference.slot_of(n): v for n, v in reference.held.items() if torch.is_tensor(v)}
-        on_a_gpu = any(each.device.type != "cpu" for each in (*self._inputs, *state.values()))
+        devices = {each.device.type for each in (*self._inputs, *state.values())}
+        on_a_gpu = ran_engines or not devices <= {"cpu"}
         settings = self._facts.settings
         precision = tolerance.precision_of((reference, last), settings, on_a_gpu=on_a_gpu)
 
