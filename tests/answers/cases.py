@@ -147,6 +147,33 @@ def swap_through_a_copy(fixed=False):
     return thrice(torch_compile(swap), swap, torch.randn(3, 4))
 
 
+@case("copy_removed", since=(2, 13))
+def a_write_to_a_copy_of_an_expanded_tensor(fixed=False):
+    def function(x):
+        rows = x.sin()[:1].expand(4, 8)
+        rows = torch.clone(rows) if fixed else rows.clone()  # here
+        rows[0] = 3.0
+        return rows + 1
+
+    return thrice(torch_compile(function), function, torch.randn(4, 8))
+
+
+@case("copy_removed", since=(2, 13))
+def a_copy_that_is_kept_for_the_next_call(fixed=False):
+    class Change(nn.Module):
+        last = torch.zeros(4)
+
+        def forward(self, x):
+            change = x - self.last
+            self.last = x * 1 if fixed else x.clone()  # here
+            return change.tanh()
+
+    def stream(model, buffer):
+        return [model(buffer.fill_(value)) for value in (1.0, 2.0, 4.0)]
+
+    return [stream(each, torch.zeros(4)) for each in (torch_compile(Change()), Change())]
+
+
 @case("value_frozen", since=(2, 13))
 def temperature_that_changes(fixed=False):
     def sample(logits, temperature):
@@ -198,6 +225,17 @@ def a_copy_whose_source_is_not_read_again():
         return copy * hidden.shape[0]
 
     return thrice(torch_compile(function), function, torch.randn(8))
+
+
+@control
+def a_default_value_under_dynamic_shapes():
+    def scaled(x, epsilon=1e-6):
+        return x / (x.abs() + epsilon)
+
+    def function(x):
+        return scaled(x)
+
+    return thrice(torch.compile(function, backend="tensorrt", dynamic=True), scaled, torch.randn(8))
 
 
 @control

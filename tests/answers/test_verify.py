@@ -6,6 +6,8 @@ import pytest
 import torch
 import torch_tensorrt
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
 from torch_tensorrt.dynamo.lowering.passes import _aten_lowering_pass as lowering
 
 import trt_otel
@@ -80,8 +82,8 @@ def three_steps(x):
 def test_a_known_cause_is_confirmed_and_not_reported_twice(name, telemetry):
     cases.CASES[name].run()
     (hazard,) = trt_otel.ModelRun.of(telemetry.compilations).hazards
-    # A frozen number is right for the call that it was frozen in.
-    assert hazard.confirmed == (hazard.cause != "value_frozen")
+    # These two are right in the call that they are compiled for.
+    assert hazard.confirmed != (hazard.cause == "value_frozen" or hazard.subject == "returned")
 
 
 def test_a_wrong_pass_of_the_users_is_named_with_its_line(compiled, add_pass):
@@ -288,6 +290,33 @@ def test_the_users_state_random_numbers_and_results_stay_as_they_were(compiled, 
     torch.testing.assert_close(everything("1"), without, atol=0, rtol=0)
 
 
+def test_a_graph_that_raises_inside_a_block_leaves_it(telemetry):
+    def function(x, index):
+        with torch.autocast("cpu"), sdpa_kernel(SDPBackend.MATH):
+            return torch.vmap(lambda row: row[index])(x @ x.T)
+
+    with pytest.raises(IndexError):
+        torch_compile(function)(torch.randn(4, 4), torch.tensor([9]))
+    assert "The original graph raised IndexError" in telemetry.only.verification.detail
+    assert torch.backends.cuda.flash_sdp_enabled()
+    torch.autocast_increment_nesting()
+    assert torch.autocast_decrement_nesting() == 0
+
+
+def test_a_coarse_output_or_a_nan_in_an_input_excuses_no_other(telemetry, add_pass):
+    add_pass(replacing(aten.tanh.default, aten.sigmoid.default))
+    model = Only(lambda x: (x.nan_to_num().tanh() + 100, x.nan_to_num().bfloat16().sin().float()))
+    compile_model(model, torch.full((8,), torch.nan))
+    assert telemetry.only.verification == trt_otel.Verification(result="differs")
+
+
+def test_inputs_that_torch_merges_are_not_compared(telemetry):
+    base = torch.zeros(8)
+    function = torch_compile(lambda x, y: x.add_(1) * 2 + y, use_distributed_mode_trace=True)
+    function(base[:4], base[2:6])
+    assert (telemetry.only.hazards, telemetry.only.verification.result) == ((), "not_compared")
+
+
 CALLS = []
 
 
@@ -338,6 +367,7 @@ class Varied(nn.Module):
         with torch.no_grad():
             x = x * scale
         x = torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,))
+        x = checkpoint(torch.tanh, x, use_reentrant=False)
         return {"sum": x + pair[0], "rest": (pair[1].tanh(), x.shape[0] * x)}
 
 

@@ -148,6 +148,7 @@ def test_every_way_to_write_is_seen(telemetry):
         def __init__(self):
             super().__init__()
             self.norm = nn.BatchNorm1d(4).train()
+            self.table = nn.Embedding(2, 3, max_norm=1.0).requires_grad_(False)
 
         def forward(self, a, b, c, d, e, f, untouched):
             a[0] = 1.0
@@ -157,9 +158,9 @@ def test_every_way_to_write_is_seen(telemetry):
             torch._foreach_add_([e], 1.0)
             with torch.no_grad():
                 f.unbind()[1].zero_()
-            return self.norm(untouched)
+            return self.norm(untouched) + self.table(untouched.gt(0).long()).sum(2)
 
-    expected = {*"abcdef", "running_mean", "running_var", "num_batches_tracked"}
+    expected = {*"abcdef", "running_mean", "running_var", "num_batches_tracked", "weight"}
     inputs = [torch.randn(2, 4) for _ in range(7)]
     program = torch.export.export(Block(), tuple(inputs))
     torch_tensorrt.dynamo.compile(program, inputs, dryrun=True)

@@ -68,10 +68,11 @@ def test_an_update_takes_only_the_causes_that_are_accepted(check, tmp_path):
     [
         ([replace(LOST_UPDATE, file="/other/net.py", line=3)], 0),
         ([replace(LOST_UPDATE, subject="cache")], 1),
+        ([replace(LOST_UPDATE, confirmed=True)], 1),
         ([LOST_UPDATE, replace(LOST_UPDATE, line=40)], 1),
     ],
 )
-def test_an_accepted_hazard_may_move_but_allows_no_other(now, code, check, tmp_path):
+def test_an_accepted_hazard_may_move_but_allows_no_other_and_no_worse(now, code, check, tmp_path):
     check(having(LOST_UPDATE), "--update", "--accept", LOST_UPDATE.cause)
     assert check(having(*now))[0] == check(having(*now), "--update")[0] == code
     assert sum(map(len, accepted(tmp_path).values())) <= 1

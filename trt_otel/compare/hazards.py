@@ -9,20 +9,23 @@ from trt_otel.records.model import ModelRun
 
 Accepted = Mapping[str, tuple[str, ...]]  # By a hazard's key, a "file:line" for each.
 
+# Somebody who accepted a hazard while the answer was right has not accepted a wrong answer.
+_CONFIRMED = " (confirmed)"
+
 
 def verdict(run: ModelRun, known: Accepted, accept: Collection[str], source: str) -> Verdict:
     """`accept` has the causes that are being accepted now."""
-    name, found = run.model_name, Verdict()
+    name, found, groups = run.model_name, Verdict(), _groups(run)
     if run.hazards_watched is False:
         why = f"the search for hazards in {name} failed: see the log, and `trt-otel doctor`"
         raise measuring.UndecidableError(why)
-    groups = measuring.hazards(run)
-    for key, group in groups.items():
-        message = f"the compile changes its answer ({group[0].cause})"
-        new = [] if group[0].cause in accept else _new(group, known.get(key, ()))
-        found.hazards += (Difference(name, message, (hazard,)) for hazard in new)
-        allowed = f"{message}, and {source} has that too"
-        found.accepted += (Difference(name, allowed, (h,)) for h in group if h not in new)
+    new = {each for key, group in groups.items() for each in _new(group, known.get(key, ()))}
+    for hazard in run.hazards:
+        message = f"the compile changes its answer ({hazard.cause})"
+        if hazard in new and hazard.cause not in accept:
+            found.hazards.append(Difference(name, message, (hazard,)))
+        else:
+            found.accepted.append(Difference(name, f"{message}, as {source} allows", (hazard,)))
     for key, lines in sorted(known.items()):
         if (left := len(groups.get(key, ()))) < len(lines) and _could_be_seen(key, run):
             message = f"{key} is down from {len(lines)} to {left}"
@@ -34,13 +37,23 @@ def verdict(run: ModelRun, known: Accepted, accept: Collection[str], source: str
 def to_keep(run: ModelRun, known: Accepted, accept: Collection[str]) -> dict[str, tuple[str, ...]]:
     """What an update writes: nothing that was not accepted, and all that could not be seen."""
     kept = {key: lines for key, lines in known.items() if not _could_be_seen(key, run)}
-    for key, group in measuring.hazards(run).items():
+    for key, group in _groups(run).items():
         is_allowed = group[0].cause in accept or len(group) <= len(known.get(key, ()))
         if is_allowed and len(group) >= len(kept.get(key, ())):
             kept[key] = tuple(map(measuring.short_line, group))
         elif key in known:
             kept[key] = known[key]
     return kept
+
+
+def _groups(run: ModelRun) -> dict[str, list[Hazard]]:
+    """By the baseline's keys. One of a known cause that is confirmed stands under two."""
+    groups: dict[str, list[Hazard]] = {}
+    for hazard in sorted(run.hazards, key=lambda hazard: (hazard.file, hazard.line)):
+        groups.setdefault(hazard.key, []).append(hazard)
+        if hazard.confirmed and hazard.cause != hazards.OUTPUTS_DIFFER:
+            groups.setdefault(hazard.key + _CONFIRMED, []).append(hazard)
+    return groups
 
 
 def _new(group: list[Hazard], known: tuple[str, ...]) -> list[Hazard]:
@@ -51,7 +64,7 @@ def _new(group: list[Hazard], known: tuple[str, ...]) -> list[Hazard]:
 
 
 def _could_be_seen(key: str, run: ModelRun) -> bool:
-    if not key.startswith(hazards.OUTPUTS_DIFFER):
+    if not key.startswith(hazards.OUTPUTS_DIFFER) and not key.endswith(_CONFIRMED):
         return bool(run.hazards_watched)
     compared = run.verification
     if compared is None or compared.result == hazards.NOT_COMPARED or compared.detail:

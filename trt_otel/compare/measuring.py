@@ -72,14 +72,6 @@ def sites(run: ModelRun) -> dict[str, list[UntracedSite]]:
     return groups
 
 
-def hazards(run: ModelRun) -> dict[str, list[Hazard]]:
-    """By a key that stays the same when lines move."""
-    groups: dict[str, list[Hazard]] = {}
-    for hazard in sorted(run.hazards, key=lambda hazard: (hazard.file, hazard.line)):
-        groups.setdefault(hazard.key, []).append(hazard)
-    return groups
-
-
 def short_line(site: UntracedSite | Hazard) -> str:
     """Its file's name and its line, which are the same in any checkout."""
     return f"{PureWindowsPath(site.file).name}:{site.line}"  # That class knows either slash.

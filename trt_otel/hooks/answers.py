@@ -4,16 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import torch
-
 from trt_otel.analysis.graph import GraphFacts
 from trt_otel.analysis.hazards import changes, masks, writes
-from trt_otel.analysis.hazards.watch import DECOMPOSITION, Subject, Watch
+from trt_otel.analysis.hazards.watch import Subject, Watch
 from trt_otel.control.verify import examples
 from trt_otel.control.verify.program import NotComparedError
 from trt_otel.control.verify.running import real_tensors
 from trt_otel.control.verify.verifier import Verifier
-from trt_otel.hooks import stack
+from trt_otel.hooks import aot_autograd
 from trt_otel.hooks.hook import fit
 from trt_otel.hooks.phase_timeline import PhaseTimeline
 from trt_otel.records import Hazard, Verification, hazards
@@ -41,22 +39,23 @@ class Answers:
 
     def begin_program(self, program: Any, args: Any, kwargs: Any, *, is_users: bool) -> None:
         """For an exported program, with the inputs that the compile call was given."""
-        self._begin(program)
+        self._begin(program, slice(None))
         self._verify(
             program, lambda: examples.of_a_program(program, args, kwargs, is_users=is_users)
         )
 
     def begin_graph(self, module: Any, inputs: Any) -> None:
         """For the graph that the backend of `torch.compile` was given."""
-        self._begin(module)
-        self.note_masks(module)
-        if self._is_asked_to_verify():
-            with self._comparing():
-                original, given, write_backs = _before_aot_autograd(module, inputs)
-                self._verify(original, lambda: examples.of_a_call(given))
-                if self._verifier and original is not module:
-                    self._verifier.write_backs = write_backs
-                    self._verifier.after(DECOMPOSITION, module)
+        self.watched = False
+        with self._watching():
+            aot = aot_autograd.behind(module, self._facts.settings)
+            self._begin(module, aot.users_outputs if aot else slice(None))
+            self.note_masks(module)
+            original, given = (aot.graph, aot.inputs) if aot else (module, inputs)
+            self._verify(original, lambda: examples.of_a_call(given))
+            if aot and self._verifier:
+                with self._comparing():
+                    self._verifier.after_aot_autograd(module, aot.write_backs)
 
     def note_masks(self, module: Any) -> None:
         """Comes before the first of a row of steps, since tracing makes new nodes."""
@@ -121,10 +120,10 @@ class Answers:
             with self._comparing():
                 self._verifier.after(step, subject)
 
-    def _begin(self, subject: Subject) -> None:
+    def _begin(self, subject: Subject, users_outputs: slice) -> None:
         self.watched, self._subject = False, subject  # Until the end has been seen.
         with self._watching():
-            self._watch = Watch(subject, self._facts)
+            self._watch = Watch(subject, self._facts, users_outputs)
 
     def _is_asked_to_verify(self) -> bool:
         try:
@@ -162,20 +161,3 @@ class Answers:
         finally:
             if opened:
                 self._timeline.close(opened)
-
-
-def _before_aot_autograd(module: Any, inputs: Any) -> tuple[Any, Any, dict[int, writes.Slot]]:
-    """Dynamo's own graph and inputs, and the outputs of `module` that torch copies into inputs.
-
-    With `use_distributed_mode_trace`, the backend is given a decomposed graph and fake tensors.
-    """
-    frames = (f for f in stack.frames() if f.f_code.co_name == "aot_torch_tensorrt_aten_backend")
-    outer = next(frames, None)
-    placeholders = module.graph.find_nodes(op="placeholder")
-    is_backward = any(node.name.startswith("tangents") for node in placeholders)
-    if outer is None or outer.f_locals["gm"] is module or is_backward:
-        return module, inputs, {}
-    updated = torch._guards.TracingContext.get().fw_metadata.mutated_inp_runtime_indices
-    slots = writes.slots(module)
-    write_backs = {index: slots[placeholders[place]] for index, place in enumerate(updated)}
-    return outer.f_locals["gm"], outer.f_locals["sample_inputs"], write_backs

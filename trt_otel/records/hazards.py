@@ -14,7 +14,7 @@ OUTPUTS_DIFFER = "outputs_differ"
 CAUSES = {
     STATE_UPDATE_DROPPED: "An in-place update no longer reaches its input, buffer or attribute.",
     ATTENTION_MASK_CHANGED: "An attention mask or bias was replaced or cast.",
-    COPY_REMOVED: "A copy was removed, so an in-place update changes both tensors.",
+    COPY_REMOVED: "A copy was removed, so an in-place update of it or its source changes both.",
     VALUE_FROZEN: "A number that is passed in was replaced by the value that it had once.",
     OUTPUTS_DIFFER: "A comparison found a difference that no known cause explains.",
 }

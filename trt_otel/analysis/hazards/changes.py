@@ -14,6 +14,8 @@ from trt_otel.analysis.hazards import masks
 from trt_otel.analysis.hazards.writes import Slot
 from trt_otel.records import Hazard, hazards
 
+RETURNED = "returned"  # The subject of a removed copy that the graph returns.
+
 _MOST_NAMED = 3
 # By a hazard's key, or else by its cause.
 _DETAILS = {
@@ -26,15 +28,19 @@ _DETAILS = {
         "`{step}` cast the attention's bias to bool, so its values are lost and a 0 hides its "
         "position. The result is wrong in every call."
     ),
+    f"{hazards.COPY_REMOVED}.{RETURNED}": (
+        "After `{step}`, this copy is gone, and the graph returns the original in its place. If "
+        "either is later updated in place, as a reused input buffer is, the other changes too."
+    ),
     hazards.STATE_UPDATE_DROPPED: (
         "After `{step}`, this line's update no longer reaches {names}. Code that reads it after "
         "the call gets the old values, so a model that keeps state there is wrong from its second "
         "call."
     ),
     hazards.COPY_REMOVED: (
-        "`{step}` removed this copy. One of the two tensors is then updated in place, which now "
-        "changes both, and the other is read afterwards. The result is wrong wherever that read "
-        "meets an updated value."
+        "`{step}` removed this copy. The copy or its source is then updated in place, which now "
+        "changes both. The result is wrong wherever a later read meets a value that should have "
+        "stayed as it was."
     ),
     hazards.VALUE_FROZEN: (
         "`{step}` replaced {names} with the value that it had during this compile. A call with "
@@ -57,6 +63,12 @@ class Change:
     confirmed: bool = False
     place: dict[str, Any] = field(default_factory=dict)  # Unless the node can still tell.
 
+    @property
+    def shows_at_once(self) -> bool:
+        """The others give the right answer in the call that they were compiled for."""
+        is_returned = (self.cause, self.subject) == (hazards.COPY_REMOVED, RETURNED)
+        return self.cause != hazards.VALUE_FROZEN and not is_returned
+
 
 def as_hazards(changes: Sequence[Change], facts: GraphFacts, frontend: str) -> tuple[Hazard, ...]:
     """One for each cause and line, though a line may run in every layer."""
@@ -74,9 +86,8 @@ def place_of(facts: GraphFacts, node: Node | None) -> dict[str, Any]:
         return {"file": facts.location[0], "line": facts.location[1], "approximate": True}
     own, users = (source.place_of(facts, node, innermost=choice) for choice in (True, False))
     caller = f"{users.file}:{users.line}" if users[:2] != own[:2] else ""
-    return {"file": own.file, "line": own.line, "approximate": own.approximate} | {
-        "called_from": caller
-    }
+    place = {"file": own.file, "line": own.line, "approximate": own.approximate}
+    return {**place, "called_from": caller}
 
 
 def listed(names: Sequence[str]) -> str:
@@ -84,8 +95,12 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
+def _spoken(name: str) -> str:
+    return "a value from before a graph break" if name.startswith("___stack") else f"`{name}`"
+
+
 def _completed(outline: Hazard, group: list[Change], frontend: str) -> Hazard:
-    names = listed(list(dict.fromkeys(f"`{change.name}`" for change in group)))
+    names = listed(list(dict.fromkeys(_spoken(change.name) for change in group)))
     template = _DETAILS.get(outline.key) or _DETAILS.get(outline.cause, "")
     found = lookup.recognize("hazards", Evidence(message=outline.key, phase=frontend))
     return replace(

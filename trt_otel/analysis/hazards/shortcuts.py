@@ -1,7 +1,8 @@
-"""The nodes of Dynamo's graph that a pass may take for needless, though the answer needs them."""
+"""The nodes that a pass may take for needless, though the answer needs them."""
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
@@ -10,11 +11,12 @@ from trt_otel.analysis import privacy
 from trt_otel.analysis.graph import Op
 from trt_otel.analysis.hazards import writes
 
-_COPIES = (
-    *(("call_method", name) for name in ("clone", "contiguous")),
-    *(("call_function", f) for f in (torch.clone, torch.ops.aten.clone.default)),
-)
-_OF_A_MODULE = re.compile(r"^[^\[]*G\[|L\['self'\]|\._(modules|buffers|parameters)\b")
+_aten = torch.ops.aten
+_COPIES = {
+    **dict.fromkeys(("clone", "contiguous"), "call_method"),
+    **dict.fromkeys((torch.clone, _aten.clone.default, _aten.contiguous.default), "call_function"),
+}
+_OF_A_MODULE = re.compile(r"^[^\[]*G\[|L\['self'\]|\._(modules|buffers|parameters)\b|defaults__")
 
 
 def numbers(module: GraphModule) -> dict[Node, str]:
@@ -34,6 +36,24 @@ def numbers(module: GraphModule) -> dict[Node, str]:
     return found
 
 
+def returned_copies(outputs: Sequence[Any]) -> dict[int, Node]:
+    """By position, each output that is a copy and shares its memory with no other."""
+    nodes = {index: each for index, each in enumerate(outputs) if isinstance(each, Node)}
+    candidates = {index: node for index, node in nodes.items() if node.target in _COPIES}
+    return {
+        index: node
+        for index, node in candidates.items()
+        if writes.base_of(node) is node
+        if not any(writes.base_of(other) is node for i, other in nodes.items() if i != index)
+    }
+
+
+def is_shared(outputs: Sequence[Any], position: int) -> bool:
+    """Whether that output is now an input, or the same tensor as another output."""
+    node = outputs[position] if position < len(outputs) else None
+    return isinstance(node, Node) and (node.op == "placeholder" or outputs.count(node) > 1)
+
+
 def source_of(placeholder: Node) -> str:
     """Dynamo's expression for an input, such as `L['self']._buffers['steps']`."""
     name = getattr(getattr(placeholder.meta.get("grapharg"), "source", None), "name", "")
@@ -45,7 +65,7 @@ class Copies:
 
     def __init__(self, module: GraphModule, ops: Sequence[Op]) -> None:
         find = module.graph.find_nodes
-        self._kept = [node for op, target in _COPIES for node in find(op=op, target=target)]
+        self._kept = [node for target, op in _COPIES.items() for node in find(op=op, target=target)]
         self._writes = list(writes.in_place(module)) if self._kept else []
         self._ops = ops
         self._results = module.graph.output_node().all_input_nodes
@@ -71,10 +91,13 @@ class Copies:
         last_reads = self._last_reads()
         for write, tensor in self._writes:
             for storage in writes.storages_of(tensor) & merged.keys():
+                own = merged[storage][storage]
+                if storage in writes.storages_of(own) and _repeats(self._ops[order[own]].inputs[0]):
+                    yield own
                 for other, copy in merged[storage].items():
                     is_read_later = order[copy] < order[write] < last_reads.get(other, -1)
                     if other != storage and is_read_later:
-                        yield max(copy, merged[storage][storage], key=order.__getitem__)
+                        yield max(copy, own, key=order.__getitem__)
 
     def _last_reads(self) -> dict[int, int]:
         """Asking a tensor for its size is no read."""
@@ -89,3 +112,11 @@ class Copies:
             for each in inputs
             for storage in writes.storages_of(each)
         }
+
+
+def _repeats(node: Node) -> bool:
+    """Whether it was expanded, so that a write to one element would change many."""
+    example = writes.example_of(node)
+    pairs = zip(example.stride(), example.shape, strict=True)
+    # Comparing a symbolic size would add a guard.
+    return any(type(a) is int and a == 0 and (type(b) is not int or b > 1) for a, b in pairs)

@@ -20,15 +20,18 @@ DECOMPOSITION = "decomposition"  # The one step that is no pass.
 
 
 class Watch:
-    """`subject` is the graph as it came into the compiler."""
+    """`subject` is the graph as it came in. Only `users_outputs` of its outputs reach the user."""
 
-    def __init__(self, subject: Subject, facts: GraphFacts) -> None:
+    def __init__(self, subject: Subject, facts: GraphFacts, users_outputs: slice) -> None:
         self._facts = facts
         self._changes: list[Change] = []
         self._updates = writes.updates(subject)
         self._names = names_of(subject) if self._updates else {}
         self._dropped_by: dict[Slot, str] = {}
         self._aliased: dict[str, dict[int, Slot]] = {}
+        self._users_outputs = users_outputs
+        self._returned = shortcuts.returned_copies(self._outputs(subject))
+        self._shared_by: dict[int, str] = {}
         self._copies, self._numbers = None, {}
         if isinstance(subject, GraphModule):
             self._copies = shortcuts.Copies(subject, facts.traced_ops)
@@ -40,7 +43,7 @@ class Watch:
     @property
     def has_questions(self) -> bool:
         """Most graphs have nothing that a step could lose, apart from masks."""
-        has_copies = self._copies and self._copies.matter
+        has_copies = self._returned or (self._copies and self._copies.matter)
         return bool(len(self._dropped_by) < len(self._updates) or self._numbers or has_copies)
 
     def after(self, step: str, subject: Subject) -> None:
@@ -48,6 +51,8 @@ class Watch:
         if len(self._dropped_by) < len(self._updates):
             for slot in self._updates.keys() - writes.updates(subject).keys():
                 self._dropped_by.setdefault(slot, step)
+        for position in self._shared_outputs(subject):
+            self._shared_by.setdefault(position, step)
         for copy in self._copies.missed() if self._copies else ():
             self._changes.append(Change(hazards.COPY_REMOVED, step, copy))
         for node in [node for node in self._numbers if node._erased]:
@@ -85,7 +90,17 @@ class Watch:
         found = [
             c for c in self._changes if not gave_up or (c.node and c.node.graph is result.graph)
         ]
+        for position in self._shared_outputs(result) if isinstance(result, GraphModule) else ():
+            step, copy = self._shared_by.get(position, "compile_module"), self._returned[position]
+            found.append(Change(hazards.COPY_REMOVED, step, copy, changes.RETURNED))
         return [*self._dropped(result), *found] if self._updates else found
+
+    def _outputs(self, subject: Subject) -> list[Any]:
+        return writes.outputs_of(subject)[self._users_outputs]
+
+    def _shared_outputs(self, subject: Subject) -> list[int]:
+        outputs = self._outputs(subject) if self._returned else []
+        return [position for position in self._returned if shortcuts.is_shared(outputs, position)]
 
     def _dropped(self, result: Any) -> Iterator[Change]:
         if isinstance(result, GraphModule):
@@ -115,4 +130,4 @@ def names_of(subject: Subject) -> dict[Slot, str]:
 def _last_word(name: str) -> str:
     """`cache.layers[3].keys` is one of many that differ only before `keys`."""
     words: list[str] = re.findall(r"(?<![<\w])[A-Za-z_]\w*", name)
-    return words[-1] if words else name
+    return words[-1] if words and not words[-1].startswith("___stack") else ""

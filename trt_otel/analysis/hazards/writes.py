@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_leaves
 
 from trt_otel.analysis.graph import values_of
 
@@ -102,6 +103,13 @@ def example_of(node: Node) -> Any:
     return node.meta.get("val", node.meta.get("example_value"))
 
 
+def outputs_of(subject: GraphModule | ExportedProgram) -> list[Any]:
+    """Flat, and without the updates that a decomposed program returns."""
+    updated = returned_updates(subject) if isinstance(subject, ExportedProgram) else ()
+    results = tree_leaves(subject.graph.output_node().args[0])
+    return [each for index, each in enumerate(results) if index not in updated]
+
+
 def storages_of(node: Node) -> set[int]:
     """Tracing keeps views and their bases in one storage, though it holds no data."""
     tensors = (value for value in values_of(node) if isinstance(value, torch.Tensor))
@@ -123,7 +131,7 @@ def _updated(module: GraphModule, aliased: Mapping[str, Mapping[int, Slot]]) -> 
     """By the placeholder or attribute that is written to."""
     found: dict[Node, Node] = {}
     for node, tensor in (*in_place(module), *_in_subgraphs(module, aliased)):
-        if (root := _base_of(tensor)).op in ("placeholder", "get_attr"):
+        if (root := base_of(tensor)).op in ("placeholder", "get_attr"):
             found.setdefault(root, node)
     return found
 
@@ -150,7 +158,7 @@ def _in_subgraphs(
                     yield node, operands.get(root, root)
 
 
-def _base_of(node: Node) -> Node:
+def base_of(node: Node) -> Node:
     """Each link is checked, since a pass may have put a copy in between."""
     own = storages_of(node)
     while base := next((n for n in node.all_input_nodes if own & storages_of(n)), None):
@@ -165,12 +173,16 @@ def _written_by(node: Node, signature: _Signature | None) -> list[Node]:
         written += names[:1]
     if given.get("training") or given.get("use_input_stats"):
         written += _STATISTICS
+    if given.get("max_norm") and "weight" in names:  # An embedding rescales the rows that it reads.
+        written += ("weight",)
     return nodes_in([given.get(name) for name in {*written, "out"}])
 
 
 @lru_cache(maxsize=1024)
 def _signature(target: Any) -> _Signature | None:
     """None for the many functions that write to nothing."""
+    if inspect.isbuiltin(target) and "_norm" in target.__name__:  # It has no signature.
+        target = getattr(torch.ops.aten, target.__name__, target)
     if isinstance(target, torch._ops.OpOverloadPacket):
         target = getattr(target, target.overloads()[0])
     name = str(getattr(target, "__name__", target)).partition(".")[0]
@@ -185,7 +197,7 @@ def _signature(target: Any) -> _Signature | None:
         names = written = ("input",)
     elif inspect.isfunction(target):
         names = tuple(inspect.signature(target).parameters)
-    may_write = written or not {"inplace", *_STATISTICS}.isdisjoint(names)
+    may_write = written or not {"inplace", "max_norm", *_STATISTICS}.isdisjoint(names)
     return _Signature(names, written) if may_write and name not in _NOT_OF_VALUES else None
 
 

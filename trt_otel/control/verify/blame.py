@@ -13,8 +13,7 @@ from torch.fx import Node
 from trt_otel.analysis.hazards import writes
 from trt_otel.analysis.hazards.writes import Slot
 from trt_otel.control.verify.program import Program, Step
-from trt_otel.control.verify.running import Key, Output, Run
-from trt_otel.control.verify.shaking import tensors_in
+from trt_otel.control.verify.running import Key, Output, Run, tensors_in
 
 _BUCKETS = 61  # A prime, so that no usual transposition leaves the sums as they were.
 

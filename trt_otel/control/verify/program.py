@@ -38,8 +38,7 @@ class Program:
         keep: Callable[[Any], Any],
         engines: Mapping[str, "Program"] = {},
     ) -> None:
-        module = writes.module_of(subject)
-        self.graph = module.graph
+        module = self.module = writes.module_of(subject)
         self.steps = [
             Step(node, node.op, node.target, node.args, node.kwargs)
             for node in module.graph.nodes

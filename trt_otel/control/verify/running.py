@@ -17,6 +17,8 @@ from trt_otel.analysis.hazards.writes import Slot
 from trt_otel.control.verify.program import NotComparedError, Program, Step
 from trt_otel.runtime import guards
 
+_ONLY_CALL = frozenset({"cond", "wrap", "wrap_with_autocast", "wrap_with_set_grad_enabled"})
+
 
 class Output(NamedTuple):
     position: int
@@ -109,9 +111,13 @@ class Run:
         values = dict(zip(program.examples, inputs, strict=True))
         last_reads = {n: s.node for s in program.steps for n in writes.nodes_in((s.args, s.kwargs))}
         needed = {*program.write_backs, *program.write_backs.values()}
-        for step in program.steps[:-1]:
-            if step.op != "placeholder":
-                values[step.node] = self._value(program, step, values)
+        for index, step in enumerate(program.steps[:-1]):
+            try:
+                if step.op != "placeholder":
+                    values[step.node] = self._value(program, step, values)
+            except BaseException:
+                self._leave_blocks(program.steps[index + 1 : -1], values)
+                raise
             for node in set(writes.nodes_in((step.args, step.kwargs))) - needed:
                 if last_reads[node] is step.node:
                     del values[node]
@@ -119,6 +125,14 @@ class Run:
         for target, value in new_values.items():
             values[target].copy_(value)
         return torch.fx.node.map_arg(program.steps[-1].args[0], values.__getitem__)
+
+    def _leave_blocks(self, rest: Sequence[Step], values: dict[Node, Any]) -> None:
+        """Dynamo's graph enters and leaves a `with` block by nodes, which take no tensor."""
+        for step in rest:
+            with guards.ignoring(Exception):
+                args, kwargs = torch.fx.node.map_arg((step.args, step.kwargs), values.__getitem__)
+                if step.op == "call_function" and not tensors_in((args, kwargs)):
+                    values[step.node] = step.target(*args, **kwargs)
 
     def _value(self, program: Program, step: Step, values: dict[Node, Any]) -> Any:
         args, kwargs = torch.fx.node.map_arg((step.args, step.kwargs), values.__getitem__)
@@ -129,9 +143,18 @@ class Run:
         if step.op != "get_attr":
             return self.evaluate(step, args, kwargs)
         if isinstance(held, Program):
-            return partial(self._call, held)
+            # The others ask their subgraph for more than a call, and no pass changes theirs.
+            users = (getattr(user.target, "__name__", "") for user in step.node.users)
+            return partial(self._call, held) if _ONLY_CALL.issuperset(users) else held.module
         return self._copy(program.slot_of(step.node), held) if torch.is_tensor(held) else held
 
 
+def tensors_in(value: Any) -> list[Any]:
+    leaves = tree_leaves(value)
+    return [each for each in leaves if torch.is_tensor(each) and each.layout == torch.strided]
+
+
 def _is_same(old: Any, new: Any) -> bool:
-    return bool(old.layout == torch.strided and torch.equal(old, new))
+    if old.layout != torch.strided or old.shape != new.shape:
+        return False
+    return bool(torch.equal(old, new) or ((old == new) | (old != old) & (new != new)).all())

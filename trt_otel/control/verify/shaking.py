@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from trt_otel.analysis.hazards.writes import Slot
 from trt_otel.control.verify.program import Step
-from trt_otel.control.verify.running import Run
+from trt_otel.control.verify.running import Run, tensors_in
 
 _ROUNDINGS = 2  # The noise of each operator, in units of the last place.
 _BREAKS_TIES = re.compile(
@@ -21,7 +20,7 @@ _UNINITIALIZED = re.compile(r"(new_)?empty(_like|_strided|_permuted)?")
 
 
 class Shaken(Run):
-    """It draws the same random numbers as the run that it is compared with."""
+    """It draws the same random numbers as a plain run. `epsilon` is the least rounding."""
 
     def __init__(self, tensors: Mapping[Slot, Any], epsilon: float, seed: int) -> None:
         super().__init__(tensors)
@@ -57,13 +56,15 @@ class Shaken(Run):
         return value
 
     def _round_differently(self, tensor: Any) -> None:
-        """A whole number is taken for exact, or the 1 of a mask would no longer be 1."""
+        """A small whole number is taken for exact, or the 1 of a mask would no longer be 1."""
         if tensor.is_complex():
             tensor = torch.view_as_real(tensor)
         if tensor.is_floating_point():
-            exact = tensor.double()
-            moved = exact * (1 + _ROUNDINGS * self._epsilon * self._noise(tensor))
-            tensor.copy_(torch.where(exact == exact.round(), exact, moved))
+            exact, limits = tensor.double(), torch.finfo(tensor.dtype)
+            noise = _ROUNDINGS * max(self._epsilon, limits.eps) * self._noise(tensor)
+            is_whole = (exact == exact.round()) & (exact.abs() * limits.eps < 0.1)
+            is_kept = is_whole | (exact.abs() > limits.max / 2)  # It must not overflow.
+            tensor.copy_(torch.where(is_kept, exact, exact * (1 + noise)))
 
     def _without_ties(self, tensor: Any) -> Any:
         exact = tensor.double().clamp(-1e300, 1e300)
@@ -74,11 +75,6 @@ class Shaken(Run):
             tensor.shape, generator=self._generator, dtype=torch.float64, device="cpu"
         )
         return numbers.to(tensor.device)
-
-
-def tensors_in(value: Any) -> list[Any]:
-    leaves = tree_leaves(value)
-    return [each for each in leaves if torch.is_tensor(each) and each.layout == torch.strided]
 
 
 def _argument(

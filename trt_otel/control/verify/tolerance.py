@@ -13,7 +13,6 @@ from trt_otel.control.verify.program import NotComparedError, Program
 from trt_otel.control.verify.running import Key, Outcome, Output, Run
 from trt_otel.control.verify.shaking import Shaken
 
-# By the coarsest type that the work is done in.
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
 _RESEEDED_RUNS, _SHAKEN_RUNS = 6, 12
 _MARGIN = 2  # How many times the noise a difference must be.
@@ -32,28 +31,38 @@ class Gap(NamedTuple):
     absolute: float = 0.0
 
 
-def precision_of(programs: Iterable[Program], settings: Any, *, on_a_gpu: bool) -> torch.dtype:
-    """A GPU multiplies float32 with the 10 bits of TF32, unless it is told not to."""
-    steps = (step for program in programs for each in program.walk() for step in each.steps)
-    used = {getattr(value, "dtype", None) for step in steps for value in values_of(step.node)}
-    used |= {each.to(torch.dtype) for each in getattr(settings, "enabled_precisions", None) or ()}
+def imposed_type(reference: Program, last: Program, settings: Any, *, on_a_gpu: bool) -> Any:
+    """The coarsest type that the compiler may use where the model does not."""
+    own = types_in(reference)
+    imposed = types_in(last) - own
+    named = [*(getattr(settings, "enabled_precisions", None) or ())]
+    if getattr(settings, "enable_autocast", False):
+        named += filter(None, [settings.autocast_low_precision_type])
+    imposed |= {each if isinstance(each, torch.dtype) else each.to(torch.dtype) for each in named}
     if getattr(settings, "truncate_double", False):
-        used.add(torch.float32)
-    floats = {t.to_real() for t in used if t is not None and (t.is_floating_point or t.is_complex)}
-    if on_a_gpu and torch.float32 in floats:
-        floats.add(torch.float16)
-    coarsest = max(floats, key=lambda each: torch.finfo(each).eps, default=torch.float64)
-    return coarsest if coarsest in TOLERANCES else torch.bfloat16
+        imposed.add(torch.float32)
+    if on_a_gpu and torch.float32 in own | imposed:
+        imposed.add(torch.float16)  # TF32 has as many bits.
+    return coarsest(imposed)
+
+
+def types_in(program: Program) -> set[Any]:
+    steps = (step for each in program.walk() for step in each.steps)
+    return {getattr(value, "dtype", None) for step in steps for value in values_of(step.node)}
+
+
+def coarsest(types: Iterable[Any]) -> Any:
+    """One of those that have a tolerance."""
+    floats = (t.to_real() for t in types if t and (t.is_floating_point or t.is_complex))
+    known = (each if each in TOLERANCES else torch.bfloat16 for each in floats)
+    return max(known, key=TOLERANCES.__getitem__, default=torch.float64)
 
 
 class Judge:
     """Knows the right answer, and learns how much it moves by itself once something differs."""
 
-    def __init__(
-        self, reference: Program, tensors: Mapping[Slot, Any], precision: torch.dtype
-    ) -> None:
-        self.tensors, self.tolerance = tensors, TOLERANCES[precision]
-        self._reference, self._epsilon = reference, torch.finfo(precision).eps
+    def __init__(self, reference: Program, tensors: Mapping[Slot, Any], imposed: Any) -> None:
+        self.reference, self.tensors, self._imposed = reference, tensors, imposed
         run = Run(tensors)
         self.expected = run.outcome(reference, "The original graph")
         self.unsure: dict[Key, str] = {}  # What could not be compared, and why.
@@ -61,6 +70,11 @@ class Judge:
         self._noise: dict[Key, Gap] = {}
         self._random: set[Key] = set()
         self._trials = self._measure_noise()
+
+    @property
+    def loosest_tolerance(self) -> float:
+        """That of the coarsest value anywhere in the graph."""
+        return TOLERANCES[coarsest([self._imposed, *types_in(self.reference)])]
 
     def has_nans(self) -> bool:
         return any(v.isnan().any() for v in map(_numbers, self.expected.values()) if v is not None)
@@ -99,21 +113,24 @@ class Judge:
             self._random |= self._moved(Run(self.tensors, seed=seed)).keys()
             yield True
         for seed in range(_SHAKEN_RUNS):
-            for key, gap in self._moved(Shaken(self.tensors, self._epsilon, seed)).items():
+            run = Shaken(self.tensors, torch.finfo(self._imposed).eps, seed)
+            for key, gap in self._moved(run).items():
                 relative, elements, _ = self._noise.get(key, Gap())
                 self._noise[key] = Gap(max(relative, gap.relative), max(elements, gap.elements))
             yield True
 
     def _moved(self, run: Run) -> dict[Key, Gap]:
         with contextlib.suppress(NotComparedError):  # Noise may have put an index out of range.
-            outcome = run.outcome(self._reference)
+            outcome = run.outcome(self.reference)
             gaps = {key: self._gap(self.expected, outcome, key) for key in self.expected}
             return {key: gap for key, gap in gaps.items() if gap.elements}
         return {}
 
     def _gap(self, before: Outcome, after: Outcome, key: Key) -> Gap:
         unchanged = None if isinstance(key, Output) else self.tensors.get(key)
-        return gap(before.get(key, unchanged), after.get(key, unchanged), self.tolerance)
+        own = getattr(self.expected.get(key, unchanged), "dtype", torch.float32)
+        tolerance = TOLERANCES[coarsest([own, self._imposed])]
+        return gap(before.get(key, unchanged), after.get(key, unchanged), tolerance)
 
 
 def gap(expected: Any, actual: Any, tolerance: float) -> Gap:
