@@ -3,12 +3,16 @@
 `python -m benchmarks.answers models` or `python -m benchmarks.answers cost`.
 """
 
+import contextlib
 import dataclasses
+import functools
 import itertools
 import logging
 import os
 import statistics
 import sys
+import time
+from collections.abc import Iterator
 
 import trt_otel
 from benchmarks.workloads import MODELS, instrumented
@@ -39,15 +43,32 @@ def models() -> None:
 
 
 def cost() -> None:
-    """The median of three compiles, and the time of the `verify` phase among it."""
+    """The median of three compiles, and of the time that they spent on the comparison."""
+    from trt_otel.hooks import answers
+
+    real_tensors, spent = answers.real_tensors, []
+
+    @contextlib.contextmanager
+    def timed() -> Iterator[None]:
+        start = time.perf_counter()
+        with real_tensors():
+            yield
+        spent[-1] += time.perf_counter() - start
+
+    answers.real_tensors = timed  # Every part of the comparison runs inside it.
+    workloads = {name: make for name, make in MODELS.items() if "nodes" not in name}
+    workloads["The small BERT, which is wrong"] = lambda: functools.partial(
+        stock_models.largest_error, "BERT", "torch.compile", "right"
+    )
     print("| Model | Compile | Of that, comparing | Result |\n|---|--:|--:|---|")
-    for name in ("Deformable ResNet-18", "DistilBERT", "SmolLM2-135M-Instruct"):
-        compile_it, graphs = MODELS[name](), []
+    for name, make in workloads.items():
+        compile_it, graphs = make(), []
+        spent.clear()
         with trt_otel.on_compilation(graphs.append):
             for _ in range(3):
+                spent.append(0.0)
                 compile_it()
-        whole = statistics.median(graph.seconds for graph in graphs)
-        ours = statistics.median(graph.phase_seconds()["verify"] for graph in graphs)
+        whole, ours = statistics.median(g.seconds for g in graphs), statistics.median(spent)
         print(f"| {name} | {whole:.1f} s | {ours:.2f} s | {graphs[0].verification.result} |")
 
 

@@ -112,7 +112,7 @@ def argument_of_a_decomposed_program(fixed=False):
     return thrice(compiled, Scale(), torch.ones(8))
 
 
-@case("attention_mask_changed", since=(2, 13))
+@case("attention_mask_changed", since=(2, 12))
 def bias_made_from_a_mask(fixed=False):
     def attend(query, bias, lengths):
         keep = (torch.arange(16) >= 0) & (torch.arange(16) < lengths[:, None, None, None])
@@ -135,7 +135,7 @@ def padding_mask(fixed=False):
     return thrice(torch_compile(attend, attn_bias_is_causal=not fixed), attend, query, mask)
 
 
-@case("copy_removed", since=(2, 13))
+@case("copy_removed", since=(2, 12))
 def swap_through_a_copy(fixed=False):
     def swap(x):
         rows = x.tanh()
@@ -147,7 +147,7 @@ def swap_through_a_copy(fixed=False):
     return thrice(torch_compile(swap), swap, torch.randn(3, 4))
 
 
-@case("copy_removed", since=(2, 13))
+@case("copy_removed", since=(2, 12))
 def a_write_to_a_copy_of_an_expanded_tensor(fixed=False):
     def function(x):
         rows = x.sin()[:1].expand(4, 8)
@@ -158,7 +158,7 @@ def a_write_to_a_copy_of_an_expanded_tensor(fixed=False):
     return thrice(torch_compile(function), function, torch.randn(4, 8))
 
 
-@case("copy_removed", since=(2, 13))
+@case("copy_removed", since=(2, 12))
 def a_copy_that_is_kept_for_the_next_call(fixed=False):
     class Change(nn.Module):
         last = torch.zeros(4)
@@ -174,7 +174,7 @@ def a_copy_that_is_kept_for_the_next_call(fixed=False):
     return [stream(each, torch.zeros(4)) for each in (torch_compile(Change()), Change())]
 
 
-@case("value_frozen", since=(2, 13))
+@case("value_frozen", since=(2, 12))
 def temperature_that_changes(fixed=False):
     def sample(logits, temperature):
         return (logits / temperature).softmax(-1)  # here

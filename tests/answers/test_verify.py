@@ -381,7 +381,8 @@ def test_branches_keywords_containers_and_dynamic_sizes(telemetry):
     torch_tensorrt.dynamo.compile(program, arg_inputs=args, kwarg_inputs=kwargs, min_block_size=1)
     with torch.inference_mode():
         args, kwargs = inputs(6)
-        torch.compile(Varied(), backend="tensorrt", dynamic=True)(*args, **kwargs)
+        torch._dynamo.mark_dynamic(args[0], 0)
+        torch.compile(Varied(), backend="tensorrt")(*args, **kwargs)
     assert [each.verification.result for each in telemetry.compilations] == ["same", "same"]
 
 
@@ -392,5 +393,14 @@ def test_the_other_ways_into_the_compiler(telemetry):
     compile_model(model, x, require_full_compilation=True)
     compile_model(model, x, use_fast_partitioner=False)
     compile_model(model, x, min_block_size=50)
-    compile_model(Only(lambda x: x * x), torch.randn(4, dtype=torch.complex64))
-    assert [each.verification.result for each in telemetry.compilations] == ["same"] * 6
+    assert [each.verification.result for each in telemetry.compilations] == ["same"] * 5
+
+
+@pytest.mark.skipif(RELEASE < (2, 12), reason="it takes no complex input")
+def test_complex_numbers_are_followed_through_their_lowering(telemetry, add_pass):
+    model, x = Only(lambda x: x * x), torch.randn(4, dtype=torch.complex64)
+    compile_model(model, x)
+    add_pass(replacing(aten.mul.Tensor, aten.add.Tensor))
+    compile_model(model, x)
+    same, wrong = telemetry.compilations
+    assert (same.verification.result, wrong.hazards[0].key) == ("same", "outputs_differ.my_pass")

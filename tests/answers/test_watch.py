@@ -170,7 +170,7 @@ def test_every_way_to_write_is_seen(telemetry):
     assert {hazard.subject for hazard in run_of(telemetry).hazards} == expected
 
 
-def test_a_graph_that_the_backend_gave_up_on_loses_its_update_but_not_its_mask(
+def test_a_graph_that_the_backend_gave_up_on_has_the_hazards_of_what_it_returns(
     telemetry, monkeypatch
 ):
     monkeypatch.setenv("TRT_OTEL_VERIFY", "1")
@@ -178,8 +178,8 @@ def test_a_graph_that_the_backend_gave_up_on_loses_its_update_but_not_its_mask(
         assert not agree(cases.counter_in_a_buffer())
         (hazard,) = run_of(telemetry).hazards
         assert (hazard.cause, hazard.confirmed) == ("state_update_dropped", True)
-        assert agree(cases.padding_mask())
-        assert run_of(telemetry).hazards == []
+        # 2.11 falls back to the lowered graph, and later releases to Dynamo's.
+        assert agree(cases.padding_mask()) == (RELEASE > (2, 11)) == (not run_of(telemetry).hazards)
 
 
 def test_a_serialized_engine_loses_an_update_too(telemetry):

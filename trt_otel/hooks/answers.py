@@ -93,17 +93,17 @@ class Answers:
             with self._watching():
                 self._watch.engine(name, source, converted)
 
-    def end(self, result: Any, frontend: str, *, gave_up: bool = False) -> None:
+    def end(self, result: Any, frontend: str) -> None:
         """`result` is what the caller gets."""
         is_whole = _HOOKS.isdisjoint(fit.unfit) and not self._has_missed_a_step
         if not self._watch:
             self.watched = self.watched if is_whole else False
             return
         with self._watching():
-            found = self._watch.found_in(result, gave_up=gave_up)
+            found = self._watch.found_in(result)
             if self._verifier:
                 with self._comparing(phase=True):
-                    self.verification = self._verifier.conclude(result, found, gave_up=gave_up)
+                    self.verification = self._verifier.conclude(result, found)
             self.hazards = changes.as_hazards(found, self._facts, frontend)
             self.watched = is_whole
         self._watch = self._verifier = self._subject = None

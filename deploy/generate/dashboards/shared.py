@@ -91,7 +91,7 @@ def hazards(models: str) -> Panel:
             links=TO_MODEL | {HAZARD_CAUSE: ("Traces, with the file and line", traces)},
         )
         .height(5)
-        .no_value("No hazard was reported")
+        .no_value("No hazard was recorded, or nothing is reporting")
     )
 
 

@@ -23,7 +23,7 @@ class Watch:
     """`subject` is the graph as it came in. Only `users_outputs` of its outputs reach the user."""
 
     def __init__(self, subject: Subject, facts: GraphFacts, users_outputs: slice) -> None:
-        self._facts = facts
+        self._original, self._facts = subject, facts
         self._changes: list[Change] = []
         self._updates = writes.updates(subject)
         self._names = names_of(subject) if self._updates else {}
@@ -85,8 +85,9 @@ class Watch:
         slots = writes.slots(source)
         self._aliased[name] = {inputs.index(cache): slots[cache] for cache in caches}
 
-    def found_in(self, result: Any, *, gave_up: bool) -> list[Change]:
-        """Those that are in what the caller got. If the backend `gave_up`, that is its input."""
+    def found_in(self, result: Any) -> list[Change]:
+        """Those that are in what the caller got. If the backend gave up, that is its own input."""
+        gave_up = result is self._original
         found = [
             c for c in self._changes if not gave_up or (c.node and c.node.graph is result.graph)
         ]

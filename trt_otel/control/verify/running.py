@@ -96,9 +96,12 @@ class Run:
         slot = program.slots[node]
         original = program.held[node] if node in program.held else self._tensors[slot]
         tensor = self._copy(slot, original)
-        # Lowering turns a complex input into pairs of real numbers.
-        is_split = tensor.is_complex() and torch.is_tensor(example) and not example.is_complex()
-        return torch.view_as_real(tensor) if is_split else tensor
+        if tensor.is_complex() and not example.is_complex():
+            # Lowering takes it as pairs of real numbers. Only the last step adds the conversion.
+            readers = (step.target for step in program.steps if node in writes.nodes_in(step.args))
+            if torch.ops.aten.view_as_real.default not in readers:
+                return torch.view_as_real(tensor)
+        return tensor
 
     def _copy(self, slot: Slot, tensor: Any) -> Any:
         if id(tensor) not in self._memo:

@@ -58,8 +58,9 @@ class Verifier:
         self._engines[name] = program = Program(source, self._keep)
         program.write_backs = writes.cache_writes(source, self._facts.settings)
 
-    def conclude(self, result: Any, known: list[Change], *, gave_up: bool) -> Verification:
+    def conclude(self, result: Any, known: list[Change]) -> Verification:
         """Confirms those of the `known` changes that show, and adds what they do not explain."""
+        gave_up = result is self._reference.module  # The backend then returns its own input.
         stages = [s for s in self._stages if not gave_up or s.program.module is result]
         stages += self._last_stages(result)
         for stage in stages if self._write_backs else ():

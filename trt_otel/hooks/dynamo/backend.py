@@ -49,7 +49,7 @@ def _graph(call: Call, draft: Draft, frame: Frame | None) -> Steps:
     if call.error is None and not draft.compile_module_returned and not draft.blind:
         draft.swallowed_error = draft.swallowed_error or _last_error(draft)
     if call.error is None:
-        draft.answers.end(call.result, draft.frontend, gave_up=not draft.compile_module_returned)
+        draft.answers.end(call.result, draft.frontend)
     finish(call, draft, frame)
 
 
