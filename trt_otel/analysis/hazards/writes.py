@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import torch
+from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
@@ -112,6 +113,9 @@ def outputs_of(subject: GraphModule | ExportedProgram) -> list[Any]:
 
 def storages_of(node: Node) -> set[int]:
     """Tracing keeps views and their bases in one storage, though it holds no data."""
+    example = example_of(node)
+    if type(example) is FakeTensor and example.layout == torch.strided:  # Nearly always.
+        return {example.untyped_storage()._cdata}
     tensors = (value for value in values_of(node) if isinstance(value, torch.Tensor))
     return {each.untyped_storage()._cdata for each in tensors if each.layout == torch.strided}
 
@@ -161,9 +165,13 @@ def _in_subgraphs(
 def base_of(node: Node) -> Node:
     """Each link is checked, since a pass may have put a copy in between."""
     own = storages_of(node)
-    while base := next((n for n in node.all_input_nodes if own & storages_of(n)), None):
-        node = base
-    return node
+    while True:
+        for source in node.all_input_nodes:
+            if own & storages_of(source):
+                node = source
+                break
+        else:
+            return node
 
 
 def _written_by(node: Node, signature: _Signature | None) -> list[Node]:
@@ -175,7 +183,8 @@ def _written_by(node: Node, signature: _Signature | None) -> list[Node]:
         written += _STATISTICS
     if given.get("max_norm") and "weight" in names:  # An embedding rescales the rows that it reads.
         written += ("weight",)
-    return nodes_in([given.get(name) for name in {*written, "out"}])
+    tensors = [given[name] for name in {*written, "out"} if name in given]
+    return nodes_in(tensors) if tensors else []
 
 
 @lru_cache(maxsize=1024)
