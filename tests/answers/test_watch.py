@@ -182,6 +182,15 @@ def test_a_graph_that_the_backend_gave_up_on_has_the_hazards_of_what_it_returns(
         assert agree(cases.padding_mask()) == (RELEASE > (2, 11)) == (not run_of(telemetry).hazards)
 
 
+def test_a_frame_that_runs_eagerly_after_an_error_has_no_hazard(telemetry):
+    with (
+        torch._dynamo.config.patch(suppress_errors=True),
+        mock.patch.object(backends, "compile_module", side_effect=ValueError("no engine")),
+    ):
+        assert agree(cases.counter_in_a_buffer())
+    assert run_of(telemetry).hazards == []
+
+
 def test_a_serialized_engine_loses_an_update_too(telemetry):
     model = Only(lambda x: x.add_(1).sin())
     torch_tensorrt.convert_method_to_trt_engine(model, arg_inputs=[torch.ones(4)], ir="dynamo")

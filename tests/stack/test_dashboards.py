@@ -65,6 +65,8 @@ def play_fleet(stack):
     troubled.record(schema.COMPILATIONS, 10, "detector", "export", "none", "", "dry_run")
     troubled.record(schema.COMPILATIONS, 1, "detector", "torch_compile", "failed", "KeyError")
     troubled.record(schema.COMPILE_DURATION, 900, "detector", "failed", "false")
+    troubled.record(schema.HAZARDS, 2, "detector", "value_frozen")
+    troubled.record(schema.HAZARDS, 1, "ranker", "copy_removed")
     troubled.record(schema.RECOMPILATIONS, 3, "ranker")
     troubled.record(schema.RECOMPILE_LIMIT_HITS, 1, "tiny")
     troubled.record(schema.INSTRUMENTATION_ERRORS, 2, "partition")
@@ -121,6 +123,7 @@ UNNAMED = ("__name__", "job", "service_name")
 KNOWN = {
     "fleet": {
         **MEASURED,
+        "Hazards": [{"value_frozen detector": 2, "copy_removed ranker": 1}],
         "Untraced sites": [3],
         "Untraced code": [SITES],
         "Newly seen untraced code": [dict.fromkeys(SITES, NOW)],
@@ -153,6 +156,7 @@ KNOWN = {
     },
     "model": {
         **MEASURED,
+        "Hazards": [{"value_frozen detector": 2}],
         "Untraced sites": [2],
         "Untraced code": [{"graph_break detector print": 2}],
         "Newly seen untraced code": [{"graph_break detector print": NOW}],

@@ -108,6 +108,11 @@ class Answers:
             self.watched = is_whole
         self._watch = self._verifier = self._subject = None
 
+    def abandon(self, *, runs_eagerly: bool) -> None:
+        """The compile has raised, so none of its changes reaches the caller."""
+        self.hazards, self.verification = (), None
+        self.watched = True if runs_eagerly else None
+
     def miss(self, hook: str) -> None:
         """That hook has had a fault."""
         self._has_missed_a_step |= hook in _HOOKS

@@ -32,6 +32,8 @@ def settle(draft: Draft) -> None:
 def compilation(draft: Draft, error: BaseException | None) -> Compilation:
     end_ns = draft.timeline.now()
     swallowed = error is None and draft.swallowed_error is not None
+    if error is not None:
+        draft.answers.abandon(runs_eagerly=False)
     error = error or draft.swallowed_error
     found, failure, around = None, None, {}
     with guards.guard("result"):

@@ -60,6 +60,7 @@ def finish(call: Call, draft: Draft, frame: Frame | None) -> None:
         suppressed = frame and not frame.one_graph and torch._dynamo.config.suppress_errors
         ordinary = isinstance(error, Exception) and not isinstance(error, FallbackError)
         draft.swallowed_error = error if suppressed and ordinary else None
+        draft.answers.abandon(runs_eagerly=True)  # Unless it goes on to the caller.
     if draft.swallowed_error is None:
         forbidding.let_out(error)
     elif policy.fallback_allowed():
