@@ -191,6 +191,16 @@ def test_a_frame_that_runs_eagerly_after_an_error_has_no_hazard(telemetry):
     assert run_of(telemetry).hazards == []
 
 
+def test_an_update_through_a_view_is_seen_in_a_program_that_was_loaded(telemetry, tmp_path):
+    def first_row(x):
+        x[0] += 1
+        return x.sin()
+
+    torch.export.save(torch.export.export(Only(first_row), (torch.ones(2, 4),)), tmp_path / "a.pt2")
+    torch_tensorrt.dynamo.compile(torch.export.load(tmp_path / "a.pt2"), [torch.ones(2, 4)])
+    assert [hazard.key for hazard in telemetry.only.hazards] == ["state_update_dropped.x"]
+
+
 def test_a_serialized_engine_loses_an_update_too(telemetry):
     model = Only(lambda x: x.add_(1).sin())
     torch_tensorrt.convert_method_to_trt_engine(model, arg_inputs=[torch.ones(4)], ir="dynamo")

@@ -48,6 +48,10 @@ class Watch:
 
     def after(self, step: str, subject: Subject) -> None:
         """`subject` is what the step made of the whole graph."""
+        if isinstance(subject, ExportedProgram) and writes.returned_updates(subject):
+            # A program that was loaded no longer shows its views, but decomposition finds them.
+            self._updates = writes.updates(subject) | self._updates
+            self._names = names_of(subject) | self._names
         if len(self._dropped_by) < len(self._updates):
             for slot in self._updates.keys() - writes.updates(subject).keys():
                 self._dropped_by.setdefault(slot, step)
