@@ -18,6 +18,7 @@ from trt_otel.records import (
     Event,
     Failure,
     Fallback,
+    Hazard,
     Partition,
     Phase,
     Section,
@@ -79,6 +80,8 @@ def records(kind, **chosen):
             one = st.none() | (word if field.item is str else one)
         elif field.attributes[0].if_missing or defaults[field.name] == "off":
             one = word  # Empty text is not written, and would read as that default.
+        elif kind is Hazard and field.name == "cause":
+            one = word  # Every hazard has one, and one without it is read as damaged.
         values[field.name] = reason if field.name == "reason" else one
     return st.builds(kind, **values | chosen)
 
