@@ -80,8 +80,6 @@ def records(kind, **chosen):
             one = st.none() | (word if field.item is str else one)
         elif field.attributes[0].if_missing or defaults[field.name] == "off":
             one = word  # Empty text is not written, and would read as that default.
-        elif kind is Hazard and field.name == "cause":
-            one = word  # Every hazard has one, and one without it is read as damaged.
         values[field.name] = reason if field.name == "reason" else one
     return st.builds(kind, **values | chosen)
 
@@ -102,7 +100,9 @@ def phases(children):
 @st.composite
 def compilations(draw):
     fallbacks = ranked(records(Fallback, operator=word, count=positive))
-    record = draw(records(Compilation, fallbacks=fallbacks, phases=phases(phases(st.just(())))))
+    hazards = few(records(Hazard, cause=word))  # One without a cause is read as damaged.
+    nested = phases(phases(st.just(())))
+    record = draw(records(Compilation, fallbacks=fallbacks, hazards=hazards, phases=nested))
     engines = few(records(Engine, id=number), unique_by=lambda engine: engine.id)
     made = sorted(draw(engines), key=lambda engine: engine.id)
     unbuilt = [Phase(name="engine", start_ns=2**41, end_ns=2**41, engine=e) for e in made]
