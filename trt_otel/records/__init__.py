@@ -7,7 +7,6 @@ from trt_otel.records.compilation import (
     Partition,
     Phase,
     Progress,
-    SavedModule,
     Section,
     UnmatchedExclusion,
 )
@@ -16,6 +15,7 @@ from trt_otel.records.hazards import Hazard, Verification
 from trt_otel.records.model import Event as Event
 from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import OperatorTime, Profile
+from trt_otel.records.saving import SavedModule
 
 __all__ = [
     "Compilation",

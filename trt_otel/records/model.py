@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from trt_otel.records.compilation import Compilation, SavedModule, UnmatchedExclusion
+from trt_otel.records.compilation import Compilation, UnmatchedExclusion
 from trt_otel.records.fallbacks import Failure, Fallback, UntracedSite
 from trt_otel.records.hazards import DIFFERS, NOT_COMPARED, SAME, Hazard, Verification
 from trt_otel.records.profile import Profile
+from trt_otel.records.saving import SavedModule
 
 # The records that are published as they happen.
 Event = Compilation | UntracedSite | Profile | SavedModule
