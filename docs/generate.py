@@ -6,8 +6,9 @@ from typing import get_args
 
 from docs import generate_remedies
 from trt_otel.advice import catalogue
-from trt_otel.records import Event, Phase, SavedModule, hazards, reasons
+from trt_otel.records import Event, Phase, SavedModule, hazards, reasons, slow
 from trt_otel.records.declaring import LABEL_LENGTH, LIST_LENGTH, TEXT_LENGTH
+from trt_otel.records.job import Job
 from trt_otel.telemetry import codec, schema
 
 HERE = Path(__file__).parent
@@ -50,7 +51,7 @@ def reasons_page() -> list[str]:
 
 def places() -> Iterator[tuple[str, type | None]]:
     """Each kind of span and event, and the record that it holds."""
-    for kind in get_args(Event):
+    for kind in (*get_args(Event), Job):
         yield f"`{kind.SPAN}`", kind
         yield from ((f"`{f.events}` events", f.item) for f in codec.fields_of(kind) if f.events)
     yield "the spans of phases", Phase
@@ -78,11 +79,12 @@ def telemetry_page() -> list[str]:
         "# Telemetry reference",
         "These names keep their meaning in every later release.",
         "## Spans",
-        f"`{schema.COMPILE_SPAN}` is the root: one for each compile call, and under "
-        "`torch.compile` one for each graph. It joins the active span, or else `TRACEPARENT`, or "
-        "else the [first span of the same call](torch-compile.md#one-call-is-one-trace). "
-        "Its status is `ERROR` only for a failure; a fallback is no error. The whole tree is "
-        "written when the compilation ends, with the times that were recorded. `cache`, "
+        f"`{schema.COMPILE_SPAN}` stands for one compile call, and under "
+        "`torch.compile` for one graph. It joins the active span, or else the job's, or else "
+        "`TRACEPARENT`, or else the "
+        "[first span of the same call](torch-compile.md#one-call-is-one-trace). "
+        "Its status is `ERROR` only for a failure; a fallback is no error. An OTLP endpoint gets "
+        "its phases [as they finish](jobs.md#a-compile-that-is-running). `cache`, "
         "`convert`, `build` and `cleanup` are children of `engine`.",
         named(schema.PHASES, "Span", schema.SPAN_PREFIX),
         f"`{schema.UNTRACED_SPAN}` marks a site, and has no length. It has the model, the reason, "
@@ -92,6 +94,9 @@ def telemetry_page() -> list[str]:
         f"`{schema.OPERATOR_TIME_EVENT}` event for each operator in PyTorch. `{SavedModule.SPAN}` "
         "with a model's name is a call of `torch_tensorrt.save`. Both link to the model's latest "
         "compilation in the same process.",
+        f"`{Job.SPAN}` covers [a command under `trt-otel run`](jobs.md). Its children are the "
+        "compiles and saves, and these:",
+        named(schema.JOB_PHASES, "Span", schema.SPAN_PREFIX),
         "## Log records",
         "With `OTEL_LOGS_EXPORTER` set, each hazard, fallback, site and failure is also one log "
         f"record in its trace. The event names are `{schema.HAZARD_EVENT}`, "
@@ -116,6 +121,9 @@ def telemetry_page() -> list[str]:
         "## Hazard causes",
         "A [hazard](answers.md) does not change the outcome, which says only where the work runs.",
         named(hazards.CAUSES, "Cause"),
+        "## Slow causes",
+        "[Find out why a compile is slow](guides/slow-compiles.md) says how each is costed.",
+        named(slow.CAUSES, "Cause"),
         "## Failure categories",
         named(reasons.FAILURE_CATEGORIES, "Category"),
         "## Metrics",

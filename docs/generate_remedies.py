@@ -20,10 +20,10 @@ The command takes any usual spelling (`median`, `aten.median.dim`, `nn.AdaptiveM
 validator's name, a reason, or the cause of a graph break. It needs no compiler.
 
 In each example, the lines marked `-` have the problem and the lines marked `+` do not. A test runs
-both on the real compiler, in no-GPU mode. It checks that the first falls back, fails or gives
-another answer for this reason, and that the second is built into engines. It then calls the second
-three times with fresh inputs, and compares its outputs, inputs, buffers and attributes with those
-of the first in plain PyTorch.
+both on the real compiler, in no-GPU mode. It checks that the first falls back, fails, is slow or
+gives another answer for this reason, and that the second is built into engines. It then calls the
+second three times with fresh inputs, and compares its outputs, inputs, buffers and attributes with
+those of the first in plain PyTorch.
 
 With no GPU, they come from running the lowered graph in PyTorch, so the test says nothing
 of an engine's speed or rounding: measure both on your own model.

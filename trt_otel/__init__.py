@@ -33,7 +33,7 @@ else:
         "profiler": ["profile"],
         "records": [
             *("Compilation", "Dynamo", "Engine", "Failure", "Fallback", "Hazard", "ModelRun"),
-            *("OperatorTime", "Partition", "Phase", "Profile", "Progress"),
+            *("OperatorTime", "Partition", "Phase", "Profile", "Progress", "CacheKey", "SlowCause"),
             *("SavedModule", "Section", "UnmatchedExclusion", "UntracedSite", "Verification"),
         ],
         "records.fallbacks": ["FallbackError"],

@@ -12,7 +12,7 @@ import torch
 import trt_otel
 from tests.compiler import torch_tensorrt
 from tests.remedies import calls
-from trt_otel.advice.entries import ChangesAnswer, Fails, FallsBack, Ignored, Untraced
+from trt_otel.advice.entries import ChangesAnswer, Fails, FallsBack, Ignored, Slow, Untraced
 from trt_otel.nogpu import mode
 from trt_otel.settings import variables
 
@@ -37,14 +37,26 @@ class Run:
         return [hazard for c in self.compilations for hazard in c.hazards]
 
     @property
+    def slow_causes(self):
+        return [cause for c in self.compilations for cause in c.slow_causes]
+
+    @property
+    def work(self):
+        """The nodes that the builder was given and the megabytes that folding made."""
+        engines = (engine for c in self.compilations for engine in c.engines)
+        nodes = sum(engine.node_count for engine in engines if engine.cache_result != "hit")
+        return nodes + sum((each.size_bytes or 0) / 1e6 for each in self.slow_causes)
+
+    @property
     def ignored(self):
         return [keyword for c in self.compilations for keyword in c.ignored_settings]
 
     @property
     def advice(self):
-        """What was said about its sites, failures, hazards and ignored settings."""
+        """What was said about its sites, failures, hazards, slow causes and ignored settings."""
         settings = [remedy for c in self.compilations for remedy in c.ignored_settings_remedies]
-        return [found.remedy for found in self.sites + self.failures + self.hazards] + settings
+        records = self.sites + self.failures + self.hazards + self.slow_causes
+        return [found.remedy for found in records] + settings
 
     def showing(self, symptom):
         """The records that have the symptom."""
@@ -63,6 +75,8 @@ class Run:
                 ]
             case ChangesAnswer(cause):
                 return [hazard for hazard in self.hazards if hazard.cause == cause]
+            case Slow(cause):
+                return [found for found in self.slow_causes if found.cause == cause]
             case Ignored(keyword):
                 return [ignored for ignored in self.ignored if ignored == keyword]
 
@@ -70,6 +84,7 @@ class Run:
         found = [f"{f.key} ({f.detail})" for f in self.fallbacks] + [s.key for s in self.sites]
         found += [f"{f.error_type}: {f.message[:300]}" for f in self.failures] + self.ignored
         found += [f"{hazard.key}: {hazard.detail}" for hazard in self.hazards]
+        found += [f"{each.cause}: {each.detail}" for each in self.slow_causes]
         return "; ".join(found) or repr(self.error)
 
 

@@ -5,7 +5,7 @@ import pytest
 from tests.compiler import RELEASE, RTX
 from tests.remedies import calls, proof
 from trt_otel.advice import catalogue
-from trt_otel.advice.entries import ChangesAnswer, Fails, FallsBack
+from trt_otel.advice.entries import ChangesAnswer, Fails, FallsBack, Slow
 
 
 def applies_here(releases):
@@ -40,8 +40,9 @@ def test_the_remedy_works(remedy, pair, telemetry, tmp_path):
 
     fails = isinstance(pair.symptom, Fails)
     times = calls.CALLS if isinstance(pair.symptom, ChangesAnswer) else 1
+    build = fails or pair.symptom == Slow("cache_miss")
     before = proof.compiled(
-        first, tmp_path / "before.py", build=fails, target_gpu=pair.target_gpu, times=times
+        first, tmp_path / "before.py", build=build, target_gpu=pair.target_gpu, times=times
     )
     assert before.showing(pair.symptom), f"before: {before}"
     if isinstance(pair.symptom, FallsBack):
@@ -60,6 +61,9 @@ def test_the_remedy_works(remedy, pair, telemetry, tmp_path):
     assert not (left or after.failures or after.ignored or after.hazards), f"after: {after}"
     assert not after.showing(pair.symptom), f"after: {after}"
     assert any(engine.size_bytes for c in after.compilations for engine in c.engines)
+
+    if isinstance(pair.symptom, Slow):
+        assert not after.slow_causes and after.work < before.work / 1.9
 
     eager = proof.eager(first, tmp_path / "eager.py")
     calls.assert_same(after.calls, eager, pair.tolerance)

@@ -11,7 +11,7 @@ from trt_otel.advice.entries import Reason, ReasonFile, Remedy, RemedyFile
 
 FOLDER = Path(__file__).parent
 # Each is a folder. A compile reads only the one for what it met.
-TOPICS = ("hazards", "fallbacks", "untraced", "failures", "settings")
+TOPICS = ("hazards", "fallbacks", "untraced", "failures", "killed", "slow", "settings")
 
 _File = TypeVar("_File")
 

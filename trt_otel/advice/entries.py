@@ -62,6 +62,12 @@ class ChangesAnswer(_Table, frozen=True, tag="hazard"):
     cause: str
 
 
+class Slow(_Table, frozen=True, tag="slow"):
+    """A compile of the program has this slow cause."""
+
+    cause: str
+
+
 class Releases(_Table, frozen=True):
     """The releases of Torch-TensorRT that something applies to."""
 
@@ -91,7 +97,7 @@ class Forms(NamedTuple):
 class Pair(_Table, frozen=True):
     """One whole program, as a diff: the `-` lines have the symptom, and the `+` lines do not."""
 
-    symptom: FallsBack | Untraced | Fails | Ignored | ChangesAnswer
+    symptom: FallsBack | Untraced | Fails | Ignored | ChangesAnswer | Slow
     program: str
     releases: Releases = Releases()
     target_gpu: Version = ""

@@ -13,6 +13,7 @@ from trt_otel.advice.entries import (
     Ignored,
     Remedy,
     Sign,
+    Slow,
     Untraced,
 )
 
@@ -61,6 +62,11 @@ def for_keyword(keyword: str) -> Remedy | None:
     return next((r for r in catalogue.remedies("settings").values() if keyword in r.keywords), None)
 
 
+def for_phase(phase: str) -> list[Remedy]:
+    """Those that say what shortens this phase of a compile."""
+    return [remedy for remedy in catalogue.remedies("slow").values() if phase in remedy.aliases]
+
+
 def recognize(topic: str, evidence: Evidence, reason: str = "") -> Recognized | None:
     """The topic's first remedy that has a sign which fits. A failure has no reason."""
     for remedy in _for_reason(topic, reason):
@@ -103,7 +109,7 @@ def _names(remedy: Remedy) -> list[str]:
     names = [remedy.name, *remedy.aliases, *remedy.operators, *remedy.calls, *remedy.validators]
     for pair in remedy.pairs:
         match pair.symptom:
-            case Untraced(name) | Ignored(name) | ChangesAnswer(name):
+            case Untraced(name) | Ignored(name) | ChangesAnswer(name) | Slow(name):
                 names.append(name)
             case FallsBack(_, operator) if "." in operator:
                 names.append(operator)

@@ -166,6 +166,16 @@ def shapes_of(nodes: Sequence[Any]) -> tuple[str, ...]:
     )
 
 
+def shape_range(given: Any) -> str:
+    """Of a `torch_tensorrt.Input`, such as `[1..8, 16]`."""
+    shape = given.shape
+    least, most = (
+        (shape["min_shape"], shape["max_shape"]) if isinstance(shape, dict) else [shape] * 2
+    )
+    sizes = (str(a) if a == b else f"{a}..{b}" for a, b in zip(least, most, strict=True))
+    return f"[{', '.join(sizes)}]"
+
+
 def optimum_of(module: Any, inputs: Sequence[Any]) -> dict[Any, int]:
     """The `opt_shape` value of each symbol in the graph's inputs."""
     tensors = [

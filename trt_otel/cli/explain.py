@@ -7,11 +7,16 @@ import textwrap
 from trt_otel.advice import catalogue, lookup
 from trt_otel.advice.entries import Pair, Remedy
 from trt_otel.cli.errors import FINE, UsageError
-from trt_otel.records import hazards, reasons
+from trt_otel.records import hazards, reasons, slow
 from trt_otel.report.console import Printer
 
 _LABEL_WIDTH = 9
 _GAP = "...  # The before or the after goes here."
+_MEANINGS = {
+    "a category of failure": reasons.FAILURE_CATEGORIES,
+    "a hazard": hazards.CAUSES,
+    "a slow cause": slow.CAUSES,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         metavar="NAME",
         help="an operator or call (median, torch.stft, aten.max.dim), a reason, a validator, the "
-        "cause of a graph break or of a hazard, or a remedy's name (default: list them all)",
+        "cause of a graph break or of a hazard, `slow`, a phase, or a remedy's name (default: "
+        "list them all)",
     )
 
 
@@ -36,19 +42,17 @@ def main(arguments: argparse.Namespace) -> int:
     # A report's "<reason>.<operator>" at least has a reason, if nothing is known of its operator.
     name = (query if remedies else query.partition(".")[0]).strip().lower()
     name = name.replace("-", "_").replace(" ", "_")
+    kind, meaning = next(((k, of[name]) for k, of in _MEANINGS.items() if name in of), ("", ""))
     if reason := catalogue.reasons().get(name):
         printer.line((reason.name, "bold yellow"), f"  {reasons.kind_of(reason.name)}")
         printer.facts({"why": reason.meaning, "fix": reason.remedy}, 2, _LABEL_WIDTH)
-    elif name in reasons.FAILURE_CATEGORIES:
-        printer.line((name, "bold yellow"), "  a category of failure")
-        printer.facts({"why": reasons.FAILURE_CATEGORIES[name]}, 2, _LABEL_WIDTH)
-    elif name in hazards.CAUSES:
-        printer.line((name, "bold yellow"), "  a hazard")
-        printer.facts({"why": hazards.CAUSES[name]}, 2, _LABEL_WIDTH)
+    elif meaning:
+        printer.line((name, "bold yellow"), f"  {kind}")
+        printer.facts({"why": meaning}, 2, _LABEL_WIDTH)
     elif not remedies:
         raise UsageError(_unknown(query))
     for number, remedy in enumerate(remedies):
-        if number or reason or name in (*reasons.FAILURE_CATEGORIES, *hazards.CAUSES):
+        if number or reason or meaning:
             printer.line()
         _remedy(printer, remedy)
     return FINE

@@ -6,6 +6,7 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from trt_otel.runtime import guards
 if TYPE_CHECKING:
     from trt_otel.export.messages import Request
     from trt_otel.export.resend import Tally
+    from trt_otel.settings.routes import Settings
     from trt_otel.storage.lines import Skipped
 
 _LISTED = 5
@@ -45,7 +47,8 @@ def main(arguments: argparse.Namespace) -> int:
         raise UsageError("say where to: set OTEL_EXPORTER_OTLP_ENDPOINT or TRT_OTEL_PUSHGATEWAY")
     path = Path(arguments.path or chosen.directory)
     try:
-        files = lines.find_files(path) if arguments.path or path.exists() else []
+        paths = [path] if arguments.path or path.exists() else []
+        files, journals = lines.find_files(paths), lines.journals(paths)
     except lines.InputError as error:
         raise UsageError(str(error)) from None
 
@@ -56,6 +59,7 @@ def main(arguments: argparse.Namespace) -> int:
     with closing(resend.Resender(chosen.routes, reader.read)) as sender:
         for folder, group in folders.items():
             sender.send_folder(folder, group)
+    killed = _export_killed(journals, chosen, sender.tally, reader.skipped)
 
     for folder in {mark.parent for mark in path.absolute().glob(f"**/*{lines.LOST_SUFFIX}")}:
         spool.clear_marks(folder)
@@ -64,13 +68,44 @@ def main(arguments: argparse.Namespace) -> int:
     if doubtful:
         note = f"they may have been counted; name a {spool.UNCONFIRMED} file to send it again"
         sender.tally.notes[note] += len(doubtful)
-    if sender.tally == resend.Tally() and not reader.skipped:
+    if sender.tally == resend.Tally() and not reader.skipped and not killed:
         print(f"There is nothing to send in {path}.")
     _print_tally(sender.tally)
     _print_list("Skipped", [str(line) for line in reader.skipped])
     if reader.skipped and not reader.found_any:
         return BAD_INPUT
     return FINDING if sender.tally.problems or reader.skipped else FINE
+
+
+def _export_killed(
+    journals: list[Path], chosen: Settings, tally: Tally, skipped: list[Skipped]
+) -> int:
+    """Returns how many there were. What an endpoint does not take is spooled beside them."""
+    from trt_otel.export import recovery
+    from trt_otel.report.units import count
+    from trt_otel.storage import journal
+    from trt_otel.storage.lines import RUNNING_SUFFIX
+
+    to_endpoints = tuple(route for route in chosen.routes if route.endpoint)
+    killed = 0
+    for path in (path for path in journals if path.suffix == RUNNING_SUFFIX):
+        folder = path.absolute().parent
+        if (found := journal.read(path, skipped)) and not found.compilation.failure:
+            tally.notes["the journal of a compile that is still running"] += 1
+        elif found:
+            spooled = set(folder.glob("undelivered*/*.jsonl"))
+            try:
+                killed += recovery.export(
+                    path, replace(chosen, routes=to_endpoints, directory=folder)
+                )
+            except OSError as error:
+                problem = f"a killed compile that cannot be marked as sent ({error.strerror})"
+                tally.problems.setdefault(problem, []).append(path)
+            if left := set(folder.glob("undelivered*/*.jsonl")) - spooled:
+                tally.problems.setdefault("of a killed compile", []).extend(sorted(left))
+    if killed:
+        print(f"Found {count(killed, 'killed compile')}.")
+    return killed
 
 
 class _Reader:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
-from trt_otel.records import Compilation, Event, Hazard, UntracedSite
+from trt_otel.records import Compilation, Event, Hazard, UntracedSite, reasons
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Allowance, Work
 
@@ -51,15 +51,19 @@ def measure(run: ModelRun, work: Work, command: str) -> Allowance:
     nodes: Counter[str] = Counter()
     for graph in run.runnable:
         nodes.update({f.key: f.count for f in graph.fallbacks if not f.cpu_artifact})
-    engines = run.engine_count - sum(map(_cuts_by_artifacts, run.runnable))
     lines = {key: tuple(map(short_line, group)) for key, group in sites(run).items()}
     return Allowance(
         command=command,
-        engines=engines,
+        engines=engine_count(run),
         fallbacks=dict(nodes),
         untraced=lines if run.sites_watched else None,
         in_engines=work,
     )
+
+
+def engine_count(run: ModelRun) -> int:
+    """Those that a GPU would build."""
+    return run.engine_count - sum(map(_cuts_by_artifacts, run.runnable))
 
 
 def sites(run: ModelRun) -> dict[str, list[UntracedSite]]:
@@ -78,6 +82,8 @@ def short_line(site: UntracedSite | Hazard) -> str:
 
 
 def _require_whole(graph: Compilation) -> None:
+    if graph.outcome == reasons.RUNNING:
+        raise UndecidableError(f"a compile of {graph.model_name} is still running")
     if graph.outcome == "unknown":
         why = f"the result for {graph.model_name} is unknown: see `trt-otel doctor`"
         raise UndecidableError(why)

@@ -9,7 +9,7 @@ from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
 from trt_otel import instrumentor
-from trt_otel.export import plugins, resource
+from trt_otel.export import plugins, recovery, resource
 from trt_otel.export.pipeline import Pipeline
 from trt_otel.runtime import guards
 from trt_otel.runtime.session import session
@@ -75,6 +75,7 @@ def configure(
             new = Pipeline(chosen, attributes)
             instrumentor.activate(new.tracer_provider, new.meter_provider, new)
             shutdown()
+            recovery.export_all(chosen)  # While the scrape port is free.
             _start(new, serving=True)
     return Telemetry()
 

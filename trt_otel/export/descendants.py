@@ -4,13 +4,13 @@ They are most of a trace, and have nothing to decide: the root has been sampled 
 Through the SDK and its encoder, each would cost five times as much.
 """
 
-import os
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
 
+from trt_otel.telemetry import span_ids
 from trt_otel.telemetry.trees import SpanTree
 
 _VALUES = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
@@ -27,8 +27,13 @@ def add(spans: Any, root: Span, trees: Iterable[SpanTree]) -> None:
     ).SerializeToString()
 
     def add_below(parent_id: bytes, children: Iterable[SpanTree]) -> None:
+        parent, taken = int.from_bytes(parent_id, "big"), set()
         for tree in children:
-            span, span_id = spans.add(), os.urandom(8)
+            number = span_ids.of_a_phase(parent, tree.start_ns)
+            while number in taken:  # Engines that were never built all have one time.
+                number = span_ids.of_a_phase(number, 0)
+            taken.add(number)
+            span, span_id = spans.add(), number.to_bytes(8, "big")
             span.MergeFromString(shared + _described(tree.name, tuple(tree.attributes.items())))
             span.span_id, span.parent_span_id = span_id, parent_id
             span.start_time_unix_nano, span.end_time_unix_nano = tree.start_ns, tree.end_ns

@@ -61,6 +61,7 @@ class FullCopy:
         self._identity = Identity(
             {SERVICE: environment.text("OTEL_SERVICE_NAME") or DEFAULT_SERVICE}
         )
+        self.owner = self._identity.id
         self._providers = providers.Providers(self._identity)
         with standard_variables.tidied():
             tracers = self._providers.tracer_provider(providers.sampler("always_on"), limited=False)
@@ -76,4 +77,4 @@ class FullCopy:
         self._writer.write(event)
         for signal, spans in self._providers.take().items():
             with self._appending:
-                append(self._directory, self._identity.id, self._providers.encode(signal, spans))
+                append(self._directory, self.owner, self._providers.encode(signal, spans))

@@ -70,6 +70,11 @@ def groups_of(request: Request) -> Any:
     return getattr(request, _GROUPS[signal_of(request)])
 
 
+def spans_of(request: Request) -> Any:
+    """Of a request that we made, which has one resource and one scope."""
+    return request.resource_spans[0].scope_spans[0].spans
+
+
 def joined(requests: Iterable[Request | None]) -> Request | None:
     """One request with all that these hold, or None if there are none."""
     found = [request for request in requests if request is not None]

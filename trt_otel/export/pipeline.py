@@ -10,16 +10,19 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from trt_otel.export import plugins, providers, totals
+from trt_otel.export import providers, totals
 from trt_otel.export.delivery.wait_budget import WaitBudget
+from trt_otel.export.live import LiveCompilations
 from trt_otel.export.resource import Identity
 from trt_otel.export.routing import Router
+from trt_otel.export.sampling import Sampling
 from trt_otel.runtime import guards, threads
 from trt_otel.runtime.session import session
 from trt_otel.settings import routes, standard_variables
 from trt_otel.settings.standard_variables import LOGS, METRICS, SIGNALS, TRACES
 from trt_otel.telemetry import application
 from trt_otel.telemetry.application import Flusher
+from trt_otel.telemetry.parents import JobSpan
 from trt_otel.telemetry.spans import Adopter
 
 # A process repeats all of its totals this often, in seconds. After a long silence a backend
@@ -32,14 +35,22 @@ _WHOLE_IF_WITHIN = 4
 class Pipeline:
     """What `configure()` builds. A forked child gets a new one."""
 
-    def __init__(self, chosen: routes.Settings, attributes: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        chosen: routes.Settings,
+        attributes: Mapping[str, Any],
+        kind: type[Identity] = Identity,
+    ) -> None:
         self.settings = chosen
         self.attributes = attributes
-        identity = Identity(attributes)
+        self.job = JobSpan.going_to(chosen.trace_destination)
+        identity = kind(attributes)
         self._router = Router(chosen, identity.id)
         self._providers = providers.Providers(identity, with_resource=bool(self._router.plugins))
         with standard_variables.tidied():
+            self._sampling = Sampling(chosen)
             self._make_providers()
+        self.live = LiveCompilations(chosen, identity, self._providers, self._sampling)
         self._budget = WaitBudget(chosen.delivery_timeout)
         self._flushers = {
             plugin: Flusher(plugin.processor.force_flush) for plugin in self._router.plugins
@@ -69,8 +80,7 @@ class Pipeline:
 
         `serving` opens the scrape port before there is anything to serve, so that the target is up.
         """
-        if any(route.signal == METRICS for route in self.settings.routes):
-            threads.start(lambda: self._tick(wanted))
+        threads.start(lambda: self._tick(wanted))
         if serving:
             self._router.serve()
 
@@ -104,6 +114,7 @@ class Pipeline:
             return
         self._closed.set()
         with ExitStack() as steps:  # In reverse order, each whatever the one before it raised.
+            steps.callback(self.live.close)
             steps.callback(self._router.close)
             steps.callback(self._wait_at_exit)
             threads.away_from_signal_handlers("export", lambda: self._export(last=True))
@@ -118,15 +129,10 @@ class Pipeline:
             signal: [one.processor for one in self._router.plugins if one.signal == signal]
             for signal in SIGNALS
         }
-        name = chosen.sampler if TRACES in signals else "always_off"
-        if name in routes.SAMPLERS:
-            sampler = providers.sampler(name, chosen.sampled_share)
-        else:
-            sampler = plugins.sampler(name) or providers.sampler(routes.Settings.sampler)
         make = self._providers
-        self.tracer_provider = make.tracer_provider(sampler, processors[TRACES])
+        self.tracer_provider = make.tracer_provider(self._sampling.sampler, processors[TRACES])
         # Another package's exporter or sampler has to be shown every span.
-        is_ours_alone = name in routes.SAMPLERS and not processors[TRACES]
+        is_ours_alone = self._sampling.is_standard and not processors[TRACES]
         self.adopt: Adopter | None = (
             make.adopt if is_ours_alone and not providers.limits_phases() else None
         )
@@ -170,7 +176,9 @@ class Pipeline:
                 if not wanted():
                     self.close()
                     return
+                self.live.show_life()
                 self._export(heartbeat=time.monotonic() - self._last_whole >= _HEARTBEAT)
+                self._export_finished_phases()
                 for outbox in self._router.outboxes:
                     outbox.hurry()
 
@@ -184,7 +192,17 @@ class Pipeline:
                 self._router.skip_a_trace()
             while self._recorded:
                 for signal, recorded in self._recorded.popleft().items():
-                    self._router.write(self._providers.encode(signal, recorded))
+                    request = self._providers.encode(signal, recorded)
+                    if signal == TRACES:
+                        self._router.write_spans(request, self.live.unsent(request))
+                    else:
+                        self._router.write(request)
+
+    def _export_finished_phases(self) -> None:
+        if self.adopt and any(route.endpoint for route in self._router.active(TRACES)):
+            with self._exporting:
+                for request in self.live.finished_phases():
+                    self._router.write_spans(None, request)
 
     def _export_metrics(self, heartbeat: bool, last: bool) -> None:
         deltas = self._providers.take_deltas()

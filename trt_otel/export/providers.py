@@ -1,21 +1,20 @@
 """SDK providers that export nothing themselves: they hand over OTLP requests when asked."""
 
 import inspect
-import secrets
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from opentelemetry.trace import SpanContext
 
+from trt_otel import __version__
 from trt_otel.export import descendants, messages
 from trt_otel.export.messages import Request
 from trt_otel.export.resource import Identity
 from trt_otel.settings import standard_variables
 from trt_otel.settings.standard_variables import LOGS, METRICS, TRACES
 from trt_otel.settings.variables import Limits
-from trt_otel.telemetry import logs
+from trt_otel.telemetry import logs, schema, span_ids
 from trt_otel.telemetry.trees import SpanTree
 
 with standard_variables.tidied():  # Importing the SDK raises if a limit is malformed.
@@ -27,6 +26,7 @@ with standard_variables.tidied():  # Importing the SDK raises if a limit is malf
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import sampling
     from opentelemetry.sdk.trace.id_generator import IdGenerator
+    from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 _EXEMPLAR_FILTERS: dict[str, Callable[[], metrics.ExemplarFilter]] = {
     "trace_based": metrics.TraceBasedExemplarFilter,
@@ -53,6 +53,7 @@ class Providers:
     def __init__(self, identity: Identity, *, with_resource: bool = False) -> None:
         self._identity = identity
         self._resource = Resource(identity.attributes if with_resource else {})
+        self._resources: dict[str, Any] = {}  # Encoded, by signal.
         self._ended = _PerThread()
         self._reader: readers.InMemoryMetricReader | None = None
 
@@ -132,15 +133,24 @@ class Providers:
         else:
             request = _encode_traces(recorded) if signal == TRACES else encode_metrics(recorded)
         for group in messages.groups_of(request):
-            group.resource.CopyFrom(self._encoded_resource)
+            group.resource.CopyFrom(self._encoded_resource(signal))
         return request
 
-    @cached_property
-    def _encoded_resource(self) -> Any:
-        # The official encoder has no public way in for a resource alone.
-        context, resource = SpanContext(1, 1, is_remote=False), Resource(self._identity.attributes)
-        carrier = trace.ReadableSpan("", context, resource=resource)
-        return encode_spans([carrier]).resource_spans[0].resource
+    def encode_below(self, root: SpanContext, trees: Iterable[SpanTree]) -> Request:
+        """The descendants of a span that has not ended."""
+        scope = InstrumentationScope(schema.SCOPE, __version__)
+        carrier = trace.ReadableSpan("", root, resource=self._resource, instrumentation_scope=scope)
+        request = self.encode(TRACES, [carrier, _Adopted(root.span_id, list(trees))])
+        del messages.spans_of(request)[0]
+        return request
+
+    def _encoded_resource(self, signal: str) -> Any:
+        if signal not in self._resources:
+            # The official encoder has no public way in for a resource alone.
+            resource = Resource(self._identity.attributes_for(signal))
+            carrier = trace.ReadableSpan("", SpanContext(1, 1, is_remote=False), resource=resource)
+            self._resources[signal] = encode_spans([carrier]).resource_spans[0].resource
+        return self._resources[signal]
 
 
 def limits_phases() -> bool:
@@ -157,7 +167,7 @@ class _Adopted(NamedTuple):
 def _encode_traces(recorded: list[Any]) -> Request:
     request = encode_spans([each for each in recorded if not isinstance(each, _Adopted)])
     adopted = dict(each for each in recorded if isinstance(each, _Adopted))
-    spans = request.resource_spans[0].scope_spans[0].spans
+    spans = messages.spans_of(request)
     for parent in list(spans):
         descendants.add(spans, parent, adopted.get(int.from_bytes(parent.span_id, "big"), ()))
     return request
@@ -195,13 +205,13 @@ class _Collector(trace.SpanProcessor):
 
 
 class _UnseededIds(IdGenerator):
-    """The SDK's ids come from `random`: jobs that seed it alike would share their trace ids."""
+    """The SDK's come from `random`, and cannot be chosen beforehand."""
 
     def generate_span_id(self) -> int:
-        return secrets.randbits(64) or 1
+        return span_ids.for_the_next_span().span_id
 
     def generate_trace_id(self) -> int:
-        return secrets.randbits(128) or 1
+        return span_ids.for_the_next_span().trace_id
 
     def is_trace_id_random(self) -> bool:
         return True

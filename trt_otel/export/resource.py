@@ -13,6 +13,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from trt_otel.nogpu import mode
 from trt_otel.runtime import guards
 from trt_otel.settings import environment, standard_variables
+from trt_otel.settings.standard_variables import METRICS
 from trt_otel.telemetry import limits, schema
 
 SERVICE = "service.name"
@@ -57,6 +58,20 @@ class Identity:
             for name, value in {**_detect(), **self._configured, **own}.items()
             if value not in (None, "")
         }
+
+    def attributes_for(self, signal: str) -> dict[str, Any]:
+        return self.attributes
+
+
+class Heir(Identity):
+    """Writes for a dead process. Its counts need an id of their own, or they would reset those."""
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        return dict(self._configured)
+
+    def attributes_for(self, signal: str) -> dict[str, Any]:
+        return self.attributes | ({INSTANCE: self.id} if signal == METRICS else {})
 
 
 def _detect() -> dict[str, Any]:

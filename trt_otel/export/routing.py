@@ -48,8 +48,14 @@ class Router:
         return [route for route, _ in self._active(signal)]
 
     def write(self, request: Request) -> None:
-        """Takes spans, log records or cumulative metrics."""
+        """Takes log records or cumulative metrics."""
         self._write(request, lambda route: not route.deltas)
+
+    def write_spans(self, whole: Request | None, unsent: Request) -> None:
+        """An endpoint is sent phases as they finish. The other routes get a trace in one piece."""
+        self._write(unsent, lambda route: route.endpoint is not None)
+        if whole is not None:
+            self._write(whole, lambda route: route.endpoint is None)
 
     def write_deltas(self, request: Request) -> None:
         """For the route that asked for them."""

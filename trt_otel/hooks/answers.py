@@ -13,9 +13,9 @@ from trt_otel.control.verify.running import real_tensors
 from trt_otel.control.verify.verifier import Verifier
 from trt_otel.hooks import aot_autograd
 from trt_otel.hooks.hook import fit
-from trt_otel.hooks.phase_timeline import PhaseTimeline
 from trt_otel.records import Hazard, Verification, hazards
 from trt_otel.runtime import guards
+from trt_otel.runtime.phase_timeline import PhaseTimeline
 from trt_otel.settings import variables
 from trt_otel.settings.environment import SettingError
 

@@ -59,14 +59,6 @@ def gpu_name(settings: Any) -> str:
     )
 
 
-def peak_memory_bytes() -> int | None:
-    try:
-        import resource
-    except ImportError:  # Windows.
-        return None
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-
-
 def changed_settings(settings: Any) -> dict[str, str]:
     changed = {}
     for field in dataclasses.fields(settings) if settings is not None else ():

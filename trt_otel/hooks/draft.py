@@ -11,10 +11,11 @@ from trt_otel.control import forbidding
 from trt_otel.hooks import releases
 from trt_otel.hooks.answers import Answers
 from trt_otel.hooks.hook import Call, Steps
-from trt_otel.hooks.phase_timeline import OpenPhase, PhaseTimeline
+from trt_otel.hooks.slowness import Slowness
 from trt_otel.nogpu import mode
-from trt_otel.records import Dynamo, Progress
+from trt_otel.records import Compilation, Dynamo, Progress, reasons
 from trt_otel.runtime import naming
+from trt_otel.runtime.phase_timeline import OpenPhase, PhaseTimeline
 
 current: ContextVar["Draft | None"] = ContextVar("trt_otel_draft", default=None)
 
@@ -30,8 +31,10 @@ class Draft:
         self.timeline = PhaseTimeline()
         self.graph = GraphFacts(location)
         self.answers = Answers(self.graph, self.timeline)
+        self.slowness = Slowness()
         self.builds_engines = True
         self.compile_module_returned = False
+        self.call_id = ""
         self.dynamo: Dynamo | None = None
         self.keywords: dict[str, Any] = {}  # The settings, as the caller wrote them.
         self.inputs: tuple[Any, Any] | None = None  # The caller's own, by position and by name.
@@ -65,6 +68,20 @@ class Draft:
             elapsed_seconds=elapsed,
             dry_run=self.dry_run,
             no_gpu=mode.current is not None,
+        )
+
+    def outline(self) -> Compilation:
+        return Compilation(
+            model_name=self.model_name,
+            model_version=self.model_version,
+            frontend=self.frontend,
+            outcome=reasons.RUNNING,
+            start_ns=self.timeline.start_ns,
+            end_ns=self.timeline.now(),
+            dry_run=self.dry_run,
+            no_gpu=mode.current is not None,
+            file=self.location[0],
+            line=self.location[1],
         )
 
     def objection(self) -> Exception | None:

@@ -53,14 +53,16 @@ def finish(draft: Draft, error: BaseException | None) -> Compilation | None:
         current.reset(token)
 
 
-def _finish_all() -> None:
+def _finish_all(why: BaseException) -> None:
     for draft in list(session.in_progress):
         if isinstance(draft, Draft):
             with guards.guard("sigterm"):
-                finish(draft, SIGTERM("The process was told to end"))
+                finish(draft, why)
 
 
-_terminator = termination.LastWords(_finish_all)
+_terminator = termination.LastWords(lambda: _finish_all(SIGTERM("The process was told to end")))
+# A daemon thread's compile would otherwise be found later, and taken for a killed one.
+session.before_exit(lambda: _finish_all(SystemExit("The process ended before the compile did")))
 
 
 def as_root(call: Call, frontend: str, model: Any, inner: Steps | None = None) -> Steps:

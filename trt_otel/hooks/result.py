@@ -12,7 +12,7 @@ from trt_otel.hooks import circumstances
 from trt_otel.hooks.draft import Draft
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation, Engine, Failure, Fallback, Phase, Section
-from trt_otel.runtime import guards
+from trt_otel.runtime import guards, process_memory
 
 WHOLE_GRAPH = "_run_on_acc_0"
 
@@ -52,12 +52,9 @@ def compilation(draft: Draft, error: BaseException | None) -> Compilation:
     with guards.guard("context"):
         around = _circumstances(draft)
     engines = sorted(found.engines.values(), key=lambda engine: engine.id or 0) if found else []
-    return Compilation(
-        model_name=draft.model_name,
-        model_version=draft.model_version,
-        frontend=draft.frontend,
+    record = dataclasses.replace(
+        draft.outline(),
         outcome="failed" if failure else _outcome(found),
-        start_ns=draft.timeline.start_ns,
         end_ns=end_ns,
         node_count=found.node_count if found else None,
         hazards=draft.answers.hazards,
@@ -76,12 +73,12 @@ def compilation(draft: Draft, error: BaseException | None) -> Compilation:
         unmatched_exclusions=draft.graph.unmatched_exclusions,
         uncounted_operators=found.uncounted_operators if found else (),
         caveats=tuple(draft.graph.caveats),
-        dry_run=draft.dry_run,
-        no_gpu=mode.current is not None,
-        file=draft.location[0],
-        line=draft.location[1],
         **around,
     )
+    with guards.guard("slow_causes"):
+        if slow_causes := draft.slowness.causes(record):
+            return dataclasses.replace(record, slow_causes=slow_causes)
+    return record
 
 
 def whole_graph_failed(draft: Draft, failure: Failure) -> Layout:
@@ -154,7 +151,7 @@ def _circumstances(draft: Draft) -> dict[str, Any]:
         "versions": circumstances.versions(),
         "gpu": circumstances.gpu_name(draft.graph.settings),
         "settings": circumstances.changed_settings(draft.graph.settings),
-        "peak_memory_bytes": circumstances.peak_memory_bytes(),
+        "peak_memory_bytes": process_memory.peak_bytes(),
     }
 
 

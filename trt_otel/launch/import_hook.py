@@ -4,7 +4,9 @@ Most of them never compile, so nothing is imported until Torch-TensorRT is.
 """
 
 import os
+import sys
 
+from trt_otel.launch import job_phases
 from trt_otel.runtime import importing
 
 # The folder in which the launcher collects a copy of the spans. It is not for users to set.
@@ -14,6 +16,8 @@ RECORDING_VARIABLE = "_TRT_OTEL_RECORDING"
 def install() -> None:
     """Instruments this process if and when it imports Torch-TensorRT."""
     folder = os.environ.get(RECORDING_VARIABLE)
+    if folder:
+        sys.meta_path.insert(0, job_phases.ImportTimer(folder))
     importing.before_compiler_import(lambda: _start(folder))
 
 

@@ -3,15 +3,15 @@
 import os
 import signal
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trt_otel.launch import shared_folder, signals
+from trt_otel.launch import deaths, shared_folder, signals
 from trt_otel.launch.import_hook import RECORDING_VARIABLE
 from trt_otel.runtime import guards
-from trt_otel.settings import variables
+from trt_otel.settings import routes, variables
 from trt_otel.settings.environment import SettingError
 from trt_otel.storage import reading
 from trt_otel.storage.lines import Skipped
@@ -54,8 +54,9 @@ def launch(
     """
     inherited = {**os.environ, **overrides}
     variables.check(overrides)  # The children would only log what is wrong, and run on.
-    if export:
-        inherited |= _check_export_settings()
+    chosen = routes.load() if export else None
+    if chosen:
+        inherited |= _for_every_child(chosen)
     else:
         inherited["OTEL_SDK_DISABLED"] = "true"
     # An empty entry would mean the working directory.
@@ -72,8 +73,37 @@ def launch(
                 raise SettingError(problem) from None
             nothing = Recording(skipped=[Skipped("TMPDIR", 1, problem)])
             return Launched(_run(command, inherited, quiet), nothing, [])
-        ended = _run(command, inherited | {RECORDING_VARIABLE: str(folder)}, quiet)
+        inherited[RECORDING_VARIABLE] = str(folder)
+        if chosen and not chosen.disabled:
+            return _run_as_a_job(command, inherited, quiet, folder, chosen)
+        ended = _run(command, inherited, quiet)
+        deaths.note(ended, folder, None)
         return Launched(ended, _read(folder), shared_folder.destinations(folder))
+
+
+def _run_as_a_job(
+    command: Sequence[str],
+    inherited: dict[str, str],
+    quiet: bool,
+    folder: Path,
+    chosen: routes.Settings,
+) -> Launched:
+    from trt_otel.export import recovery  # These load the SDK.
+    from trt_otel.launch.job_span import JobInProgress
+
+    job = JobInProgress(command, folder, chosen)
+
+    def end_a_servers_trace() -> None:
+        if job.is_overdue:
+            job.end(None, _read(folder))
+
+    ended = _run(command, inherited | job.variable, quiet, end_a_servers_trace)
+    deaths.note(ended, folder, chosen.directory)
+    recording = _read(folder)
+    job.end(ended.code, recording)
+    recovery.export_all(chosen)
+    recording = replace(recording, jobs=[job.record] if job.record else [])
+    return Launched(ended, recording, shared_folder.destinations(folder))
 
 
 def _read(folder: Path) -> Recording:
@@ -91,18 +121,20 @@ def _read(folder: Path) -> Recording:
     return recording
 
 
-def _run(command: Sequence[str], inherited: Mapping[str, str], quiet: bool) -> signals.Exit:
+def _run(
+    command: Sequence[str],
+    inherited: Mapping[str, str],
+    quiet: bool,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> signals.Exit:
     try:
-        return signals.run(command, inherited, quiet=quiet)
+        return signals.run(command, inherited, quiet=quiet, meanwhile=meanwhile)
     except OSError as error:
         raise SettingError(f"cannot run {command[0]!r}: {error.strerror}") from None
 
 
-def _check_export_settings() -> dict[str, str]:
+def _for_every_child(chosen: routes.Settings) -> dict[str, str]:
     """Returns the variables that keep every child's files together, wherever it works."""
-    from trt_otel.settings import routes
-
-    chosen = routes.load()
     warnings = (*chosen.problems, *chosen.unused)
     guards.warn_once(warnings)
     return {variables.DIR: str(chosen.directory), **guards.as_warned(warnings)}

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,17 +26,25 @@ class Exit(NamedTuple):
 
     code: int  # As a shell reports it: 128 and the number, if a signal ended the child.
     told_to_end: int | None  # The signal that asked this process to stop, if one did.
+    pid: int
 
 
-def run(command: Sequence[str], variables: Mapping[str, str], *, quiet: bool) -> Exit:
-    """Raises `OSError` if the command cannot be started."""
+def run(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    *,
+    quiet: bool,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Exit:
+    """Raises `OSError` if the command cannot be started. On Linux it keeps calling `meanwhile`."""
     output = subprocess.DEVNULL if quiet else None
     # A job server's pipe, or `<(...)`, is meant for the command, so descriptors stay open.
     start = partial(
         subprocess.Popen, command, env=variables, stdout=output, stderr=output, close_fds=False
     )
     if threading.current_thread() is not threading.main_thread():
-        return Exit(_code(start().wait()), None)
+        child = start()
+        return Exit(_code(child.wait()), None, child.pid)
     numbers = {getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)}
     watched = {number for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
     if not all(hasattr(signal, name) for name in ("pthread_sigmask", "sigtimedwait", "SIGCHLD")):
@@ -47,19 +55,25 @@ def run(command: Sequence[str], variables: Mapping[str, str], *, quiet: bool) ->
     unblock = partial(signal.pthread_sigmask, signal.SIG_SETMASK, before)
     try:
         with closing(_Witness()) as witness:
-            return _wait(start(preexec_fn=unblock), watched, witness)
+            return _wait(start(preexec_fn=unblock), watched, witness, meanwhile)
     finally:
         unblock()
 
 
-def _wait(child: "subprocess.Popen[Any]", watched: set[int], witness: "_Witness") -> Exit:
+def _wait(
+    child: "subprocess.Popen[Any]",
+    watched: set[int],
+    witness: "_Witness",
+    meanwhile: Callable[[], None],
+) -> Exit:
     told_to_end = None
     while True:
         running = child.poll() is None
         # The timeout is for a SIGCHLD that another thread has taken.
         received = signal.sigtimedwait(watched, 0.2 if running else 0)
         if received is None and not running:
-            return Exit(_code(child.returncode), told_to_end)
+            return Exit(_code(child.returncode), told_to_end, child.pid)
+        meanwhile()
         if received is None or (number := received.si_signo) == signal.SIGCHLD:
             continue
         if signal.Signals(number).name in _ENDING:
@@ -90,7 +104,7 @@ def _wait_with_handlers(child: "subprocess.Popen[Any]", watched: set[int]) -> Ex
         for number, handler in before.items():
             signal.signal(number, handler or signal.SIG_DFL)
     ending = [number for number in received if signal.Signals(number).name in _ENDING]
-    return Exit(code, ending[-1] if ending else None)
+    return Exit(code, ending[-1] if ending else None, child.pid)
 
 
 class _Witness:

@@ -16,8 +16,10 @@ from trt_otel.records.model import Event as Event
 from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import OperatorTime, Profile
 from trt_otel.records.saving import SavedModule
+from trt_otel.records.slow import CacheKey, SlowCause
 
 __all__ = [
+    "CacheKey",
     "Compilation",
     "Dynamo",
     "Engine",
@@ -32,6 +34,7 @@ __all__ = [
     "Progress",
     "SavedModule",
     "Section",
+    "SlowCause",
     "UnmatchedExclusion",
     "UntracedSite",
     "Verification",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
+from trt_otel.records import reasons
 from trt_otel.records.declaring import (
     Attribute,
     CacheResult,
@@ -26,6 +27,7 @@ from trt_otel.records.declaring import (
 )
 from trt_otel.records.fallbacks import Failure, Fallback
 from trt_otel.records.hazards import Hazard, Verification
+from trt_otel.records.slow import CacheKey, SlowCause
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -44,11 +46,19 @@ class Engine:
         int | None, Attribute("torchtrt.engine.size", "Its bytes, if it was built")
     ] = None
     input_shapes: InputShapes = ()
+    input_ranges: Annotated[
+        tuple[str, ...],
+        Attribute(
+            "torchtrt.engine.input.ranges",
+            "If a size is dynamic, each input's shapes from minimum to maximum, as `[1..8, 16]`",
+        ),
+    ] = ()
     dtypes: Annotated[
         tuple[str, ...],
         Attribute("torchtrt.engine.dtypes", "The dtypes that it computes in, the commonest first"),
     ] = ()
     cache_result: CacheResult = "off"
+    cache_key: Annotated[CacheKey | None, Inline()] = None
     forced: Annotated[
         bool,
         Attribute(
@@ -99,7 +109,7 @@ class Partition:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Phase(Timed):
-    """A timed part of a compilation; one span."""
+    """A timed part of a compilation or a job; one span."""
 
     name: str  # "lower", "engine", "build", ...
     step: Annotated[
@@ -108,6 +118,11 @@ class Phase(Timed):
             "torchtrt.step.name", "The lowering pass or builder phase, as upstream spells it"
         ),
     ] = ""
+    subject: Annotated[
+        str,
+        Attribute("torchtrt.step.subject", "In a job, the package imported or the model exported"),
+    ] = ""
+    pid: Annotated[int | None, Attribute("process.pid", "In a job, the process that did it")] = None
     start_ns: int
     end_ns: int
     children: "tuple[Phase, ...]" = ()
@@ -215,6 +230,7 @@ class Compilation(Timed):
     verification: Annotated[Verification | None, Inline()] = None
     # The costliest first.
     fallbacks: Annotated[tuple[Fallback, ...], SpanEvents("torchtrt.fallback")] = ()
+    slow_causes: Annotated[tuple[SlowCause, ...], SpanEvents("torchtrt.slow_cause")] = ()
     engines: tuple[Engine, ...] = ()
     forced_engines: tuple[Engine, ...] = ()
     flops_coverage: Annotated[
@@ -316,7 +332,7 @@ class Compilation(Timed):
     @property
     def produced_module(self) -> bool:
         """Whether the caller got something to run."""
-        return self.failure is None or self.failure.swallowed
+        return self.failure.swallowed if self.failure else self.outcome != reasons.RUNNING
 
     @property
     def unattributed_seconds(self) -> float:

@@ -193,6 +193,12 @@ class Failure(Located):
         ),
     ]
     phase: Annotated[str, Attribute("torchtrt.failure.phase", "The phase that failed")] = ""
+    step: Annotated[
+        str,
+        Attribute(
+            "torchtrt.failure.step", "The pass or builder phase that a killed compile had reached"
+        ),
+    ] = ""
     cause: Annotated[
         str, Attribute("torchtrt.failure.cause", "What went wrong, in plain words")
     ] = ""

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
+from trt_otel.records import reasons
 from trt_otel.records.compilation import Compilation, UnmatchedExclusion
 from trt_otel.records.fallbacks import Failure, Fallback, UntracedSite
 from trt_otel.records.hazards import DIFFERS, NOT_COMPARED, SAME, Hazard, Verification
 from trt_otel.records.profile import Profile
 from trt_otel.records.saving import SavedModule
+from trt_otel.records.slow import SlowCause
 
 # The records that are published as they happen.
 Event = Compilation | UntracedSite | Profile | SavedModule
@@ -78,6 +80,11 @@ class ModelRun:
         """The graphs that left a module to run. As in the metrics, only their nodes count."""
         return [c for c in self.compilations if c.produced_module]
 
+    @property
+    def running(self) -> list[Compilation]:
+        """The graphs that had not ended when their folder was read."""
+        return [c for c in self.compilations if c.outcome == reasons.RUNNING]
+
     @cached_property
     def outcome(self) -> str:
         """One of `reasons.OUTCOMES`, for the whole model. With an untraced site it is not full."""
@@ -86,7 +93,8 @@ class ModelRun:
             outcomes.add("none")
         if len(outcomes) <= 1:
             return outcomes.pop() if outcomes else "empty" if self.compilations else "unknown"
-        return next((worst for worst in ("failed", "unknown") if worst in outcomes), "partial")
+        worst_first = ("failed", reasons.RUNNING, "unknown")
+        return next((worst for worst in worst_first if worst in outcomes), "partial")
 
     @cached_property
     def hazards(self) -> list[Hazard]:
@@ -96,6 +104,15 @@ class ModelRun:
             if hazard.confirmed or (hazard.key, hazard.location) not in found:
                 found[hazard.key, hazard.location] = hazard
         return list(found.values())
+
+    @cached_property
+    def slow_causes(self) -> list[SlowCause]:
+        """The costliest first. Those with one line and one remedy are added up, as the last."""
+        found: dict[tuple[str, ...], SlowCause] = {}
+        for each in chain.from_iterable(graph.slow_causes for graph in self.compilations):
+            key = each.cause, each.location, each.remedy
+            found[key] = replace(each, seconds=each.seconds + getattr(found.get(key), "seconds", 0))
+        return sorted(found.values(), key=lambda each: -each.seconds)
 
     @property
     def _lowered(self) -> list[Compilation]:

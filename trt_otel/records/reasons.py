@@ -32,13 +32,17 @@ _KINDS = {name: kind for kind, names in _REASONS_BY_KIND.items() for name in nam
 # The reasons of sites that never reach the compiler. The others are those of nodes.
 SITE_REASONS = ("graph_break", "frame_skipped", "recompile_limit", "compiler_disabled")
 
+RUNNING = "running"
+KILLED = "killed"
+
 OUTCOMES = {
     "full": "Every node is in an engine.",
     "partial": "Some nodes are in engines and some in PyTorch.",
     "none": "There are nodes, and no engine.",
     "empty": "The graph has no nodes.",
-    "failed": "The compile raised or was interrupted, or `torch.compile` swallowed an error.",
+    "failed": "The compile raised, was interrupted or killed, or `torch.compile` hid an error.",
     "unknown": "The compile returned, but trt_otel could not see its result.",
+    RUNNING: "The compile has not ended. Only a report has this outcome, and no span or metric.",
 }
 
 FAILURE_CATEGORIES = {
@@ -55,6 +59,7 @@ FAILURE_CATEGORIES = {
     "saving": "`torch_tensorrt.save` raised.",
     "out_of_memory": "The host or the GPU ran out of memory.",
     "interrupted": "A signal, `KeyboardInterrupt` or `SystemExit` ended the compile.",
+    KILLED: "The process died in mid-compile, as it does of SIGKILL or a segmentation fault.",
     "other": "Anything else, such as a bad argument.",
 }
 

@@ -1,18 +1,27 @@
-"""What is said of one fallback, site, failure or hazard: a card, with a few short facts."""
+"""What is said of one fallback, site, failure or the like: a card, with a few short facts."""
 
 import linecache
 import os
 import stat
 from collections.abc import Iterator, Sequence
 
-from trt_otel.records import Failure, Fallback, Hazard, UntracedSite, hazards, reasons
+from trt_otel.records import (
+    Failure,
+    Fallback,
+    Hazard,
+    SlowCause,
+    UntracedSite,
+    hazards,
+    reasons,
+    slow,
+)
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
 from trt_otel.report import measured, units
 from trt_otel.report.parts import Card, Facts, Line, Paragraph, Part, Words, joined
 from trt_otel.report.selection import Detail, Selection
 
-Explained = Fallback | UntracedSite | Failure | Hazard
+Explained = Fallback | UntracedSite | Failure | Hazard | SlowCause
 
 _SUMMARY_FAILURES = 3
 _SUMMARY_LINES = 4
@@ -74,6 +83,8 @@ def why(record: Explained) -> str:
         return record.cause or reasons.FAILURE_CATEGORIES.get(record.category, "")
     if isinstance(record, Hazard):
         return record.detail or hazards.CAUSES.get(record.cause, "")
+    if isinstance(record, SlowCause):
+        return record.detail or slow.CAUSES.get(record.cause, "")
     if isinstance(record, UntracedSite):
         return reasons.describe(record.reason).meaning
     if record.cpu_artifact:
@@ -83,7 +94,7 @@ def why(record: Explained) -> str:
 
 def remedy(record: Explained) -> str:
     """Its own remedy, or else the catalogue's."""
-    if isinstance(record, Failure | Hazard):
+    if isinstance(record, Failure | Hazard | SlowCause):
         return record.remedy
     if isinstance(record, Fallback) and record.cpu_artifact:
         return "Record it again on a GPU: that operator may fall back too."
@@ -103,7 +114,7 @@ def where(record: Explained) -> str:
     first, *others = list(dict.fromkeys(lines)) or [""]
     if isinstance(record, UntracedSite):
         holder = record.function
-    elif isinstance(record, Hazard):
+    elif isinstance(record, Hazard | SlowCause):
         holder = ""
     else:
         holder = f"module {record.module_path}" if record.module_path else ""

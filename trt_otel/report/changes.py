@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trt_otel.compare import profiles
+from trt_otel.compare import measuring, profiles
 from trt_otel.compare.comparison import Difference, Verdict
 from trt_otel.compare.profiles import CauseChange, ProfileChange
 from trt_otel.records import Failure, Fallback, Hazard, Profile, hazards
 from trt_otel.records.model import ModelRun
-from trt_otel.report import answers, cards, measured, runs, units
+from trt_otel.report import answers, cards, measured, runs, slowdown, units
 from trt_otel.report.parts import (
     Card,
     Facts,
@@ -28,9 +28,6 @@ from trt_otel.report.selection import TERMINAL
 from trt_otel.settings import environment
 
 _MOST_CONSEQUENCES = 5
-# Compile times vary from run to run, so a smaller change than both of these is left out.
-_LEAST_SECONDS = 1.0
-_LEAST_SHARE = 0.1
 
 _PROFILE_FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "latency_ms": ("latency", units.ms),
@@ -187,9 +184,7 @@ def _model(before: ModelRun, after: ModelRun) -> Iterator[Group]:
     """Nothing, if nothing differs."""
     old, new = _summary(before), _summary(after)
     facts = {name: f"{old[name]} -> {new[name]}" for name in old if old[name] != new[name]}
-    if runs.builds_nothing(before) == runs.builds_nothing(after):
-        facts["time"] = _time(before.seconds, after.seconds)
-        facts["phases"] = "\n".join(_phases(before.phase_seconds(), after.phase_seconds()))
+    facts |= slowdown.facts(before, after)
     facts["versions"] = _changed(_versions(before), _versions(after), "unknown")
     facts["settings"] = _changed(_settings(before), _settings(after), "default")
     parts: list[Part] = [Facts.of(facts)]
@@ -201,27 +196,17 @@ def _model(before: ModelRun, after: ModelRun) -> Iterator[Group]:
 
 
 def _summary(run: ModelRun) -> dict[str, str]:
+    """As in the verdict, a graph that was built repeatedly has its engines and nodes once."""
+    once = measuring.distinct(run)
     traced_only = " of the traced graphs" if run.untraced and run.node_count else ""
     return {
         "outcome": ", ".join(each.text for each in (runs.outcome(run), *runs.marks(run))),
         "graphs": f"{runs.graph_count(run):,}",
         "sites": f"{len(run.untraced):,}" if run.sites_watched else "not looked for",
-        "engines": f"{run.engine_count:,}",
-        "in PyTorch": f"{run.fallback_count:,} of {run.node_count:,} nodes",
-        "coverage": units.percent(run.coverage) + traced_only,
+        "engines": f"{measuring.engine_count(once):,}",
+        "in PyTorch": f"{once.fallback_count:,} of {once.node_count:,} nodes",
+        "coverage": units.percent(once.coverage) + traced_only,
     }
-
-
-def _time(before: float, after: float) -> str:
-    if abs(after - before) < max(_LEAST_SECONDS, _LEAST_SHARE * before):
-        return ""
-    return f"{units.duration(before)} -> {units.duration(after)}"
-
-
-def _phases(before: Mapping[str, float], after: Mapping[str, float]) -> Iterator[str]:
-    for phase in {**after, **before}:
-        if change := _time(before.get(phase, 0), after.get(phase, 0)):
-            yield f"{runs.phase_name(phase)} {change}"
 
 
 def _changed(before: Mapping[str, str], after: Mapping[str, str], absent: str) -> str:

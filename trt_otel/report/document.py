@@ -22,6 +22,7 @@ from trt_otel.records import (
     reasons,
 )
 from trt_otel.records.findings import Finding
+from trt_otel.records.job import Job
 from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import CauseTime
 from trt_otel.report import cards, selection, units
@@ -42,6 +43,7 @@ def write(subject: Recording | Profile, file: TextIO) -> None:
     lists = {
         "models": map(_model, selection.ranked(subject)),
         "compilations": map(_compilation, subject.compilations),
+        "jobs": map(_job, subject.jobs),
         "recompile_limits": _recompile_limits(subject.untraced),
         "skipped": iter(subject.skipped),
     }
@@ -86,7 +88,7 @@ def _model(model: selection.Standing) -> dict[str, Any]:
         "failure_count": sum(bool(graph.failure) for graph in graphs),
         "needs_attention": model.concern,
         "latest_run": {
-            **_picked(latest, "hazards", "hazards_watched", "verification"),
+            **_picked(latest, "hazards", "hazards_watched", "verification", "slow_causes"),
             "compilation_count": len(latest.compilations),
             "start_time": units.timestamp(latest.start_ns),
             "trace_ids": list(dict.fromkeys(e.trace_id for e in latest.events if e.trace_id)),
@@ -151,6 +153,11 @@ def _site(site: UntracedSite) -> dict[str, Any]:
 def _save(module: SavedModule) -> dict[str, Any]:
     when = {"start_time": units.timestamp(module.start_ns), "seconds": module.seconds}
     return _fields(module, *_TIMES) | when
+
+
+def _job(job: Job) -> dict[str, Any]:
+    when = {"start_time": units.timestamp(job.start_ns), "seconds": job.seconds}
+    return _fields(job, *_TIMES, "phases") | when
 
 
 def _profile(profile: Profile) -> dict[str, Any]:

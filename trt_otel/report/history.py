@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
-from trt_otel.records import Compilation, Engine, Phase
+from trt_otel.records import Compilation, Engine, Phase, reasons
 from trt_otel.records.model import ModelRun
 from trt_otel.report import answers, cards, parts, runs, units
 from trt_otel.report.parts import Bar, Facts, Group, Line, Paragraph, Part, Slice, Step, Words
@@ -159,6 +159,8 @@ def _engine_summary(engine: Engine) -> str:
         facts.append(" and ".join(engine.dtypes))
     if engine.cache_result != "off":
         facts.append(f"cache {engine.cache_result}")
+    if engine.input_ranges:
+        facts.append(f"for the shapes {units.some(engine.input_ranges, 4)}")
     return ", ".join(facts)
 
 
@@ -202,7 +204,8 @@ def _waterfall(graph: Compilation) -> parts.Waterfall:
     def stretch(phase: Phase, may_be_red: bool = True) -> tuple[str, float, float]:
         moments = phase.start_ns, phase.end_ns
         start, end = (min(max((ns - graph.start_ns) / whole, 0), 1) for ns in moments)
-        return "error" if phase.error_type and may_be_red else phase.name, start, end
+        is_broken = phase.error_type not in ("", reasons.RUNNING)
+        return "error" if is_broken and may_be_red else phase.name, start, end
 
     def step(phase: Phase) -> Step:
         engine = phase.engine

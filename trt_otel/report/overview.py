@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
-from trt_otel.report import answers, cards, history, measured, parts, runs, units
+from trt_otel.report import answers, cards, history, jobs, measured, parts, runs, units
 from trt_otel.report.parts import Cell, Group, Line, Note, Paragraph, Part, Report, Table, Words
 from trt_otel.report.selection import MOST_TIMELINES, ORDER, Detail, Selection, Standing
 from trt_otel.storage.recording import Recording
@@ -50,6 +50,8 @@ def _parts(recording: Recording, selection: Selection) -> Iterator[Part]:
     is_merged = is_one_graph and not detail.in_depth
     yield from () if detail.is_terminal else essentials
     yield from (_model(model, selection, is_merged) for model in selection.models)
+    if recording.jobs:
+        yield jobs.group(recording.jobs[-1], len(recording.jobs) > 1)
     if _has_costs(selection):
         yield _costs(selection)
     for model in () if is_merged else selection.models:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trt_otel.records import Compilation, SavedModule, findings, reasons
 from trt_otel.records.model import ModelRun
-from trt_otel.report import answers, cards, measured, parts, units
+from trt_otel.report import answers, cards, measured, parts, slow, units
 from trt_otel.report.parts import Facts, Group, Line, Note, Part, Tiles, Tone, Words
 from trt_otel.report.selection import Selection
 
@@ -22,11 +22,13 @@ def body(run: ModelRun, selection: Selection) -> Iterator[Part]:
     """All that follows a run's result, for the latest run and for earlier ones alike."""
     detail = selection.detail
     yield from cards.of_failures(run, selection)
+    yield from map(_still_running, run.running)
     if run.profile:
         heading: list[Line] = [Words(f"From a {measured.scope(run.profile)}", "strong")]
         heading.append(Words(units.moment(run.profile.start_ns) * detail.in_depth, "aside"))
         yield Group(heading, list(measured.body(run.profile, findings.unexplained(run), detail)))
     yield from cards.of_findings(run, selection)
+    yield from slow.of_causes(run, detail)
     yield from answers.of_the_comparison(run)
     yield from map(Note, dict.fromkeys(_notes(run)))
     facts: dict[str, Line] = {"saved": parts.joined("\n", list(map(_saved, run.saves)))}
@@ -89,6 +91,8 @@ def result(run: ModelRun) -> str:
 
 def nodes(run: ModelRun, *, whole: bool) -> str:
     """Where the nodes of its graphs run. `whole` is whether the graphs are the whole model."""
+    if not run.runnable and run.running:
+        return "It has no result yet."
     if not run.runnable:
         only_saves = all(graph.frontend == "save" for graph in run.compilations)
         return "The module was not saved." if only_saves else "No module was produced."
@@ -181,6 +185,16 @@ def _uncounted(run: ModelRun) -> list[str]:
     return list(dict.fromkeys(name for c in run.runnable for name in c.uncounted_operators))
 
 
+def _still_running(graph: Compilation) -> Note:
+    """Nothing that is said of its model so far is the whole."""
+    last = graph.phases[-1].walk() if graph.phases else ()
+    opened = [phase for phase in last if phase.error_type == reasons.RUNNING]
+    step = f", at `{opened[-1].step}`" if opened and opened[-1].step else ""
+    phase = f" It is in the phase `{opened[-1].name}`{step}." if opened else ""
+    place = f" at {units.place(graph.file, graph.line)}" if graph.file else ""
+    return Note(f"The compile{place} has been running for {units.duration(graph.seconds)}.{phase}")
+
+
 def _saved(module: SavedModule) -> str:
     size = "" if module.size_bytes is None else f"{units.size(module.size_bytes)} "
     place = f", at {units.place(module.file, module.line)}" if module.file else ""
@@ -191,7 +205,9 @@ def _notes(run: ModelRun) -> Iterator[str]:
     for graph in run.compilations:
         remedies = iter(graph.ignored_settings_remedies)
         for keyword in graph.ignored_settings:
-            yield f"The setting `{keyword}` had no effect. {next(remedies, '')}".strip()
+            remedy = next(remedies, "")
+            if all(cause.remedy != remedy for cause in graph.slow_causes):
+                yield f"The setting `{keyword}` had no effect. {remedy}".strip()
     for unmatched in run.unmatched_exclusions:
         advice = f" Use {' or '.join(unmatched.suggestions)}." if unmatched.suggestions else ""
         yield f"'{unmatched.entry}' in `torch_executed_ops` matched no node.{advice}"

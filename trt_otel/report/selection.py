@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import NamedTuple
 
-from trt_otel.records import Compilation, UntracedSite, findings, hazards
+from trt_otel.records import Compilation, UntracedSite, findings, hazards, reasons
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
 from trt_otel.report import units
@@ -126,6 +126,8 @@ def _concern(run: ModelRun) -> tuple[int, float, str]:
         return -1, not is_shown, f"The compile changed its answer ({causes})."
     if run.failures:
         return 0, all(failure.swallowed for failure in run.failures), _failed(run)
+    if run.running:
+        return 1, 0, "It is still compiling."
     if speedup is not None and speedup < 1:
         return 1, speedup, f"It takes {1 / speedup:.2f} times as long as the eager model."
     if run.outcome == "unknown" and run.compilations:
@@ -143,6 +145,9 @@ def _concern(run: ModelRun) -> tuple[int, float, str]:
         return 3, share, "It has a graph break, whose line is not among these records."
     if any(graph.ignored_settings for graph in run.compilations) or run.unmatched_exclusions:
         return 4, 1, "A setting had no effect."
+    if run.slow_causes:
+        causes = ", ".join(dict.fromkeys(each.cause for each in run.slow_causes))
+        return 4, 2, f"Its compile could be faster ({causes})."
     if not run.sites_watched:
         return 5, 1, "Graph breaks were not looked for."
     if run.hazards_watched is None:
@@ -163,9 +168,11 @@ def _share_in_engines(run: ModelRun) -> tuple[float, str]:
 
 
 def _failed(run: ModelRun) -> str:
-    raised = [graph for graph in run.compilations if not graph.produced_module]
+    raised = [graph for graph in run.compilations if graph.failure and not graph.produced_module]
     if not raised:
         return "A compile failed, and torch.compile kept that graph in PyTorch."
+    if any(failure.category == reasons.KILLED for failure in run.failures):
+        return "Its process was killed in mid-compile."
     if all(graph.frontend == "save" for graph in raised):
         return "Saving it failed."
     return "Its compile failed." if len(raised) == 1 else f"{len(raised):,} compiles failed."

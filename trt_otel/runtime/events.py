@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, get_args
 
-from trt_otel.records import Compilation, Event, UntracedSite
+from trt_otel.records import Compilation, Event, Phase, UntracedSite
 from trt_otel.runtime import guards
 from trt_otel.runtime.session import Running, Stage, session
 
@@ -58,6 +58,11 @@ def on_event(callback: Callable[[Event], object]) -> Subscription[Event]:
     return Subscription(get_args(Event), callback)
 
 
+def on_job_phase(callback: Callable[[Phase], object]) -> Subscription[Phase]:
+    """Calls `callback` with each timed step that is no part of a compilation."""
+    return Subscription(Phase, callback)
+
+
 def flush() -> None:
     """Delivers what has been recorded, or spools it, within the delivery timeout.
 
@@ -81,33 +86,42 @@ def advance(running: Running) -> None:
 
 def end(running: Running, record: Compilation | None = None) -> None:
     """Without a record it turned out to be no compilation, such as a frame with no graph."""
-    if running in session.in_progress:
-        session.in_progress.pop(running, None)
-        _tell(running, "ended")
-    if record is not None:
-        publish(record)
+    was_running = running in session.in_progress
+    session.in_progress.pop(running, None)
+    try:
+        if record is not None:
+            publish(record, running)
+    finally:
+        if was_running:  # Only now, so that a kill in between cannot lose the compilation.
+            _tell(running, "ended")
 
 
 def _tell(running: Running, stage: Stage) -> None:
     try:  # Not `guard`, whose cost would show: a build has hundreds of phases.
+        for follow in session.followers:
+            follow(running, stage)
         if session.sink is not None:
             session.sink.follow(running, stage)
     except Exception as error:
         guards.report_fault("telemetry", error)
 
 
-def publish(event: Event) -> None:
+def publish(event: Event, running: Running | None = None) -> None:
     if isinstance(event, UntracedSite) and not session.is_first("site", event.identity):
         return
     if isinstance(event, Compilation | UntracedSite):
         session.remember(event)
     # Callbacks go first, so that a fault in one is delivered along with the event.
     try:
-        for kinds, callback in list(session.subscribers.values()):
-            if isinstance(event, kinds):
-                with guards.guard("callback"):
-                    callback(event)
+        call_back(event)
     finally:
         if session.sink is not None:
             with guards.guard("telemetry"):
-                session.sink.write(event)
+                session.sink.write(event, running)
+
+
+def call_back(record: Event | Phase) -> None:
+    for kinds, callback in list(session.subscribers.values()):
+        if isinstance(record, kinds):
+            with guards.guard("callback"):
+                callback(record)

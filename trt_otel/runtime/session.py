@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Literal, Protocol
 
 from trt_otel.records import Compilation, Event, Progress, UntracedSite
+from trt_otel.runtime.phase_timeline import PhaseTimeline
 
 _MODELS_REMEMBERED = 64
 _EVENTS_REMEMBERED = 256  # For each model.
@@ -16,19 +17,27 @@ _EVENTS_REMEMBERED = 256  # For each model.
 class Running(Protocol):
     """A compilation that has not ended."""
 
+    timeline: PhaseTimeline
+    call_id: str  # Under `torch.compile`, the call of the model that set it off.
+
+    @property
+    def dry_run(self) -> bool: ...
     def progress(self) -> Progress: ...
+    def outline(self) -> Compilation:
+        """Its record as far as that is known, without phases."""
 
 
 Stage = Literal["started", "advanced", "ended"]
+Follower = Callable[[Running, Stage], None]
 
 
 class Sink(Protocol):
     """Turns events into telemetry. There is at most one."""
 
     def follow(self, running: Running, stage: Stage) -> None:
-        """A compilation has started, begun a phase or a step, or ended. Its record comes next."""
+        """A compilation has started, begun a phase or a step, or has been written."""
 
-    def write(self, event: Event) -> None: ...
+    def write(self, event: Event, running: Running | None = None) -> None: ...
     def error(self, hook: str) -> None: ...
     def flush(self) -> None: ...
 
@@ -39,6 +48,7 @@ class Session:
     def __init__(self) -> None:
         self._after_fork: list[Callable[[], None]] = []
         self._at_exit: list[Callable[[], None]] = []
+        self._before_exit: list[Callable[[], None]] = []
         self._before_flush: list[Callable[[], None]] = []
         self.pipeline: Any = None  # The providers and routes that `configure()` built last.
         self.inherited: list[object] = []  # Never collected: finalizers would act on the parent's.
@@ -49,6 +59,7 @@ class Session:
         self.sink: Sink | None = None
         # Each subscriber's kinds of event and its callback, by its handle.
         self.subscribers: dict[object, tuple[Any, Callable[[Any], object]]] = {}
+        self.followers: list[Follower] = []  # They are told what the sink is.
         self.fallback_allowed = True
         self.reached_compile_module = False
         self.next_engine_id = 0
@@ -85,6 +96,11 @@ class Session:
             if len(self._history) > _MODELS_REMEMBERED:
                 self._history.popitem(last=False)
 
+    def compilations_of(self, model_name: str) -> list[Compilation]:
+        """The latest, oldest first."""
+        with self._lock:
+            return [e for e in self._history.get(model_name, ()) if isinstance(e, Compilation)]
+
     def history(self) -> dict[str, list[Compilation | UntracedSite]]:
         """The latest records of the latest models, oldest first."""
         self.release_held_events()
@@ -98,6 +114,10 @@ class Session:
     def at_exit(self, action: Callable[[], None]) -> None:
         self._at_exit.append(action)
 
+    def before_exit(self, action: Callable[[], None]) -> None:
+        """Registers an action that publishes last events, while they can still be delivered."""
+        self._before_exit.append(action)
+
     def before_flush(self, action: Callable[[], None]) -> None:
         """Registers an action that publishes events which are being held back."""
         self._before_flush.append(action)
@@ -109,7 +129,7 @@ class Session:
     def exit(self) -> None:
         """Runs the actions for the end of the process, newest first. They may be repeated."""
         self.release_held_events()
-        for action in reversed(self._at_exit):
+        for action in (*self._before_exit, *reversed(self._at_exit)):
             action()
 
     def _forked(self) -> None:

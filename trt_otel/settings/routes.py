@@ -1,6 +1,7 @@
 """Reads and checks everything that `configure()` needs, before anything is started."""
 
 import os
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from trt_otel.settings import (
 )
 from trt_otel.settings.endpoints import Endpoint
 from trt_otel.settings.environment import SettingError, choice
-from trt_otel.settings.standard_variables import LOGS, METRICS, SIGNALS, Problems
+from trt_otel.settings.standard_variables import LOGS, METRICS, SIGNALS, TRACES, Problems
 
 OTLP = "otlp"
 PUSHGATEWAY = "pushgateway"
@@ -92,6 +93,12 @@ class Settings:
     # Standard variables that could not be used, and those that are set and have no effect.
     problems: tuple[str, ...] = field(default=(), compare=False)
     unused: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def trace_destination(self) -> str:
+        """A checksum, which is the same for processes whose spans will meet."""
+        places = (route.describe(self.directory) for route in self.routes if route.signal == TRACES)
+        return f"{zlib.crc32(os.fsencode(repr(sorted(places)))):08x}"
 
 
 def load(keywords: Keywords | None = None, *, resending: bool = False) -> Settings:

@@ -8,12 +8,23 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from trt_otel.records import Compilation, Event, Fallback, Hazard, Phase, SavedModule, UntracedSite
+from trt_otel.records import (
+    Compilation,
+    Event,
+    Fallback,
+    Hazard,
+    Phase,
+    SavedModule,
+    SlowCause,
+    UntracedSite,
+)
+from trt_otel.records.job import Job
 from trt_otel.storage import otlp
 from trt_otel.telemetry import codec, schema
 from trt_otel.telemetry.codec import Attributes
 
-KINDS: dict[str, Any] = {kind.SPAN: kind for kind in get_args(Event)}  # By the name of its span.
+# By the name of its span.
+KINDS: dict[str, Any] = {kind.SPAN: kind for kind in (*get_args(Event), Job)}
 _FIELDS = {kind: {field.name for field in fields(kind)} for kind in KINDS.values()}
 
 
@@ -22,7 +33,7 @@ class NewerFormatError(ValueError):
 
 
 class Decoded(NamedTuple):
-    record: Event  # A compilation lacks its phases and its engines, which are in other spans.
+    record: Event | Job  # A compilation lacks its phases and its engines, which are in other spans.
     engine_count: int  # The span's own count, which holds even when those were lost.
     version: int  # Of its format, or 0 if it names none.
 
@@ -43,7 +54,9 @@ def record(span: otlp.Span) -> Decoded | None:
             others[field.name] = tuple(_row(field.item, row) for row in rows)
     if kind is Compilation:
         others |= _fallbacks(values, others["fallbacks"])
-        others["hazards"] = _hazards(values, others["hazards"])
+        others["hazards"] = _caused(Hazard, schema.HAZARD_HAS_PREFIX, values, others["hazards"])
+        slow = others["slow_causes"]
+        others["slow_causes"] = _caused(SlowCause, schema.SLOW_CAUSE_HAS_PREFIX, values, slow)
     read = codec.record_of(kind, values, trace_id=span.trace_id.lower(), **others)
     return Decoded(read, _count(values, schema.ENGINE_COUNT), version)
 
@@ -92,11 +105,11 @@ def _fallbacks(values: Attributes, described: Iterable[Fallback]) -> dict[str, A
     }
 
 
-def _hazards(values: Attributes, described: tuple[Hazard, ...]) -> tuple[Hazard, ...]:
+def _caused(kind: Any, prefix: str, values: Attributes, described: Any) -> tuple[Any, ...]:
     """Where a pipeline has dropped the events, the attributes still have the causes."""
-    known = {hazard.cause for hazard in described}
-    causes = codec.under(schema.HAZARD_HAS_PREFIX, values)
-    return (*described, *(Hazard(cause=cause) for cause in causes if cause not in known))
+    known = {each.cause for each in described}
+    lacking = (cause for cause in codec.under(prefix, values) if cause not in known)
+    return (*described, *(kind(cause=cause) for cause in lacking))
 
 
 def _pairs(values: Attributes) -> tuple[Fallback, ...]:

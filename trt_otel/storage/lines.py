@@ -37,6 +37,9 @@ _MAY_OPEN_SPANS = re.compile(r'\{(\s*"(resourceSpans|batches|data|result|trace)"
 _PIECE_OF_SPANS = re.compile(r'"spanI[dD]"|"torchtrt\.|\}\]\}\]\}$')
 # A process whose records are not all here leaves an empty file, which needs no space.
 LOST_SUFFIX = ".lost"
+# A compilation's journal has the first until its death has been exported, and then the second.
+RUNNING_SUFFIX, KILLED_SUFFIX = ".running", ".killed"
+_JOURNAL = re.compile(r"compile-[0-9a-f-]{36}-[0-9]+\.(running|killed)")
 _LOST = (
     "some of a process's records are not here, because the disk or the spool was full, or they "
     "were delivered or not sampled; delete this file to accept the recording as it is"
@@ -72,7 +75,12 @@ class Skipped:
 
 def find_files(paths: Iterable[StrPath] | StrPath) -> list[Path]:
     """Each file that is named, and the JSON files at any depth in each folder."""
-    return [file for file in _found(paths) if file.suffix != LOST_SUFFIX]
+    return [file for file in _found(paths) if file.suffix != LOST_SUFFIX and not _is_journal(file)]
+
+
+def journals(paths: Iterable[StrPath] | StrPath) -> list[Path]:
+    """Those in each folder, and those of the process that wrote each file."""
+    return list(filter(_is_journal, _found(paths)))
 
 
 def losses(paths: Iterable[StrPath] | StrPath) -> list[Skipped]:
@@ -101,15 +109,22 @@ def requests(
     """Each document that `parse` takes, such as `parse_request`. The rest go to `skipped`."""
     for file in find_files(paths):
         found: list[Skipped] = []
-        for place, text in _documents(_lines(file, found)):
-            try:
-                _require_within_limits(text)
-                request = parse(text)
-            except (ValueError, RecursionError) as error:
-                found.append(_refusal(place, text, error))
-            else:
-                yield place, request
+        yield from documents(file, found, parse)
         skipped += (replace(s, harmless=True) for s in found) if _holds_no_spans(file) else found
+
+
+def documents(
+    file: Path, skipped: list[Skipped], parse: Callable[[str], Request]
+) -> Iterator[tuple[FileLine, Request]]:
+    """The same for one file, of any kind."""
+    for place, text in _documents(_lines(file, skipped)):
+        try:
+            _require_within_limits(text)
+            document = parse(text)
+        except (ValueError, RecursionError) as error:
+            skipped.append(_refusal(place, text, error))
+        else:
+            yield place, document
 
 
 def _found(paths: Iterable[StrPath] | StrPath) -> list[Path]:
@@ -121,6 +136,8 @@ def _found(paths: Iterable[StrPath] | StrPath) -> list[Path]:
                 files += sorted(_files_in(path))
             else:
                 files += [path, *filter(os.path.exists, [path.with_suffix(LOST_SUFFIX)])]
+                if owner := re.match(r"traces-([0-9a-f-]{36})", path.name):
+                    files += filter(_is_journal, path.parent.glob(f"compile-{owner[1]}-*"))
         except FileNotFoundError:
             raise InputError(f"{path} does not exist") from None
         except OSError as error:
@@ -133,10 +150,15 @@ def _files_in(folder: Path) -> Iterator[Path]:
         raise error
 
     for parent, _, names in os.walk(folder, onerror=fail):
-        wanted = (n for n in names if _FILE_NAME.search(n) or n.endswith(LOST_SUFFIX))
+        wanted = [n for n in names if _FILE_NAME.search(n) or n.endswith(LOST_SUFFIX)]
+        wanted += filter(_JOURNAL.fullmatch, names)
         # macOS leaves "._name" beside each file that it archives.
         paths = (Path(parent, name) for name in wanted if not name.startswith("._"))
         yield from filter(Path.is_file, paths)
+
+
+def _is_journal(file: Path) -> bool:
+    return bool(_JOURNAL.fullmatch(file.name))
 
 
 def _copy_of(mark: Path) -> Path:

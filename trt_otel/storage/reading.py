@@ -8,16 +8,18 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from trt_otel.records import Compilation, Engine, Event, Phase, UntracedSite
-from trt_otel.storage import decoding, lines, migrations, otlp
+from trt_otel.records import Compilation, Engine, Event, Phase, UntracedSite, reasons
+from trt_otel.records.job import Job
+from trt_otel.storage import decoding, journal, lines, migrations, otlp
 from trt_otel.storage.lines import FileLine, InputError, Skipped, StrPath
 from trt_otel.storage.recording import Recording
-from trt_otel.telemetry import schema
+from trt_otel.telemetry import schema, span_ids
 
 __all__ = ["InputError", "Recording", "read"]
 
 MAX_SPAN_DEPTH = 64
 _MAX_MISSING_ENGINES = 10_000
+_PROCESS = "service.instance.id"
 _CONVERT_SPAN = schema.SPAN_PREFIX + "convert"
 
 _RECORD_SPANS = {*decoding.KINDS, schema.RECOMPILE_LIMIT_SPAN}
@@ -34,12 +36,14 @@ def read(paths: Iterable[StrPath] | StrPath, *, detailed: int | None = None) -> 
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     skipped: list[Skipped] = []
     recordings = set()
+    # First, since a compilation that ends meanwhile has its spans written before its journal goes.
+    unended = [journal.read(path, spans.skipped) for path in lines.journals(paths)]
     for place, request in lines.requests(paths, skipped, otlp.parse_spans):
         recordings.add(place.file)
         for resource_spans in request:
             spans.add(resource_spans, place)
     spans.skipped[:0] = [*_one_for_each_foreign_file(skipped, recordings), *lines.losses(paths)]
-    return spans.assemble()
+    return spans.assemble(list(filter(None, unended)))
 
 
 def _one_for_each_foreign_file(skipped: list[Skipped], recordings: set[str]) -> Iterator[Skipped]:
@@ -78,6 +82,7 @@ class _Spans:
         self._roots: dict[int, _Root] = {}
         self._children: dict[int, _Siblings] = {}
         self._others: dict[int, tuple[Hashable, Event]] = {}  # Each with its process.
+        self._jobs: dict[int, Job] = {}
         self._recompile_limits: list[tuple[Hashable, UntracedSite]] = []
 
     def add(self, resource_spans: otlp.ResourceSpans, place: FileLine) -> None:
@@ -107,6 +112,8 @@ class _Spans:
             self._add_phase(span, place)
         elif isinstance(decoded.record, Compilation):
             self._roots[key] = _Root(decoded.record, *decoded[1:], key, process, place)
+        elif isinstance(decoded.record, Job):
+            self._jobs[key] = decoded.record
         else:
             self._others[key] = (process, decoded.record)
 
@@ -122,18 +129,46 @@ class _Spans:
         key = hash((span.trace_id, span.span_id))
         siblings.numbers.fromlist([key, span.start_time_unix_nano, span.end_time_unix_nano])
 
-    def assemble(self) -> Recording:
+    def assemble(self, journals: list[journal.Journal]) -> Recording:
         detailed = self._detailed
+        unended = self._unended(journals)
         roots = sorted(self._roots.values(), key=lambda root: root.compilation.start_ns)
         for age, root in enumerate(reversed(roots)):
             root.compilation = self._complete(root, steps=detailed is None or age < detailed)
+        jobs = [
+            replace(job, phases=self._phases(key, [], True, 1)) if key in self._children else job
+            for key, job in sorted(self._jobs.items(), key=lambda pair: pair[1].start_ns)
+        ]
         for place in dict.fromkeys(siblings.place for siblings in self._children.values()):
-            cause = f"spans whose parent is missing, or over {MAX_SPAN_DEPTH} levels deep"
+            cause = (
+                "spans whose parent is missing, as it is while a compile runs and after its host "
+                f"is lost, or that are over {MAX_SPAN_DEPTH} levels deep"
+            )
             self.skipped.append(Skipped(*place, cause))
         graphs = [(root.process, root.compilation) for root in roots]
         others = self._others.values()
         sites = _undescribed(self._recompile_limits, others)
-        return Recording.of([*graphs, *others, *sites], self.skipped)
+        return replace(Recording.of([*graphs, *unended, *others, *sites], self.skipped), jobs=jobs)
+
+    def _unended(self, journals: list[journal.Journal]) -> list[tuple[Hashable, Compilation]]:
+        """A journal has every phase, so it replaces the spans of a killed or running compile."""
+        found: dict[int, tuple[Hashable, Compilation]] = {}
+        for each in journals:
+            trace_id, graph = each.header.trace_id, each.compilation
+            key = hash((trace_id, each.header.span_id))
+            root = self._roots.get(key)
+            failure = root.compilation.failure if root else None
+            if root is None or (failure and failure.category == reasons.KILLED):
+                self._roots.pop(key, None)
+                self._forget_below(trace_id, int(each.header.span_id, 16), graph.phases)
+                found[key] = str(each.header.resource.get(_PROCESS)), graph
+        return list(found.values())
+
+    def _forget_below(self, trace_id: str, span_id: int, phases: Iterable[Phase]) -> None:
+        self._children.pop(hash((trace_id, f"{span_id:016x}")), None)
+        for phase in phases:
+            own_id = span_ids.of_a_phase(span_id, phase.start_ns)
+            self._forget_below(trace_id, own_id, phase.children)
 
     def _complete(self, root: _Root, steps: bool) -> Compilation:
         found: list[Engine] = []
@@ -206,4 +241,4 @@ def _running_order(phase: Phase) -> tuple[int, int, int]:
 
 @lru_cache(maxsize=64)
 def _process(resource: bytes) -> Hashable:
-    return otlp.attributes(resource).get("service.instance.id")
+    return otlp.attributes(resource).get(_PROCESS)

@@ -1,10 +1,12 @@
 """What was read from files, by model and by the process that recorded it."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from trt_otel.analysis.slow import cache
 from trt_otel.records import Compilation, Event, Profile, UntracedSite
+from trt_otel.records.job import Job
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.lines import Skipped
 
@@ -15,6 +17,7 @@ class Recording:
 
     runs: list[ModelRun] = field(default_factory=list)  # One for each model and process.
     skipped: list[Skipped] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
 
     @classmethod
     def of(cls, events: Iterable[tuple[Hashable, Event]], skipped: list[Skipped]) -> "Recording":
@@ -32,7 +35,7 @@ class Recording:
             elif run not in groups:
                 run = last_compiled.get(version, run)
             groups.setdefault(run, []).append(event)
-        return cls([ModelRun.of(group) for group in groups.values()], skipped)
+        return cls(list(_with_misses_explained(map(ModelRun.of, groups.values()))), skipped)
 
     @property
     def losses(self) -> list[Skipped]:
@@ -77,6 +80,19 @@ class Recording:
         return [event for event in self.events if isinstance(event, Profile)]
 
 
+def _with_misses_explained(runs: Iterable[ModelRun]) -> Iterator[ModelRun]:
+    """A process knows only its own builds, and a recording has those of earlier ones."""
+    earlier: dict[str, list[Compilation]] = {}
+    for run in runs:
+        keyed = [graph for graph in run.compilations if any(e.cache_key for e in graph.engines)]
+        if keyed and (before := earlier.get(run.model_name)):
+            graphs = (cache.explained(graph, before) for graph in run.compilations)
+            run = replace(run, compilations=tuple(graphs))
+        if keyed:
+            earlier[run.model_name] = keyed
+        yield run
+
+
 def _recency(run: ModelRun) -> tuple[int, int]:
     compiled: list[Event] = [*run.compilations[-1:], *run.untraced]
     return max((event.start_ns for event in compiled), default=-1), run.start_ns
@@ -90,6 +106,6 @@ def _beside_the_last(runs: list[ModelRun]) -> list[ModelRun]:
 
 
 def _badness(run: ModelRun) -> tuple[object, ...]:
-    is_lost = [run.outcome == outcome for outcome in ("failed", "unknown", "none")]
+    is_lost = [run.outcome == outcome for outcome in ("failed", "running", "unknown", "none")]
     left = len(run.untraced), run.fallback_count
     return len(run.hazards), *is_lost, *left, bool(run.profiles), bool(run.saves)

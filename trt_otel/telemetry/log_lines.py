@@ -2,7 +2,7 @@
 
 import logging
 
-from trt_otel.records import Compilation, Event, Failure, Fallback, Hazard, UntracedSite
+from trt_otel.records import Compilation, Event, Failure, Fallback, Hazard, SlowCause, UntracedSite
 from trt_otel.runtime.guards import logger
 from trt_otel.runtime.session import session
 
@@ -14,7 +14,7 @@ def log(event: Event) -> None:
         _log_site(event)
 
 
-def _place(record: UntracedSite | Hazard) -> str:
+def _place(record: UntracedSite | Hazard | SlowCause) -> str:
     return f"{'near' if record.approximate else 'at'} {record.location or 'an unknown line'}"
 
 
@@ -32,6 +32,11 @@ def _log_compilation(compilation: Compilation) -> None:
     for keyword, remedy in ignored:
         if session.is_first("ignored", compilation.model_name, keyword):
             logger.warning("%s: `%s` had no effect. %s", compilation.model_name, keyword, remedy)
+    for slow in compilation.slow_causes:
+        logger.info(
+            "%s: the compile is slow %s (%s). %s %s",
+            *(compilation.model_name, _place(slow), slow.cause, slow.detail, slow.remedy),
+        )
     for caveat in compilation.caveats:
         logger.info("%s: %s", compilation.model_name, caveat)
     _log_unmatched_exclusions(compilation)

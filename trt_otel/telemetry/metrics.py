@@ -1,13 +1,13 @@
 """Counts compilations. Past a cap, a label becomes `_other` and the totals stay exact."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Counter, Histogram, Meter, Observation
 
 from trt_otel.records import Compilation, Event, Fallback, Profile, Progress, UntracedSite, reasons
-from trt_otel.runtime.session import session
 from trt_otel.settings.variables import Limits
 from trt_otel.telemetry import limits, schema
 
@@ -16,7 +16,8 @@ Series = frozenset[tuple[str, str]]
 
 
 class MetricWriter:
-    def __init__(self, meter: Meter, caps: Limits) -> None:
+    def __init__(self, meter: Meter, caps: Limits, running: Callable[[], list[Progress]]) -> None:
+        self._running = running
         self._models = limits.Quota(caps.models)
         self._versions = limits.Quota(caps.models * 4)
         self._operators = limits.Quota(caps.operators)
@@ -56,6 +57,9 @@ class MetricWriter:
         for hazard in compilation.hazards:
             labels = model | {schema.HAZARD_CAUSE: hazard.cause}
             self._counters[schema.HAZARDS].add(1, labels, context)
+        for slow in compilation.slow_causes:
+            labels = model | {schema.SLOW_CAUSE: slow.cause}
+            self._counters[schema.SLOW_CAUSE_TIME].add(slow.seconds, labels, context)
         if compilation.dynamo and compilation.dynamo.recompilation:
             self._counters[schema.RECOMPILATIONS].add(1, model, context)
         if not (compilation.dynamo and compilation.dynamo.reused_from):
@@ -169,7 +173,7 @@ class MetricWriter:
     def _observe_elapsed(self, _: CallbackOptions) -> list[Observation]:
         # A series that merely stopped would keep its last value, and look like a stuck compile.
         elapsed = dict.fromkeys(tuple(self._elapsed_series), 0.0)
-        for progress in session.running():
+        for progress in self._running():
             series = frozenset((self._model(progress) | {schema.PHASE: progress.phase}).items())
             elapsed[series] = max(elapsed.get(series, 0.0), progress.elapsed_seconds)
         self._elapsed_series.update(elapsed)

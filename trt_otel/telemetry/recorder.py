@@ -10,23 +10,36 @@ from opentelemetry.context import Context
 from trt_otel import __version__
 from trt_otel.records import Compilation, Event
 from trt_otel.runtime import guards
-from trt_otel.runtime.session import Running, Stage
+from trt_otel.runtime.session import Running, Stage, session
 from trt_otel.settings import standard_variables, variables
 from trt_otel.settings.standard_variables import LOGS, METRICS, TRACES
 from trt_otel.settings.variables import Limits
 from trt_otel.telemetry import application, log_lines, logs, randomness, schema
 from trt_otel.telemetry.metrics import MetricWriter
-from trt_otel.telemetry.spans import Adopter, SpanWriter
+from trt_otel.telemetry.parents import JobSpan
+from trt_otel.telemetry.spans import Adopter, Reservation, SpanWriter
+
+
+class Live(Protocol):
+    """Shows a compilation while it runs, and keeps it through a kill."""
+
+    def begin(self, running: Running, reserved: Reservation) -> None: ...
+    def advance(self, running: Running) -> None: ...
+    def end(self, running: Running) -> None: ...
 
 
 class Delivery(Protocol):
     """What `configure()` adds to a pair of providers."""
 
     adopt: Adopter | None
+    job: JobSpan | None
 
     @property
     def logger_provider(self) -> Any:
         """None if log records have no route."""
+
+    @property
+    def live(self) -> Live: ...
 
     def deliver(self) -> None:
         """Runs after each event, before it returns to the user."""
@@ -48,27 +61,39 @@ class Recorder:
         tracer_provider: trace.TracerProvider | None = None,
         meter_provider: metrics.MeterProvider | None = None,
         delivery: Delivery | None = None,
+        *,
+        heir: bool = False,
     ) -> None:
+        """An `heir` writes for a dead process, so the compilations of this one are not its own."""
+        self._running = list if heir else session.running
         self.providers = (tracer_provider, meter_provider)
         self.delivery = delivery
         self._caps = Limits.from_environment()
         self._timeout = 0.0 if delivery else variables.delivery_timeout()
         self._logs: list[logs.LogWriter] = []
         guards.warn_once(standard_variables.fatal_to_the_sdk().values())
-        adopt = delivery.adopt if delivery else None
-        self._own = self._writers(tracer_provider, meter_provider, adopt)
+        self._reserved: dict[Running, Reservation] = {}
+        self._own = self._writers(tracer_provider, meter_provider, delivery)
         self._applications = self._writers(None, None, None) if delivery else None
         if standard_variables.logs_are_wanted():
             self._logs.append(logs.LogWriter(lambda: delivery and delivery.logger_provider))
             self._logs.append(logs.LogWriter(lambda: application.providers().get(LOGS)))
 
     def follow(self, running: Running, stage: Stage) -> None:
-        """Writes nothing: the gauge of running compilations asks the session when it is read."""
+        """With an application's providers alone, only the gauge shows a running compilation."""
+        if self.delivery is None:
+            return
+        if stage == "advanced":
+            self.delivery.live.advance(running)
+        elif stage == "started":
+            self._reserved[running] = reserved = self._own.spans.reserve(running.call_id)
+            self.delivery.live.begin(running, reserved)
+        elif self._reserved.pop(running, None):
+            self.delivery.live.end(running)
 
-    def write(self, event: Event) -> None:
+    def write(self, event: Event, running: Running | None = None) -> None:
         """Writes the event's spans, counts and log records, and delivers them."""
-        with randomness.of_our_own():
-            self._record(event)
+        self.record(event, self._reserved.get(running) if running else None)
         with guards.guard("summary"):
             log_lines.log(event)
         failure = event.failure if isinstance(event, Compilation) else None
@@ -78,11 +103,16 @@ class Recorder:
         elif self.delivery:
             self.delivery.deliver()
 
-    def _record(self, event: Event) -> None:
+    def record(self, event: Event, reserved: Reservation | None) -> None:
+        """Writes it to the providers, and leaves the delivery to the caller."""
+        with randomness.of_our_own():
+            self._record(event, reserved)
+
+    def _record(self, event: Event, reserved: Reservation | None) -> None:
         context = Context()
         for writers in self._in_use(TRACES):
             with guards.guard("spans"):
-                written = writers.spans.write(event)
+                written = writers.spans.write(event, reserved if writers is self._own else None)
                 # Exemplars and log records point to the application's trace, if it keeps one.
                 unsampled = isinstance(trace.get_current_span(written), trace.NonRecordingSpan)
                 if not (unsampled and context):
@@ -127,7 +157,7 @@ class Recorder:
         self,
         tracer_provider: trace.TracerProvider | None,
         meter_provider: metrics.MeterProvider | None,
-        adopt: Adopter | None,
+        delivery: Delivery | None,
     ) -> _Writers:
         # The API's placeholders follow whatever provider the application sets later.
         found = application.global_providers()
@@ -136,4 +166,8 @@ class Recorder:
             meters = meter_provider or found[METRICS]
             tracer = tracers.get_tracer(schema.SCOPE, __version__)
             meter = meters.get_meter(schema.SCOPE, __version__)
-        return _Writers(SpanWriter(tracer, self._caps, adopt), MetricWriter(meter, self._caps))
+        adopt, job = (delivery.adopt, delivery.job) if delivery else (None, None)
+        return _Writers(
+            SpanWriter(tracer, self._caps, adopt, job),
+            MetricWriter(meter, self._caps, self._running),
+        )

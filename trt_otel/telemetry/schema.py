@@ -17,9 +17,11 @@ from trt_otel.records import (
     Partition,
     Phase,
     Profile,
+    SlowCause,
     UntracedSite,
 )
 from trt_otel.records.declaring import Attribute
+from trt_otel.records.job import Job
 from trt_otel.telemetry.codec import name_of
 
 SCOPE = "trt_otel"
@@ -55,6 +57,12 @@ PHASES = {
     "save": "`torch_tensorrt.save`, or writing a cross-compiled program",
 }
 
+JOB_PHASES = {
+    "import": "An import that took 50 ms or more, with all that it imported in turn",
+    "export": "Your own call of `torch.export.export`, once `torch_tensorrt` has been imported",
+    "unattributed": "Time in which nothing was seen, such as loading weights or calling the model",
+}
+
 FALLBACK_EVENT = name_of(Compilation, "fallbacks")  # It is the event name of a log record too.
 HAZARD_EVENT = name_of(Compilation, "hazards")  # So is this.
 OPERATOR_TIME_EVENT = name_of(Profile, "pytorch")
@@ -80,6 +88,7 @@ OPERATOR = name_of(Fallback, "operator")
 REASON = name_of(Fallback, "reason")
 CAUSE = name_of(UntracedSite, "cause")
 HAZARD_CAUSE = name_of(Hazard, "cause")
+SLOW_CAUSE = name_of(SlowCause, "cause")
 ERROR_TYPE = name_of(Failure, "error_type")
 RECOMPILATION = name_of(Dynamo, "recompilation")
 RECOMPILE_REASON = name_of(Dynamo, "recompile_reason")
@@ -108,6 +117,9 @@ FALLBACK_HAS_PREFIX = _derived(
 HAZARD_HAS_PREFIX = _derived(
     "torchtrt.hazard.has.", "`<cause>`: true, for searching by a hazard's cause", Compilation
 )
+SLOW_CAUSE_HAS_PREFIX = _derived(
+    "torchtrt.slow_cause.has.", "`<cause>`: true, for searching by a slow cause", Compilation
+)
 FALLBACK_COUNT = _derived(name_of(Fallback, "count"), "The nodes in PyTorch", Compilation, Phase)
 ENGINE_COUNT = _derived(name_of(Partition, "engine_count"), "The engines", Compilation)
 SECTIONS_OMITTED = _derived("torchtrt.sections.omitted", "Sections left off the end", Compilation)
@@ -115,7 +127,7 @@ UNATTRIBUTED = _derived(
     "torchtrt.unattributed.duration", "Seconds outside every child span", Compilation
 )
 KIND = _derived("torchtrt.fallback.kind", "The reason's kind", Fallback, UntracedSite)
-FORMAT = _derived("torchtrt.format.version", "The version of this layout", *get_args(Event))
+FORMAT = _derived("torchtrt.format.version", "The version of this layout", *get_args(Event), Job)
 
 PLACEMENT = _derived("torchtrt.placement", "`tensorrt` or `pytorch`", None)
 PHASE = _derived("torchtrt.phase", "A phase, or `unattributed`", None)
@@ -230,6 +242,13 @@ PHASE_DURATION = _metric(
     "s",
     "Time that a compilation spent in a phase, over all of its engines",
     *(MODEL_NAME, PHASE),
+)
+SLOW_CAUSE_TIME = _metric(
+    "torchtrt.slow_cause.time",
+    "counter",
+    "s",
+    "Compile time that a slow cause cost",
+    *(MODEL_NAME, SLOW_CAUSE),
 )
 COMPILE_ELAPSED = _metric(
     "torchtrt.compile.elapsed",

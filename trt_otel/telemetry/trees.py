@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from trt_otel.records import Compilation, Event, Fallback, Phase, UntracedSite, reasons
 from trt_otel.records.declaring import LIST_LENGTH
+from trt_otel.records.job import Job
 from trt_otel.settings.variables import Limits
 from trt_otel.telemetry import codec, limits, schema
 from trt_otel.telemetry.codec import Attributes
@@ -30,7 +31,7 @@ class SpanTree(NamedTuple):
     children: Iterable["SpanTree"] = ()  # Made as they are asked for, once.
 
 
-def of(event: Event, caps: Limits) -> SpanTree:
+def of(event: Event | Job, caps: Limits) -> SpanTree:
     values, error = _VERSION | described(event), None
     rows = codec.events_of(event)
     if isinstance(event, Compilation):
@@ -40,8 +41,10 @@ def of(event: Event, caps: Limits) -> SpanTree:
         error = limits.text(event.failure.message) if event.failure else None
     elif isinstance(event, UntracedSite):
         values[schema.FALLBACK_HAS_PREFIX + event.reason] = True
+    elif isinstance(event, Job) and event.exit_code:
+        error = f"The command ended with exit code {event.exit_code}"
     events = [(name, described(row)) for name in rows for row in rows[name]][: caps.span_events]
-    children = (_of_phase(phase, caps) for phase in getattr(event, "phases", ()))
+    children = (of_phase(phase, caps) for phase in getattr(event, "phases", ()))
     return SpanTree(event.SPAN, event.start_ns, event.end_ns, values, error, events, children)
 
 
@@ -71,6 +74,7 @@ def _of_compilation(compilation: Compilation, own: Attributes) -> Attributes:
         own[schema.SECTIONS_OMITTED] = len(compilation.sections) - LIST_LENGTH
     values = {name: own[name] for name in _FIRST if name in own}
     values |= {schema.HAZARD_HAS_PREFIX + hazard.cause: True for hazard in compilation.hazards}
+    values |= {schema.SLOW_CAUSE_HAS_PREFIX + each.cause: True for each in compilation.slow_causes}
     if compilation.failure:
         values |= codec.attributes_of(compilation.failure)
     nodes: Counter[str] = Counter()
@@ -83,13 +87,13 @@ def _of_compilation(compilation: Compilation, own: Attributes) -> Attributes:
     return values | own
 
 
-def _of_phase(phase: Phase, caps: Limits) -> SpanTree:
+def of_phase(phase: Phase, caps: Limits) -> SpanTree:
     values = codec.attributes_of(phase)
     if partition := phase.partition:
         if partition.node_count is not None:
             values[schema.FALLBACK_COUNT] = sum(each.count for each in partition.fallbacks)
         values, _ = _with_pairs(values, partition.fallbacks, caps)
-    children = [_of_phase(child, caps) for child in phase.children] if phase.children else ()
+    children = [of_phase(child, caps) for child in phase.children] if phase.children else ()
     name, error = _span_name(phase.name, phase.step), "" if phase.error_type else None
     return SpanTree(name, phase.start_ns, phase.end_ns, values, error, (), children)
 

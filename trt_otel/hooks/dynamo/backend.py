@@ -41,6 +41,7 @@ def _graph(call: Call, draft: Draft, frame: Frame | None) -> Steps:
     if frame:
         frame.graphs += 1
         draft.dynamo = frame.record()
+        draft.slowness.builds = frame.count_a_build() if frame.graphs == 1 else 1
         calls.adopt(frame.backend)
     if releases.installed() < releases.KEEPS_LINES_UNDER_TORCH_COMPILE:
         source_lines.origins.keep_for(draft)

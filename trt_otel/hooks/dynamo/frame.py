@@ -1,6 +1,7 @@
 """The frame that Dynamo is compiling, and why it is compiled again."""
 
 import re
+from collections import Counter
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -78,7 +79,9 @@ class Frame:
         return name or self.class_name, version
 
     def new_draft(self) -> Draft:
-        return Draft("torch_compile", self.location, self.class_name)
+        draft = Draft("torch_compile", self.location, self.class_name)
+        draft.call_id = self.call.id
+        return draft
 
     def record(self) -> Dynamo:
         return Dynamo(
@@ -98,6 +101,15 @@ class Frame:
         before = memory.arguments.get(id(self.code), {})
         self.changed_arguments = [name for name in now if before.get(name, now[name]) != now[name]]
         memory.arguments[id(self.code)] = now
+
+    def count_a_build(self) -> int:
+        """Another module, or another model, has to build the same function for itself."""
+        if id(self.code) not in memory.builds or not self.compile_id.frame_compile_id:
+            memory.builds[id(self.code)] = Counter()
+        modules = tuple(id(v) for v in self.variables.values() if isinstance(v, torch.nn.Module))
+        builds: Counter[object] = memory.builds[id(self.code)]
+        builds[self.name_and_version, modules] += 1
+        return builds[self.name_and_version, modules]
 
     def why_recompiled(self, failed_guard: str) -> str:
         """Dynamo stops at the first guard that fails, so mending that one alone may not help."""

@@ -93,13 +93,16 @@ def _reused(record: Compilation, model: Frame) -> Compilation:
     """It has the same nodes in the same places, and took no time."""
     assert record.dynamo is not None
     (name, version), now = model.name_and_version, time.time_ns()
-    engines = tuple(replace(engine, cache_result="off") for engine in record.engines)
+    engines = tuple(
+        replace(engine, cache_result="off", cache_key=None) for engine in record.engines
+    )
     return replace(
         record,
         model_name=name,
         model_version=version,
         start_ns=now,
         end_ns=now,
+        slow_causes=(),
         engines=engines,
         phases=tuple(
             Phase(name="engine", start_ns=now, end_ns=now, engine=engine)

@@ -9,9 +9,9 @@ from typing import Any
 from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.held_exceptions import HeldExceptions
 from trt_otel.hooks.hook import Call, Hook, Steps
-from trt_otel.hooks.phase_timeline import OpenPhase
 from trt_otel.nogpu import mode
 from trt_otel.runtime import guards
+from trt_otel.runtime.phase_timeline import OpenPhase
 from trt_otel.runtime.text import without_driver_noise
 
 _MOST_PHASES = 200  # For each engine.

@@ -6,13 +6,20 @@ from collections import Counter
 from typing import Any
 
 from trt_otel.analysis import layout
-from trt_otel.analysis.graph import Block, operator_name, qualified_name, shapes_of, snapshot
-from trt_otel.hooks import result, stack
+from trt_otel.analysis.graph import (
+    Block,
+    operator_name,
+    qualified_name,
+    shape_range,
+    shapes_of,
+    snapshot,
+)
+from trt_otel.hooks import result, slowness, stack
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.lifecycle import as_root, joins_current
 from trt_otel.hooks.torch_tensorrt import builder
-from trt_otel.runtime import naming
+from trt_otel.runtime import guards, naming
 from trt_otel.runtime.session import session
 
 _SLOWEST = 5
@@ -29,6 +36,9 @@ def _engine(call: Call, name: str) -> Steps:
     if name in engines and not engines[name].input_shapes:
         placeholders = call["module"].graph.find_nodes(op="placeholder")
         _update(draft, input_shapes=shapes_of(placeholders))
+    inputs = call["inputs"] or ()
+    if any(isinstance(getattr(each, "shape", None), dict) for each in inputs):
+        _update(draft, input_ranges=tuple(map(shape_range, inputs)))
     draft.answers.before_engine(name, call["module"])
     yield
     draft.answers.after_engine(name, call["module"], call.result)
@@ -89,6 +99,9 @@ def _cache_look_up(call: Call) -> Steps:
     if call.error is None:
         phase.fields["cache_result"] = outcome = "miss" if call.result is None else "hit"
         _update(draft, cache_result=outcome)
+        with guards.guard("slow_causes"):
+            asked = (call[name] for name in ("module", "inputs", "settings"))
+            _update(draft, cache_key=slowness.cache_key(str(call["hash_val"]), *asked))
     draft.close(phase, call.error)
 
 
@@ -142,14 +155,14 @@ HOOKS = [
         "engine",
         (f"{_CONVERSION}:convert_module",),
         _engine_module,
-        ("module", "settings", "name"),
+        ("module", "inputs", "settings", "name"),
         essential=True,
     ),
     Hook(
         "raw_engine",
         (f"{_CONVERSION}:interpret_module_to_result",),
         _raw_engine,
-        ("module", "settings"),
+        ("module", "inputs", "settings"),
     ),
     Hook("cache_look_up", (f"{_CONVERSION}:pull_cached_engine",), _cache_look_up, only_in=current),
     Hook(

@@ -77,8 +77,8 @@ def _save(call: Call) -> Steps:
     with lifecycle.started(draft):
         phase = draft.timeline.open("save")
         yield
-        draft.close(phase, call.error)
-        if call.error is not None:
+        if call.error is not None:  # Otherwise the phase is no span, and must never be exported.
+            draft.close(phase, call.error)
             lifecycle.finish(draft, call.error)
             return
     path = call["file_path"]

@@ -1,18 +1,22 @@
 """Times the phases before and between the engines."""
 
 import sys
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 import torch
 
+from trt_otel.analysis import source
 from trt_otel.analysis.hazards.watch import DECOMPOSITION
+from trt_otel.analysis.slow import folding, unrolling
 from trt_otel.hooks import source_lines
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.lifecycle import joins_current
-from trt_otel.runtime import guards
+from trt_otel.records import Phase
+from trt_otel.runtime import events, guards
 
 _EXPORT_GLOBALS = vars(torch.export)
 
@@ -31,6 +35,20 @@ def _export(call: Call) -> Steps:
         yield from timed(call, "export")
         if call.error is None:
             draft.guard_stacks.clear()
+
+
+def _users_export(call: Call) -> Steps:
+    if current.get() is None:
+        start_ns = time.time_ns()
+        yield
+        phase = Phase(
+            name="export",
+            subject=source.class_name(call["mod"]),
+            start_ns=start_ns,
+            end_ns=time.time_ns(),
+            error_type=type(call.error).__name__ if call.error else "",
+        )
+        events.call_back(phase)
 
 
 def _decompose(call: Call) -> Steps:
@@ -69,10 +87,13 @@ def _shape_guard(call: Call) -> Steps:
 def _lift_buffers(call: Call) -> Steps:
     """Most models update no buffer, and get no span for it."""
     if joins_current():
-        yield from timed(call, "lift_buffers")
+        draft = active()
+        phase = draft.timeline.open("lift_buffers")
+        yield
         if call.error is None and not call.result[1]:
-            active().timeline.phases.pop()
-        elif call.error is None:
+            draft.timeline.phases.pop()
+        draft.close(phase, call.error)
+        if call.error is None and call.result[1]:
             _note_step(call, "lift_mutated_buffers", call.result[0])
 
 
@@ -93,6 +114,17 @@ def _post_lowering(call: Call) -> Steps:
         active().answers.after_tracing("unlift", call["gm"])
         yield from timed(call, "lower")
         _note_step(call, "post_lowering", call.result)
+        if call.error is None and (draft := active()).frontend != "refit":
+            with guards.guard("slow_causes"):
+                draft.slowness.loops = list(unrolling.loops_in(call.result, draft.graph))
+
+
+def _folded(call: Call) -> Steps:
+    if (value := call["constant"]).nbytes >= folding.LEAST_BYTES:
+        draft = active()
+        if found := folding.large_constant(call["gm"], call["node"], value, draft.graph):
+            draft.slowness.constants.append(found)
+    yield from ()
 
 
 class _TimedPasses:
@@ -145,6 +177,7 @@ _MUTABLE = ".dynamo.runtime._MutableTorchTensorRTModule:MutableTorchTensorRTModu
 
 HOOKS = [
     Hook("export", (".dynamo._tracer:trace",), _export, only_in=current),
+    Hook("users_export", ("torch.export:export",), _users_export, ("mod",)),
     Hook("mutable_export", (f"{_MUTABLE}.get_exported_program",), _export, only_in=current),
     # Not the function that makes the note: it would take our wrapper for the user's frame.
     Hook("shape_guard", ("torch._guards:SLoc.__init__",), _shape_guard, only_in=current),
@@ -178,6 +211,13 @@ HOOKS = [
             ("pre_lowering", "pre_export_lowering", _pre_lowering, "ep"),
             ("post_lowering", "post_lowering", _post_lowering, "gm"),
         )
+    ),
+    Hook(
+        "folded_constant",
+        (".dynamo.lowering.passes.constant_folding:replace_node_with_constant",),
+        _folded,
+        ("gm", "node", "constant"),
+        current,
     ),
     Hook(
         "passes",

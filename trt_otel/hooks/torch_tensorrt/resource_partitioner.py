@@ -2,8 +2,9 @@
 
 import dataclasses
 from itertools import groupby
+from typing import Any
 
-from trt_otel.analysis.graph import Layout, snapshot
+from trt_otel.analysis.graph import GraphFacts, Layout, snapshot
 from trt_otel.hooks.draft import active
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.lifecycle import joined_or_root
@@ -17,23 +18,26 @@ def _resource(call: Call) -> Steps:
 
 def _resource_split(call: Call) -> Steps:
     draft = active()
-    graph = draft.graph
     phase = draft.timeline.open("partition")
     phase.fields["partition"] = Partition(partitioner="resource")
     yield
-    draft.close(phase, call.error)
-    if call.error is not None:
-        return
+    try:
+        if call.error is None:
+            phase.fields["partition"] = _partition(draft.graph, call.result)
+    finally:
+        draft.close(phase, call.error)
+
+
+def _partition(graph: GraphFacts, module: Any) -> Partition:
     pieces = {
         name: len(snapshot(child))
-        for name, child in call.result.named_children()
+        for name, child in module.named_children()
         if ENGINE_PREFIX in name
     }
     if graph.layout is None:  # Called on its own: the reasons for fallback are not to be seen.
-        phase.fields["partition"] = Partition(partitioner="resource", engine_count=len(pieces))
-        return
+        return Partition(partitioner="resource", engine_count=len(pieces))
     _split_engines(graph.layout, pieces)
-    phase.fields["partition"] = partition_of("resource", graph.layout, True)
+    return partition_of("resource", graph.layout, True)
 
 
 def _split_engines(found: Layout, pieces: dict[str, int]) -> None:

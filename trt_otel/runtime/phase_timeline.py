@@ -53,13 +53,16 @@ class PhaseTimeline:
         return phase
 
     def close(self, phase: OpenPhase, error_type: str = "") -> None:
-        """Closes `phase`, and whatever was left open inside it."""
+        """Closes `phase`, and whatever was left open inside it.
+
+        From then on another thread may export it, so its fields must be final.
+        """
         now = self._offset + time.perf_counter_ns()
         while phase.end_ns is None:
             closing = self.stack.pop()
-            closing.end_ns = now
             if error_type:
                 closing.fields["error_type"] = error_type
+            closing.end_ns = now
 
     def innermost(self, name: str) -> OpenPhase | None:
         return next((phase for phase in reversed(self.stack) if phase.name == name), None)

@@ -1,0 +1,32 @@
+"""Writes into a killed compile's journals what only the launcher has seen: the signal."""
+
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from trt_otel.launch.signals import Exit
+from trt_otel.runtime import guards
+from trt_otel.storage import journal
+
+
+@guards.guard("launcher")
+def note(ended: Exit, own_folder: Path, data_folder: Path | None) -> None:
+    """The launcher's own folder has only this command's journals, and the other may have more."""
+    names = {128 + each.value: each.name for each in signal.Signals}
+    if ended.code not in names or not (dead := _dead_in(own_folder)):
+        return
+    pids = {each.header.pid for each in dead}
+    # A shell exits with the code of a command that was killed, but does not say which it was.
+    pid = ended.pid if ended.pid in pids or len(pids) > 1 else pids.pop()
+    compiles = {(pid, each.header.start_ns) for each in dead}
+    entry = journal.Entry(time.time_ns() if pid == ended.pid else 0, signal=names[ended.code])
+    for each in (*dead, *(_dead_in(data_folder) if data_folder else ())):
+        if (each.header.pid, each.header.start_ns) in compiles:
+            with suppress(OSError):
+                journal.add(each.path, entry)
+
+
+def _dead_in(folder: Path) -> list[journal.Journal]:
+    found = (journal.read(path, []) for path in journal.unexported(folder))
+    return [each for each in found if each and each.compilation.failure]
