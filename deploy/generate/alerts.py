@@ -7,6 +7,7 @@ from deploy.generate.promql import (
     MODEL,
     OUTCOME,
     OWNED_MODEL,
+    PHASE,
     PLACEMENT,
     PRODUCTION,
     REASON,
@@ -17,11 +18,14 @@ from deploy.generate.promql import (
     running,
     select,
     total,
+    vanished,
 )
 from deploy.generate.rules import Alert, label
 from deploy.generate.runs import LEDGER_RUNS
 from deploy.generate.settings import BASELINE, MEMORY, RECENT, UNUSUAL_FACTOR
+from trt_otel.analysis.failures.killed import UNKNOWN_SIGNAL
 
+GATEWAY_IS_DOWN = 'up{job=~"trt-otel-(collector|pushgateway)"} == 0'
 EARLIER = f"{RECENT}1ms"  # Prometheus 2 would put a sample on the border into both windows.
 MODEL_DASHBOARD = links.from_owned_alert(links.MODEL, model=MODEL)
 TIME_DASHBOARD = links.from_owned_alert(links.COMPILE_TIME, model=MODEL)
@@ -31,7 +35,7 @@ def rules() -> list[Alert]:
     """They read the ledger, and only production's part of it."""
     alerts = (
         *(_graph_fell_back, _compile_failed, _coverage_dropped, _slower_than_eager),
-        *(_slower, _stuck, _recompile_storm),
+        *(_slower, _stuck, _vanished, _recompile_storm),
         *(_blind, _pipeline_down),
     )
     return [alert() for alert in alerts]
@@ -85,12 +89,13 @@ def _compile_failed() -> Alert:
         dashboard_url=MODEL_DASHBOARD,
         meaning=(
             f"A compilation failed in the last {RECENT}. Under torch.compile the job may have "
-            "carried on, with the whole graph in PyTorch."
+            "carried on, with the whole graph in PyTorch. A signal's name, or Killed, means that "
+            "the process died in mid-compile."
         ),
         steps=(
             "Open the dashboard and click the error under **Failures**.",
-            "The `torchtrt.failure.*` attributes on the trace's root span give the phase, the "
-            "message, the operators at fault and, where one is known, the remedy.",
+            "The `torchtrt.failure.*` attributes on the `torchtrt.compile` span give the phase, "
+            "the message, the operators at fault and, where one is known, the remedy.",
         ),
     )
 
@@ -169,10 +174,12 @@ def _slower() -> Alert:
             f"many times as long compiling as any in the last {MEMORY}."
         ),
         steps=(
-            "Open the dashboard. **Time by phase** shows what grew.",
+            "Open the dashboard. **Slow causes** has what you can remove, and **Time by phase** "
+            "shows what grew.",
             "If it is `build`, look at **Engine cache hits**: a new compiler version or setting "
             "empties the cache.",
-            "Open a trace from **Slowest compilations** and compare it with an earlier one.",
+            "Open a trace from **Slowest compilations** and compare it with an earlier one. "
+            "[The guide](guides/slow-compiles.md) goes through this.",
         ),
     )
 
@@ -192,11 +199,48 @@ def _stuck() -> Alert:
             "process is still reporting. A job that was killed does not raise it."
         ),
         steps=(
-            "Open the dashboard. **Running now** gives the phase.",
+            "Open the dashboard. **Running now** gives the phase. Click the process for its trace, "
+            "which has the phases that have finished.",
             '`target_info{instance="…"}` names the host and the process.',
-            "Take a stack with `py-spy dump --pid PID`. The trace arrives only when the "
-            "compilation ends.",
+            "Take a stack with `py-spy dump --pid PID`.",
             "If this model's builds do take that long, raise `STUCK_SECONDS`.",
+        ),
+    )
+
+
+def _vanished() -> Alert:
+    reported = _recent("compilations", f'{ERROR_TYPE}=~"SIG.*|{UNKNOWN_SIGNAL}"')
+    return Alert(
+        name="TorchTRTCompileVanished",
+        expr=(
+            f"max by ({OWNED_MODEL}, instance, {PHASE}) (\n"
+            f"  {LEDGER_RUNS.label_production(vanished())}\n)\n"
+            f"unless on ({OWNED_MODEL}) {reported}\n"
+            f"unless on () ({GATEWAY_IS_DOWN})"
+        ),
+        hold="5m",
+        severity="warning",
+        topic="compile-time",
+        summary=(
+            f"A compile of {label(MODEL)} vanished in the phase {label(PHASE)}, after "
+            "{{ $value | humanizeDuration }}"
+        ),
+        dashboard_url=TIME_DASHBOARD,
+        meaning=(
+            f"A compilation was seen running, and for {settings.VANISHED_AFTER} it has neither "
+            "gone on nor ended. Its pod or host was probably killed or lost. It is held back while "
+            "the Collector or Pushgateway is down, and while TorchTRTCompileFailed reports a kill "
+            "of the same model."
+        ),
+        steps=(
+            "Open the dashboard and click the process under **Vanished**. Its trace has the "
+            "phases that had finished.",
+            '`target_info{instance="…"}` names the host and the process. Ask your scheduler why '
+            "it ended: the usual causes are memory, preemption and a time limit.",
+            "If the job's folder is still there, `trt-otel report` shows the pass and the memory "
+            "at which it died, and `trt-otel send` delivers that.",
+            "If the job succeeded, its result never arrived. Run `trt-otel send` in its folder, "
+            "and use OTLP for jobs that may exit before they are scraped.",
         ),
     )
 
@@ -256,7 +300,7 @@ def _pipeline_down() -> Alert:
     return Alert(
         name="TorchTRTPipelineDown",
         expr=(
-            'up{job=~"trt-otel-(collector|pushgateway)"} == 0\n'
+            f"{GATEWAY_IS_DOWN}\n"
             'or otelcol_exporter_queue_size{job="trt-otel-collector"}'
             " / otelcol_exporter_queue_capacity > 0.5"
         ),

@@ -1,10 +1,9 @@
 """The three rule groups, and the order of the rules in each."""
 
 from deploy.generate import alerts, ledger, novelty, novelty_alerts, profiles, settings, usual
-from deploy.generate.promql import any_of
+from deploy.generate.promql import any_of, last_elapsed
 from deploy.generate.rules import Group
 from deploy.generate.runs import LEDGER_RUNS
-from trt_otel.telemetry import schema
 
 
 def build() -> list[Group]:
@@ -14,7 +13,7 @@ def build() -> list[Group]:
     counting = [
         *credits,
         *ledger.duration_credits(),
-        *LEDGER_RUNS.rules(credited, f"{schema.COMPILE_ELAPSED.prometheus_name} > 0"),
+        *LEDGER_RUNS.rules(credited, f"{last_elapsed()} > 0"),
         *ledger.totals(),
         *profiles.rules(),
         *usual.rules(),

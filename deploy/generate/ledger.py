@@ -24,6 +24,7 @@ from deploy.generate.promql import (
     PLACEMENT,
     SILENT,
     SITE,
+    SLOW_CAUSE,
     SUCCEEDED,
     VERSIONS,
     WHOSE,
@@ -54,6 +55,7 @@ COUNTERS = {
     "recompile_limit_hits": (schema.RECOMPILE_LIMIT_HITS.prometheus_name, MODEL),
     "instrumentation_errors": (schema.INSTRUMENTATION_ERRORS.prometheus_name, HOOK),
     "phase_seconds": (f"{schema.PHASE_DURATION.prometheus_name}_sum", f"{MODEL}, {PHASE}"),
+    "slow_cause_seconds": (schema.SLOW_CAUSE_TIME.prometheus_name, f"{MODEL}, {SLOW_CAUSE}"),
     "timed_compilations": (select(f"{DURATION}_count", REAL_BUILD), TIMED),
 }
 

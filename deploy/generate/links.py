@@ -77,16 +77,23 @@ def process_traces() -> str:
     return traces({_INSTANCE: cell("instance")})
 
 
+def unfinished_traces() -> str:
+    """Any span of the clicked row's process, since a running compilation has only its phases."""
+    search = _tempo if settings.TRACE_BACKEND == "tempo" else _jaeger
+    return search({_INSTANCE: cell("instance")}, "")
+
+
 def _jaeger(attributes: Attributes, span: str) -> str:
     tags = {name: "true" if value is True else value for name, value in attributes.items()}
     return (
-        f"${{jaeger:raw}}/search?service={cell(SERVICE)}&operation={span}"
+        f"${{jaeger:raw}}/search?service={cell(SERVICE)}{span and f'&operation={span}'}"
         f"&start=${{__from}}000&end=${{__to}}000&lookback=custom&limit=20&tags={_encode(tags)}"
     )
 
 
 def _tempo(attributes: Attributes, span: str) -> str:
-    conditions = [f'resource.service.name = "{cell(SERVICE)}"', f'name = "{span}"']
+    conditions = [f'resource.service.name = "{cell(SERVICE)}"']
+    conditions += [f'name = "{span}"'] if span else []
     for name, value in attributes.items():
         scope = "resource" if name == _INSTANCE else "span"
         conditions.append(f"{scope}.{name} = {json.dumps(value)}")

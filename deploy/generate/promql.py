@@ -22,6 +22,7 @@ TORCH_TENSORRT_VERSION = prometheus_label(schema.TORCH_TENSORRT_VERSION)
 TENSORRT_VERSION = prometheus_label(schema.TENSORRT_VERSION)
 CAUSE = prometheus_label(schema.CAUSE)
 HAZARD_CAUSE = prometheus_label(schema.HAZARD_CAUSE)
+SLOW_CAUSE = prometheus_label(schema.SLOW_CAUSE)
 FRONTEND = prometheus_label(schema.FRONTEND)
 # On recorded series: why a run raises no alert (no_gpu, dry_run or environment). Else absent.
 SILENT = "torchtrt_silent"
@@ -76,6 +77,24 @@ def mean_seconds(window: str, *matchers: str, by: str = "", offset: str = "") ->
         for ledger in ("compile_seconds", "timed_compilations")
     )
     return f"({seconds} / {count})"
+
+
+def last_elapsed(*matchers: str, ago: str = "") -> str:
+    """What each compilation last reported. It is 0 once that has ended, or left the phase."""
+    elapsed = select(schema.COMPILE_ELAPSED.prometheus_name, *matchers)
+    return f"last_over_time({elapsed}[{settings.RECENT}]{f' offset {ago}' if ago else ''})"
+
+
+def vanished(*matchers: str) -> str:
+    """The seconds at which a compilation's clock stopped, for RECENT from then.
+
+    A Pushgateway repeats the last value, and on the other routes the series ends.
+    """
+    last = last_elapsed(*matchers)
+    return (
+        f"(({last} > 0) == {last_elapsed(*matchers, ago=settings.VANISHED_AFTER)}\n"
+        f"  unless {last} == {last_elapsed(*matchers, ago=settings.RECENT)})"
+    )
 
 
 def running(*matchers: str) -> str:

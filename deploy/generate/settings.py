@@ -39,6 +39,7 @@ SLOWER_FACTOR = 1.5
 SLOWER_SECONDS = 30
 SLOWER_MIN_COMPILATIONS = 3
 STUCK_SECONDS = 3600
+VANISHED_AFTER = "10m"  # Of silence in mid-compile. The alert then waits five minutes more.
 STORM_RECOMPILATIONS = 10  # Over all of a process's frames, of which each may well recompile once.
 # Recompilations, and graphs with no engine, vary with the data. They are unusual above this many
 # times the most that one process of the model has had in MEMORY.

@@ -52,6 +52,10 @@ spec:
       expr: |-
         max_over_time(torchtrt_phase_duration_seconds_sum[3h])
         unless max_over_time(torchtrt_phase_duration_seconds_sum[3h]) == last_over_time(torchtrt:phase_seconds:credited[1h])
+    - record: torchtrt:slow_cause_seconds:credited
+      expr: |-
+        max_over_time(torchtrt_slow_cause_time_seconds_total[3h])
+        unless max_over_time(torchtrt_slow_cause_time_seconds_total[3h]) == last_over_time(torchtrt:slow_cause_seconds:credited[1h])
     - record: torchtrt:timed_compilations:credited
       expr: |-
         max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h])
@@ -68,8 +72,8 @@ spec:
         and ignoring (bound) torchtrt:timed_compilations:credited
     - record: torchtrt:ledger_run:seen
       expr: |-
-        group by (job, instance, torchtrt_model_name, torchtrt_trial) ({__name__=~"torchtrt:compilations:credited|torchtrt:fallback_nodes:credited|torchtrt:untraced_sites:credited|torchtrt:hazards:credited|torchtrt:graph_nodes:credited|torchtrt:version_nodes:credited|torchtrt:engines:credited|torchtrt:recompilations:credited|torchtrt:recompile_limit_hits:credited|torchtrt:instrumentation_errors:credited|torchtrt:phase_seconds:credited|torchtrt:timed_compilations:credited|torchtrt:profile:credited"})
-        or group by (job, instance, torchtrt_model_name, torchtrt_trial) (torchtrt_compile_elapsed_seconds > 0)
+        group by (job, instance, torchtrt_model_name, torchtrt_trial) ({__name__=~"torchtrt:compilations:credited|torchtrt:fallback_nodes:credited|torchtrt:untraced_sites:credited|torchtrt:hazards:credited|torchtrt:graph_nodes:credited|torchtrt:version_nodes:credited|torchtrt:engines:credited|torchtrt:recompilations:credited|torchtrt:recompile_limit_hits:credited|torchtrt:instrumentation_errors:credited|torchtrt:phase_seconds:credited|torchtrt:slow_cause_seconds:credited|torchtrt:timed_compilations:credited|torchtrt:profile:credited"})
+        or group by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt_compile_elapsed_seconds[1h]) > 0)
     - record: torchtrt:ledger_run:described
       expr: |-
         torchtrt:ledger_run:seen
@@ -148,6 +152,12 @@ spec:
       expr: |-
         sum by (torchtrt_model_name, torchtrt_phase, job, team, deployment_environment_name, torchtrt_silent) (
           (torchtrt:phase_seconds:credited - last_over_time(torchtrt:phase_seconds:credited[1d] offset 1ms) or torchtrt:phase_seconds:credited)
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+        ) > 0
+    - record: torchtrt:slow_cause_seconds:added
+      expr: |-
+        sum by (torchtrt_model_name, torchtrt_slow_cause_cause, job, team, deployment_environment_name, torchtrt_silent) (
+          (torchtrt:slow_cause_seconds:credited - last_over_time(torchtrt:slow_cause_seconds:credited[1d] offset 1ms) or torchtrt:slow_cause_seconds:credited)
           * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
         ) > 0
     - record: torchtrt:timed_compilations:added
@@ -455,7 +465,7 @@ spec:
         torchtrt_topic: fallback
       annotations:
         summary: Compiling {{ $labels.torchtrt_model_name }} failed with {{ $labels.error_type }}
-        description: A compilation failed in the last 1h. Under torch.compile the job may have carried on, with the whole graph in PyTorch.
+        description: A compilation failed in the last 1h. Under torch.compile the job may have carried on, with the whole graph in PyTorch. A signal's name, or Killed, means that the process died in mid-compile.
         dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtcompilefailed
     - alert: TorchTRTCoverageDropped
@@ -514,6 +524,24 @@ spec:
         description: A compilation has run for over 60 minutes and its process is still reporting. A job that was killed does not raise it.
         dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
         runbook_url: docs/runbooks.md#torchtrtcompilestuck
+    - alert: TorchTRTCompileVanished
+      expr: |-
+        max by (torchtrt_model_name, job, team, deployment_environment_name, instance, torchtrt_phase) (
+          ((last_over_time(torchtrt_compile_elapsed_seconds[1h]) > 0) == last_over_time(torchtrt_compile_elapsed_seconds[1h] offset 10m)
+          unless last_over_time(torchtrt_compile_elapsed_seconds[1h]) == last_over_time(torchtrt_compile_elapsed_seconds[1h] offset 1h))
+          * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+        )
+        unless on (torchtrt_model_name, job, team, deployment_environment_name) sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", error_type=~"SIG.*|Killed"}[1h]))
+        unless on () (up{job=~"trt-otel-(collector|pushgateway)"} == 0)
+      for: 5m
+      labels:
+        severity: warning
+        torchtrt_topic: compile-time
+      annotations:
+        summary: A compile of {{ $labels.torchtrt_model_name }} vanished in the phase {{ $labels.torchtrt_phase }}, after {{ $value | humanizeDuration }}
+        description: A compilation was seen running, and for 10m it has neither gone on nor ended. Its pod or host was probably killed or lost. It is held back while the Collector or Pushgateway is down, and while TorchTRTCompileFailed reports a kill of the same model.
+        dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
+        runbook_url: docs/runbooks.md#torchtrtcompilevanished
     - alert: TorchTRTRecompileStorm
       expr: |-
         max_over_time(torchtrt:recompilations:unusual[1h]) >= 10

@@ -21,11 +21,11 @@ def heard(telemetry, monkeypatch):
     return heard
 
 
-def test_every_phase_is_announced_before_the_record(telemetry, heard):
+def test_every_phase_is_announced_before_the_record_and_the_end_after_it(telemetry, heard):
     compile_model(Gamma())
     stages = [stage for stage, *_ in heard]
     assert stages == ["started", *["advanced"] * (len(heard) - 2), "ended"]
-    assert {published for *_, published in heard} == {0}
+    assert [published for *_, published in heard] == [0] * (len(heard) - 1) + [1]
     lowering = [p for phase in telemetry.only.phases if phase.name == "lower" for p in phase.walk()]
     assert [step for _, phase, step, _ in heard if phase == "lower"] == [p.step for p in lowering]
 

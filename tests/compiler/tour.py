@@ -54,6 +54,7 @@ def through_each_partitioner():
         compile_model(Gamma(), use_fast_partitioner=False, dryrun=True),
         compile_model(Gamma(), enable_resource_partitioning=True, dryrun=True),
         torch_tensorrt.compile(Only(lambda x: x[1:].sin()), inputs=[ranged], dryrun=True),
+        compile_model(Only(lambda x: x + torch.ones(8).sin()), dryrun=True),
         compile_case(CASES["dynamic_shape_converter"](), dryrun=True),
     ]
     return list(map(structure, modules))

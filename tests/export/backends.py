@@ -44,7 +44,7 @@ class Received:
 
     def spans(self, name="torchtrt.compile"):
         scopes = [scope for group in self._groups("resource_spans") for scope in group.scope_spans]
-        return [span for scope in scopes for span in scope.spans if span.name == name]
+        return [span for scope in scopes for span in scope.spans if name in (None, span.name)]
 
     def logs(self):
         scopes = [scope for group in self._groups("resource_logs") for scope in group.scope_logs]

@@ -22,6 +22,14 @@ def _own_folders(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def no_compiler(tmp_path):
+    """A PYTHONPATH on which the import starts, which is all that the launcher waits for."""
+    (tmp_path / "path").mkdir()
+    (tmp_path / "path" / "torch_tensorrt.py").write_text("raise ImportError")
+    return str(tmp_path / "path")
+
+
+@pytest.fixture
 def data(tmp_path):
     return tmp_path / "trt-otel-data"
 

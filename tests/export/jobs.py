@@ -6,17 +6,21 @@ import subprocess
 import sys
 import textwrap
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import trt_otel
-from trt_otel.records import Compilation, Engine, Fallback, Phase
+from trt_otel.records import Compilation, Engine, Fallback, Phase, Progress
 from trt_otel.runtime import events
+from trt_otel.runtime.phase_timeline import PhaseTimeline
 
 ROOT = Path(__file__).parents[2]
+RUN = [sys.executable, "-m", "trt_otel", "run"]
+IMPORT = "try:\n    import torch_tensorrt\nexcept ImportError:\n    pass\n"
 PRELUDE = """\
 import os, signal, sys, time
 import trt_otel
-from tests.export.jobs import compile_once
+from tests.export.jobs import Compiling, compile_once
 """
 
 
@@ -37,6 +41,35 @@ def record(model="net", **fields):
 
 def compile_once(model="net", **fields):
     events.publish(record(model, **fields))
+
+
+class Compiling:
+    """A compilation that has started, and has finished its export and one pass."""
+
+    dry_run, call_id = False, ""
+
+    def __init__(self, model="net"):
+        self.model, self.timeline = model, PhaseTimeline()
+        events.start(self)
+        self.timeline.on_open = lambda: events.advance(self)
+        self.timeline.close(self.timeline.open("export"))
+        self.timeline.open("lower")
+        self.timeline.close(self.timeline.open("lower", "repair_input_as_output"))
+        self.timeline.open("lower", "constant_fold")
+
+    def progress(self):
+        elapsed = (self.timeline.now() - self.timeline.start_ns) / 1e9
+        return Progress(model_name=self.model, phase="lower", elapsed_seconds=elapsed)
+
+    def outline(self):
+        times = {"start_ns": self.timeline.start_ns, "end_ns": self.timeline.now()}
+        known = {"frontend": "export", "outcome": "running", "file": "build.py", "line": 7}
+        return Compilation(model_name=self.model, **known, **times)
+
+    def end(self):
+        self.timeline.close(self.timeline.phases[-1])
+        phases = tuple(phase.freeze(0, "") for phase in self.timeline.phases)
+        events.end(self, replace(self.outline(), outcome="empty", node_count=0, phases=phases))
 
 
 def work():

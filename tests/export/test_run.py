@@ -8,23 +8,13 @@ from pathlib import Path
 import pytest
 
 from tests.export.backends import Received, values
-from tests.export.jobs import ROOT, finish, lines_in, program, start
+from tests.export.jobs import IMPORT, ROOT, RUN, finish, lines_in, program, start
 from tests.stack.servers import free_port
 from trt_otel.cli.main import main
 from trt_otel.launch.process import BOOTSTRAP, record
 from trt_otel.storage.recording import Recording
 
-RUN = [sys.executable, "-m", "trt_otel", "run"]
 LGAMMA = "torchtrt.fallback.nodes.no_converter.torch.ops.aten.lgamma.default"
-IMPORT = "try:\n    import torch_tensorrt\nexcept ImportError:\n    pass\n"
-
-
-@pytest.fixture
-def no_compiler(tmp_path):
-    """A PYTHONPATH on which the import starts, which is all that the launcher waits for."""
-    (tmp_path / "path").mkdir()
-    (tmp_path / "path" / "torch_tensorrt.py").write_text("raise ImportError")
-    return str(tmp_path / "path")
 
 
 @pytest.mark.slow
@@ -191,6 +181,7 @@ print(sorted(name for name in sys.modules if name.startswith(("trt_otel.", "open
     loaded = [
         "trt_otel.launch",
         "trt_otel.launch.import_hook",
+        "trt_otel.launch.job_phases",
         "trt_otel.runtime",
         "trt_otel.runtime.importing",
     ]

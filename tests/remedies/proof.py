@@ -14,6 +14,7 @@ from tests.compiler import torch_tensorrt
 from tests.remedies import calls
 from trt_otel.advice.entries import ChangesAnswer, Fails, FallsBack, Ignored, Slow, Untraced
 from trt_otel.nogpu import mode
+from trt_otel.runtime.session import session
 from trt_otel.settings import variables
 
 
@@ -90,6 +91,7 @@ class Run:
 
 def compiled(script, path, *, build, target_gpu="", times=calls.CALLS):
     torch._dynamo.reset()
+    session._history.clear()  # Each form is a process of its own.
     gc.freeze()  # The compiler collects garbage after every engine.
     run = Run()
     capability = variables.capability("target_gpu", target_gpu or variables.DEFAULT_TARGET)

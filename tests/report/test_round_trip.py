@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.report import samples
 from trt_otel.advice import catalogue
 from trt_otel.records import (
+    CacheKey,
     Compilation,
     Dynamo,
     Engine,
@@ -22,6 +23,7 @@ from trt_otel.records import (
     Partition,
     Phase,
     Section,
+    SlowCause,
     UnmatchedExclusion,
 )
 from trt_otel.storage.reading import read
@@ -40,6 +42,10 @@ VALUES = {
     float: seconds,
     bool: st.booleans(),
     tuple[str, float]: st.tuples(word, seconds),
+    tuple[str, int]: st.tuples(word, number),
+    CacheKey: st.builds(
+        CacheKey, digests=st.tuples(word), operators=st.tuples(st.tuples(word, number))
+    ),
     Section: st.builds(
         Section, placement=st.just("tensorrt"), node_count=number, engine_id=st.none() | number
     )
@@ -102,7 +108,8 @@ def compilations(draw):
     fallbacks = ranked(records(Fallback, operator=word, count=positive))
     hazards = few(records(Hazard, cause=word))  # One without a cause is read as damaged.
     nested = phases(phases(st.just(())))
-    record = draw(records(Compilation, fallbacks=fallbacks, hazards=hazards, phases=nested))
+    lists = {"hazards": hazards, "slow_causes": few(records(SlowCause, cause=word))}
+    record = draw(records(Compilation, fallbacks=fallbacks, phases=nested, **lists))
     engines = few(records(Engine, id=number), unique_by=lambda engine: engine.id)
     made = sorted(draw(engines), key=lambda engine: engine.id)
     unbuilt = [Phase(name="engine", start_ns=2**41, end_ns=2**41, engine=e) for e in made]

@@ -68,6 +68,7 @@ def play_fleet(stack):
     troubled.record(schema.HAZARDS, 2, "detector", "value_frozen")
     troubled.record(schema.HAZARDS, 1, "ranker", "copy_removed")
     troubled.record(schema.RECOMPILATIONS, 3, "ranker")
+    troubled.record(schema.SLOW_CAUSE_TIME, 12, "ranker", "recompiled")
     troubled.record(schema.RECOMPILE_LIMIT_HITS, 1, "tiny")
     troubled.record(schema.INSTRUMENTATION_ERRORS, 2, "partition")
     troubled.record(schema.COMPILE_ELAPSED, 0, "ranker", "lower")
@@ -198,6 +199,8 @@ KNOWN = {
             }
         ],
         "Running now": [{"troubled ranker build": 77}],
+        "Vanished": [{}],  # It takes ten minutes: see test_unfinished.py.
+        "Slow causes": [{"ranker recompiled": 12}],
         "Engines by cache result": [{"hit": 3, "miss": 3, "off": 1}],
         "Recompilations": [{"ranker": 3, "tiny": 0}, {"ranker": 0, "tiny": 1}],
     },

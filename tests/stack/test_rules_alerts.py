@@ -112,6 +112,59 @@ def test_compile_stuck(history):
     history.check(*RULES)
 
 
+def compiling(history, model, first, last, then=(), **resource):
+    run = history.run(first, model, **resource)
+    for minute in range(first, last + 1):
+        run.set(minute, "compile_elapsed_seconds", minute * 60, phase="build")
+    for minute, value in dict(then).items():
+        run.set(minute, "compile_elapsed_seconds", value, phase="build")
+    return run
+
+
+def test_compile_vanished_with_its_owner_on_either_route(history):
+    pod = compiling(history, "pod", 1, 20, team="vision")
+    pushed = compiling(history, "pushed", 1, 20, dict.fromkeys(range(21, 200), 20 * 60))
+    once = compiling(history, "seen once", 20, 20)
+    compiling(history, "trial", 1, 20, trial="no_gpu")
+    vanished = [
+        pod.process | {"model": "pod", "phase": "build", "team": "vision"},
+        pushed.process | {"model": "pushed", "phase": "build"},
+        once.process | {"model": "seen once", "phase": "build"},
+    ]
+    history.expect_firing(34, "CompileVanished")
+    history.expect_firing(35, "CompileVanished", *vanished)
+    history.expect_firing(79, "CompileVanished", *vanished)
+    history.expect_firing(82, "CompileVanished")
+    history.expect_ever_fired(190, "CompileVanished", *vanished)
+    history.check(*RULES)
+
+
+def test_a_long_healthy_build_and_a_short_gap_have_not_vanished(history):
+    compiling(history, "long", 1, 180, {181: 0})
+    compiling(history, "gap", 1, 20, {minute: minute * 60 for minute in range(34, 50)} | {50: 0})
+    compiling(history, "ended in the gap", 1, 20, {34: 0})
+    history.expect_ever_fired(260, "CompileVanished")
+    history.check(*RULES)
+
+
+def test_an_outage_of_the_collector_holds_back_only_the_living(history):
+    up = {minute: int(not 20 < minute < 60) for minute in range(90)}
+    history.series("up", up, job="trt-otel-collector")
+    compiling(history, "alive", 1, 20, {61: 61 * 60, 62: 0})
+    dead = compiling(history, "dead", 1, 20).process | {"model": "dead", "phase": "build"}
+    history.expect_firing(64, "CompileVanished")
+    history.expect_ever_fired(85, "CompileVanished", dead)
+    history.check(*RULES)
+
+
+def test_a_kill_that_was_reported_raises_one_alert(history):
+    compiling(history, "m", 1, 20)
+    history.run(21).add(21, "compilations_total", outcome="failed", error_type="SIGKILL")
+    history.expect_ever_fired(100, "CompileFailed", JOB | {"model": "m", "error_type": "SIGKILL"})
+    history.expect_ever_fired(100, "CompileVanished")
+    history.check(*RULES)
+
+
 def test_recompile_storm(history):
     history.process("recompilations_total", {5: 10}, model="storm")
     for _rank in range(8):

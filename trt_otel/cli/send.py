@@ -43,7 +43,7 @@ def main(arguments: argparse.Namespace) -> int:
     guards.warn_once(chosen.problems)
     if chosen.disabled:
         raise UsageError("OTEL_SDK_DISABLED is set, so nothing may be sent")
-    if not any(route.endpoint for route in chosen.routes):
+    if not chosen.has_endpoint:
         raise UsageError("say where to: set OTEL_EXPORTER_OTLP_ENDPOINT or TRT_OTEL_PUSHGATEWAY")
     path = Path(arguments.path or chosen.directory)
     try:

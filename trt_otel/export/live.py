@@ -48,6 +48,7 @@ class LiveCompilations:
         journal = JournalWriter(
             *(running, folder, self._identity.id, reserved.ids),
             interval=self._settings.interval,
+            has_endpoint=self._settings.has_endpoint,
             resource=self._identity.attributes,
             traceparent=parents.as_header(reserved.parent),
         )

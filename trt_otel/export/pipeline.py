@@ -71,6 +71,11 @@ class Pipeline:
         return self._closed.is_set()
 
     @property
+    def is_in_the_job(self) -> bool:
+        """Whether its spans go under the launcher's."""
+        return bool(self.job and self._router.active(TRACES))
+
+    @property
     def logger_provider(self) -> Any:
         """None while log records have no route."""
         return self._logger_provider if self._router.active(LOGS) else None

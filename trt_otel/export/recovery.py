@@ -31,7 +31,7 @@ def export_all(chosen: routes.Settings) -> None:
 
 
 def export(path: Path, chosen: routes.Settings) -> bool:
-    """False if it is running, or another process has it. `OSError` if it cannot be marked as done.
+    """False if it is running, or is for another process. `OSError` if it cannot be marked as done.
 
     The journal stays under another name, so that a report of the folder shows the compilation
     wherever it was sent.
@@ -41,6 +41,8 @@ def export(path: Path, chosen: routes.Settings) -> bool:
             journal.hold(file, wait=False)
             found = journal.read(path, [], is_ours=True)
             if found is None or found.compilation.failure is None:
+                return False
+            if found.header.has_endpoint and not chosen.has_endpoint:  # It would reach nobody.
                 return False
             if not os.access(path.parent, os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))

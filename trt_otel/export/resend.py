@@ -215,8 +215,6 @@ class Resender:
             self._problem(f"{how}{why} by {url} ({attempt.detail})", file)
 
     def _attempt(self, route: str, request: Request) -> Attempt:
-        if route == GATEWAY:
-            request = exposition.with_clock_stopped(request)
         for pause in _PAUSES:
             attempt = self._transports[route].send(request)
             if attempt.status is not Status.UNAVAILABLE or attempt.retry_after > _LONGEST_PAUSE:

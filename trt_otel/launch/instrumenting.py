@@ -82,6 +82,7 @@ class _LaunchersCopy:
         with guards.ignoring(OSError):
             times = phase.start_ns, phase.end_ns
             job_phases.note(str(self._folder), phase.name, phase.subject, *times, phase.error_type)
+            self._note_destinations()
 
     def write(self, event: Event) -> None:
         threads.away_from_signal_handlers("launcher", lambda: self._write(event))
@@ -90,6 +91,8 @@ class _LaunchersCopy:
         places = Telemetry().destinations
         if session.is_first("destinations", *places):
             shared_folder.note_destinations(self._folder, places)
+            if session.pipeline and session.pipeline.is_in_the_job:
+                shared_folder.note_joining(self._folder)
 
     def _copy(self) -> FullCopy:
         if (pid := os.getpid()) not in self._copies:

@@ -11,7 +11,7 @@ from trt_otel import __version__
 from trt_otel.export import resource
 from trt_otel.export.pipeline import Pipeline
 from trt_otel.export.sampling import Sampling
-from trt_otel.launch import job_time
+from trt_otel.launch import job_time, shared_folder
 from trt_otel.records.job import Job
 from trt_otel.runtime import guards
 from trt_otel.settings import environment, routes, standard_variables
@@ -64,12 +64,15 @@ class JobInProgress:
         with guards.guard("launcher"):
             job = job_time.record(self._command, self._start_ns, exit_code, self._folder, seen)
             self.record = job
-            if job and self._context.trace_flags.sampled:
-                self._export(job)
+            if job and self._context.trace_flags.sampled and shared_folder.was_joined(self._folder):
+                self._export(job, seen)
                 self.record = replace(job, trace_id=f"{self._context.trace_id:032x}")
 
-    def _export(self, job: Job) -> None:
-        pipeline = Pipeline(self._settings, resource.configured_attributes())
+    def _export(self, job: Job, seen: Recording) -> None:
+        attributes = resource.configured_attributes()
+        if trial := next((graph for graph in seen.compilations if graph.no_gpu), None):
+            attributes |= {schema.NO_GPU: True, schema.GPU: trial.gpu}
+        pipeline = Pipeline(self._settings, attributes)
         try:
             with standard_variables.tidied():
                 tracer = pipeline.tracer_provider.get_tracer(schema.SCOPE, __version__)

@@ -7,6 +7,7 @@ from pathlib import Path
 # room on the disk. It is also gone if the command has cleared the temporary files away.
 _NOTHING_LOST = "nothing-lost"
 _DESTINATIONS = ".destinations"
+_JOINED = "joined"
 
 
 def prepare(folder: Path) -> None:
@@ -27,6 +28,15 @@ def is_complete(folder: Path) -> bool:
 def note_destinations(folder: Path, places: list[str]) -> None:
     """Says where this process's telemetry goes."""
     (folder / f"{os.getpid()}{_DESTINATIONS}").write_bytes(os.fsencode("\n".join(places)))
+
+
+def note_joining(folder: Path) -> None:
+    """Says that this process's spans go under the launcher's."""
+    (folder / _JOINED).touch()
+
+
+def was_joined(folder: Path) -> bool:
+    return os.path.exists(folder / _JOINED)
 
 
 def destinations(folder: Path) -> list[str]:

@@ -95,6 +95,10 @@ class Settings:
     unused: tuple[str, ...] = field(default=(), compare=False)
 
     @property
+    def has_endpoint(self) -> bool:
+        return any(route.endpoint for route in self.routes)
+
+    @property
     def trace_destination(self) -> str:
         """A checksum, which is the same for processes whose spans will meet."""
         places = (route.describe(self.directory) for route in self.routes if route.signal == TRACES)

@@ -42,6 +42,7 @@ class Header(msgspec.Struct, kw_only=True):
     machine: str = ""  # Where its lock can be trusted.
     pid: int
     interval: float = 0  # Seconds between the entries that show it to be alive.
+    has_endpoint: bool = False  # Its process sent telemetry over the network.
     resource: dict[str, _Value | list[_Value]] = {}
     trace_id: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$")]
     span_id: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]

@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from deploy.generate import ledger, links
+from deploy.generate import ledger, links, settings
 from deploy.generate.dashboards import layout, shared
 from deploy.generate.dashboards.panels import (
     AHEAD,
@@ -23,11 +23,13 @@ from deploy.generate.promql import (
     MODEL,
     OUTCOME,
     PHASE,
+    SLOW_CAUSE,
     SUCCEEDED,
     running,
     select,
     share,
     total,
+    vanished,
 )
 from deploy.generate.runs import LEDGER_RUNS, RUN
 from trt_otel.telemetry import schema
@@ -42,7 +44,8 @@ def build() -> Dashboard:
     rows = [
         _totals(),
         [_percentiles(), _phases()],
-        [_slowest(), _running()],
+        [_slowest(), _slow_causes()],
+        [_running(), _vanished()],
         [_cache(), _recompilations()],
     ]
     return layout.dashboard(links.COMPILE_TIME, "24h", variables, rows)
@@ -116,14 +119,44 @@ def _slowest() -> Panel:
 
 
 def _running() -> Panel:
-    by = f"{MODEL}, {PHASE}, job, instance"
-    chosen = f"{running(MODEL_NAMES)} and on ({RUN}) {select(LEDGER_RUNS.series, MODELS)}"
-    return table(
+    return _unfinished(
         "Running now",
         "A compilation joins this list within two minutes. A killed job leaves it after three.",
+        running(MODEL_NAMES),
+    )
+
+
+def _vanished() -> Panel:
+    return _unfinished(
+        "Vanished",
+        f"Compilations that were running in the last {settings.RECENT}, and have been silent for "
+        f"{settings.VANISHED_AFTER} without ending.",
+        vanished(MODEL_NAMES),
+    )
+
+
+def _unfinished(title: str, description: str, elapsed: str) -> Panel:
+    by = f"{MODEL}, {PHASE}, job, instance"
+    chosen = f"{elapsed} and on ({RUN}) {select(LEDGER_RUNS.series, MODELS)}"
+    return table(
+        title,
+        f"{description} Click a process for the phases that it has finished.",
         by,
         Column("Elapsed", f"max by ({by}) ({chosen})", SECONDS),
-        links=shared.TO_MODEL,
+        links=shared.TO_MODEL | {"instance": ("Traces", links.unfinished_traces())},
+    )
+
+
+def _slow_causes() -> Panel:
+    by = f"{MODEL}, {SLOW_CAUSE}, job"
+    search = links.traces({schema.SLOW_CAUSE_HAS_PREFIX + links.cell(SLOW_CAUSE): True})
+    return table(
+        "Slow causes",
+        "Compile time that a change could save. Click a cause for traces, whose "
+        "torchtrt.slow_cause events have the line and the remedy.",
+        by,
+        Column("Time", total("slow_cause_seconds", RANGE, MODELS, by=by), SECONDS),
+        links=shared.TO_MODEL | {SLOW_CAUSE: ("Traces", search)},
     )
 
 

@@ -37,6 +37,7 @@ HEADINGS = {
     promql.REASON: "Reason",
     promql.CAUSE: "Cause",
     promql.HAZARD_CAUSE: "Hazard",
+    promql.SLOW_CAUSE: "Cause",
     promql.KIND: "Kind",
     promql.OUTCOME: "Outcome",
     promql.ERROR_TYPE: "Error",

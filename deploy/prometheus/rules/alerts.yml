@@ -23,7 +23,7 @@ groups:
       torchtrt_topic: fallback
     annotations:
       summary: Compiling {{ $labels.torchtrt_model_name }} failed with {{ $labels.error_type }}
-      description: A compilation failed in the last 1h. Under torch.compile the job may have carried on, with the whole graph in PyTorch.
+      description: A compilation failed in the last 1h. Under torch.compile the job may have carried on, with the whole graph in PyTorch. A signal's name, or Killed, means that the process died in mid-compile.
       dashboard_url: http://localhost:3000/d/trt-otel-model?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtcompilefailed
   - alert: TorchTRTCoverageDropped
@@ -82,6 +82,24 @@ groups:
       description: A compilation has run for over 60 minutes and its process is still reporting. A job that was killed does not raise it.
       dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtcompilestuck
+  - alert: TorchTRTCompileVanished
+    expr: |-
+      max by (torchtrt_model_name, job, team, deployment_environment_name, instance, torchtrt_phase) (
+        ((last_over_time(torchtrt_compile_elapsed_seconds[1h]) > 0) == last_over_time(torchtrt_compile_elapsed_seconds[1h] offset 10m)
+        unless last_over_time(torchtrt_compile_elapsed_seconds[1h]) == last_over_time(torchtrt_compile_elapsed_seconds[1h] offset 1h))
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
+      )
+      unless on (torchtrt_model_name, job, team, deployment_environment_name) sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", error_type=~"SIG.*|Killed"}[1h]))
+      unless on () (up{job=~"trt-otel-(collector|pushgateway)"} == 0)
+    for: 5m
+    labels:
+      severity: warning
+      torchtrt_topic: compile-time
+    annotations:
+      summary: A compile of {{ $labels.torchtrt_model_name }} vanished in the phase {{ $labels.torchtrt_phase }}, after {{ $value | humanizeDuration }}
+      description: A compilation was seen running, and for 10m it has neither gone on nor ended. Its pod or host was probably killed or lost. It is held back while the Collector or Pushgateway is down, and while TorchTRTCompileFailed reports a kill of the same model.
+      dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
+      runbook_url: docs/runbooks.md#torchtrtcompilevanished
   - alert: TorchTRTRecompileStorm
     expr: |-
       max_over_time(torchtrt:recompilations:unusual[1h]) >= 10

@@ -47,6 +47,10 @@ groups:
     expr: |-
       max_over_time(torchtrt_phase_duration_seconds_sum[3h])
       unless max_over_time(torchtrt_phase_duration_seconds_sum[3h]) == last_over_time(torchtrt:phase_seconds:credited[1h])
+  - record: torchtrt:slow_cause_seconds:credited
+    expr: |-
+      max_over_time(torchtrt_slow_cause_time_seconds_total[3h])
+      unless max_over_time(torchtrt_slow_cause_time_seconds_total[3h]) == last_over_time(torchtrt:slow_cause_seconds:credited[1h])
   - record: torchtrt:timed_compilations:credited
     expr: |-
       max_over_time(torchtrt_compile_duration_seconds_count{torchtrt_dry_run="false"}[3h])
@@ -63,8 +67,8 @@ groups:
       and ignoring (bound) torchtrt:timed_compilations:credited
   - record: torchtrt:ledger_run:seen
     expr: |-
-      group by (job, instance, torchtrt_model_name, torchtrt_trial) ({__name__=~"torchtrt:compilations:credited|torchtrt:fallback_nodes:credited|torchtrt:untraced_sites:credited|torchtrt:hazards:credited|torchtrt:graph_nodes:credited|torchtrt:version_nodes:credited|torchtrt:engines:credited|torchtrt:recompilations:credited|torchtrt:recompile_limit_hits:credited|torchtrt:instrumentation_errors:credited|torchtrt:phase_seconds:credited|torchtrt:timed_compilations:credited|torchtrt:profile:credited"})
-      or group by (job, instance, torchtrt_model_name, torchtrt_trial) (torchtrt_compile_elapsed_seconds > 0)
+      group by (job, instance, torchtrt_model_name, torchtrt_trial) ({__name__=~"torchtrt:compilations:credited|torchtrt:fallback_nodes:credited|torchtrt:untraced_sites:credited|torchtrt:hazards:credited|torchtrt:graph_nodes:credited|torchtrt:version_nodes:credited|torchtrt:engines:credited|torchtrt:recompilations:credited|torchtrt:recompile_limit_hits:credited|torchtrt:instrumentation_errors:credited|torchtrt:phase_seconds:credited|torchtrt:slow_cause_seconds:credited|torchtrt:timed_compilations:credited|torchtrt:profile:credited"})
+      or group by (job, instance, torchtrt_model_name, torchtrt_trial) (last_over_time(torchtrt_compile_elapsed_seconds[1h]) > 0)
   - record: torchtrt:ledger_run:described
     expr: |-
       torchtrt:ledger_run:seen
@@ -143,6 +147,12 @@ groups:
     expr: |-
       sum by (torchtrt_model_name, torchtrt_phase, job, team, deployment_environment_name, torchtrt_silent) (
         (torchtrt:phase_seconds:credited - last_over_time(torchtrt:phase_seconds:credited[1d] offset 1ms) or torchtrt:phase_seconds:credited)
+        * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
+      ) > 0
+  - record: torchtrt:slow_cause_seconds:added
+    expr: |-
+      sum by (torchtrt_model_name, torchtrt_slow_cause_cause, job, team, deployment_environment_name, torchtrt_silent) (
+        (torchtrt:slow_cause_seconds:credited - last_over_time(torchtrt:slow_cause_seconds:credited[1d] offset 1ms) or torchtrt:slow_cause_seconds:credited)
         * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info)
       ) > 0
   - record: torchtrt:timed_compilations:added

@@ -1,6 +1,5 @@
 """OTLP metrics as Prometheus text, named as Prometheus's own OTLP receiver names them."""
 
-import copy
 import re
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
@@ -30,16 +29,6 @@ def snapshots_in(request: Any) -> Iterator[Any]:
         ours = any(metric.name in schema.METRICS for metric in messages.metrics_of(snapshot))
         if ours and not messages.has_deltas(snapshot) and all(target(snapshot).values()):
             yield snapshot
-
-
-def with_clock_stopped(snapshot: Any) -> Any:
-    """A process that was killed in mid-compile must not look like one that is stuck."""
-    snapshot = copy.deepcopy(snapshot)
-    for metric in messages.metrics_of(snapshot):
-        if metric.name == schema.COMPILE_ELAPSED.name:
-            for point in metric.gauge.data_points:
-                point.as_double = 0.0
-    return snapshot
 
 
 def render(snapshots: Iterable[Any]) -> bytes:

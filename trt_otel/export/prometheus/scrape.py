@@ -151,7 +151,6 @@ class ScrapeEndpoint:
             except (OSError, ValueError, DecodeError):
                 continue
             if finished:
-                snapshot = exposition.with_clock_stopped(snapshot)
                 with suppress(OSError):
                     path.with_suffix(".scraped").touch(exist_ok=False)
             if snapshot.ListFields():
