@@ -59,7 +59,7 @@ bench: $(READY)
 	bash tests/stack/provision.sh
 	for name in overhead "overhead alternatives" instructions scaling startup delivery report \
 		model_names "model_names real" "answers cost" "answers models" \
-		profile_trace fleet_queries "added_cpu $(BEFORE)"; do \
+		slow_phases profile_trace fleet_queries "added_cpu $(BEFORE)"; do \
 		$(BIN)/python -m benchmarks.$$name || exit; \
 	done
 

@@ -84,7 +84,7 @@ def telemetry_page() -> list[str]:
         "`TRACEPARENT`, or else the "
         "[first span of the same call](torch-compile.md#one-call-is-one-trace). "
         "Its status is `ERROR` only for a failure; a fallback is no error. An OTLP endpoint gets "
-        "its phases [as they finish](jobs.md#a-compile-that-is-running). `cache`, "
+        "its phases [as they finish](slow-compiles.md#a-compile-that-is-running). `cache`, "
         "`convert`, `build` and `cleanup` are children of `engine`.",
         named(schema.PHASES, "Span", schema.SPAN_PREFIX),
         f"`{schema.UNTRACED_SPAN}` marks a site, and has no length. It has the model, the reason, "
@@ -94,7 +94,7 @@ def telemetry_page() -> list[str]:
         f"`{schema.OPERATOR_TIME_EVENT}` event for each operator in PyTorch. `{SavedModule.SPAN}` "
         "with a model's name is a call of `torch_tensorrt.save`. Both link to the model's latest "
         "compilation in the same process.",
-        f"`{Job.SPAN}` covers [a command under `trt-otel run`](jobs.md). Its children are the "
+        f"`{Job.SPAN}` covers [a command under `trt-otel run`](slow-compiles.md#one-trace-for-the-job). Its children are the "
         "compiles and saves, and these:",
         named(schema.JOB_PHASES, "Span", schema.SPAN_PREFIX),
         "## Log records",
@@ -122,7 +122,7 @@ def telemetry_page() -> list[str]:
         "A [hazard](answers.md) does not change the outcome, which says only where the work runs.",
         named(hazards.CAUSES, "Cause"),
         "## Slow causes",
-        "[Find out why a compile is slow](guides/slow-compiles.md) says how each is costed.",
+        "[The reference](slow-compiles.md#slow-causes) says when each is reported, and its cost.",
         named(slow.CAUSES, "Cause"),
         "## Failure categories",
         named(reasons.FAILURE_CATEGORIES, "Category"),

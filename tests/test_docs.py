@@ -73,6 +73,14 @@ def test_the_guides_hazard_is_shown_and_fails_the_gate(tmp_path):
     assert (checked.returncode, "A comparison on the" in checked.stdout) == (1, True)
 
 
+@pytest.mark.slow
+def test_the_guides_slow_cause_is_shown(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    command = "trt-otel run -- python examples/tagger.py"
+    printed = run(*command.split(), cwd=tmp_path, TRT_OTEL_NO_GPU="1").stderr
+    assert_shown(ROOT / "docs/guides/slow-compiles.md", command, printed)
+
+
 def test_the_guides_are_short():
     guides = (ROOT / "docs/guides").glob("*.md")
     assert sum(len(guide.read_text().split()) for guide in guides) < 5000

@@ -4,7 +4,7 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +19,9 @@ from trt_otel.storage.lines import RUNNING_SUFFIX
 from trt_otel.telemetry import codec
 from trt_otel.telemetry.span_ids import SpanIds
 
+_LOOK_INTERVAL_NS = 50_000_000  # Between two readings of the memory.
+
+_encode = msgspec.json.Encoder().encode
 _numbers = itertools.count()
 _files: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
 
@@ -35,6 +38,7 @@ class JournalWriter:
         self._lock = threading.RLock()
         self._file: IO[bytes] | None = None
         self._is_full = False
+        self._next_look_ns = 0
         try:
             self._start(ids, header)
         except OSError as error:
@@ -45,28 +49,30 @@ class JournalWriter:
         else:
             self.note()
 
-    def note(self, sent: Iterable[int] = ()) -> None:
+    def note(self, sent: Sequence[int] = ()) -> None:
         """Adds what has begun and ended since the last call, from any thread."""
         with self._lock:
             if self._file is None or self._is_full:
                 return
-            timeline, noted, ended, began = self._running.timeline, self._open, [], []
-            stack = timeline.stack[:]
+            timeline, noted = self._running.timeline, self._open
+            stack, entry = timeline.stack[:], journal.Entry(timeline.now(), sent=sent)
             while noted and (end_ns := noted[-1].end_ns) is not None:
-                ended.append(end_ns)
-                noted.pop()
+                entry.ended += (end_ns,)
+                del noted[-1]
             # If the compiling thread has moved on meanwhile, it is about to note that itself.
-            if stack[: len(noted)] == noted:
-                for phase in stack[len(noted) :]:
+            if stack[: (depth := len(noted))] == noted:
+                for phase in stack[depth:]:
                     if phase.end_ns is None:
-                        noted.append(phase)
-                        began.append((phase.name, phase.step, phase.start_ns))
-            peak, dry_run = process_memory.peak_bytes(), self._running.dry_run
-            entry = journal.Entry(timeline.now(), peak, ended, began, dry_run, list(sent))
+                        noted += (phase,)
+                        entry.began += ((phase.name, phase.step, phase.start_ns),)
+            if entry.time_ns >= self._next_look_ns:  # Most phases take under a millisecond.
+                self._next_look_ns = entry.time_ns + _LOOK_INTERVAL_NS
+                entry.peak_bytes, entry.dry_run = process_memory.peak_bytes(), self._running.dry_run
+            line = _encode(entry) + b"\n"
+            self._is_full = True  # Later entries would make no sense without the whole of this one.
             try:
-                self._file.write(msgspec.json.encode(entry) + b"\n")
+                self._is_full = self._file.write(line) < len(line)
             except OSError as error:
-                self._is_full = True  # Later entries would make no sense without this one.
                 guards.raise_if_from_a_signal_handler(error)
 
     def close(self) -> None:
@@ -93,7 +99,7 @@ class JournalWriter:
             span_id=f"{ids.span_id:016x}",
             **others,
         )
-        line = msgspec.json.encode(header) + b"\n"
+        line = _encode(header) + b"\n"
         while line:
             line = line[self._file.write(line) :]
 

@@ -80,7 +80,7 @@ class LiveCompilations:
             unfinished = {_id(span) for span in spans if span.end_time_unix_nano == _UNFINISHED}
             if news := {_id(span) for span in spans} - unfinished - self.sent:
                 self.sent |= news
-                journal.note(news)
+                journal.note(list(news))
                 yield _only(whole, news)
 
     def unsent(self, request: Request) -> Request:

@@ -4,7 +4,7 @@ import base64
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -21,6 +21,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from trt_otel.settings.standard_variables import LOGS, METRICS, TRACES
 
@@ -144,6 +145,8 @@ class _JsonFields(dict[Any, tuple[str, Any]]):
             field.CPPTYPE_UINT64: str,
             field.CPPTYPE_DOUBLE: _double,
         }.get(field.cpp_type)
+        if field.message_type is KeyValue.DESCRIPTOR:
+            write = _attribute
         if field.type == field.TYPE_BYTES:
             write = bytes.hex if field.json_name in _IDS else lambda b: base64.b64encode(b).decode()
         if field.default_value == []:  # Only so do all releases of protobuf tell a list.
@@ -153,6 +156,17 @@ class _JsonFields(dict[Any, tuple[str, Any]]):
 
 
 _JSON_FIELDS = _JsonFields()
+
+
+def _attribute(pair: Any) -> dict[str, Any]:
+    """Most are short, and come again and again."""
+    encoded = pair.SerializeToString()
+    return _short_attribute(encoded) if len(encoded) < 200 else _document(pair)
+
+
+@lru_cache(maxsize=1024)
+def _short_attribute(encoded: bytes) -> dict[str, Any]:
+    return _document(KeyValue.FromString(encoded))
 
 
 def _each(write: Callable[[Any], Any], items: Any) -> list[Any]:

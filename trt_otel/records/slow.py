@@ -28,7 +28,7 @@ class SlowCause(Located):
     ] = ""
     seconds: Annotated[
         float,
-        Attribute("torchtrt.slow_cause.duration", "The seconds that it cost. See the cause"),
+        Attribute("torchtrt.slow_cause.duration", "The seconds that it cost"),
     ] = 0.0
     size_bytes: Annotated[
         int | None, Attribute("torchtrt.slow_cause.size", "The bytes of a large constant")

@@ -6,7 +6,7 @@ lock on it, and deletes it when the compilation has been recorded.
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -32,7 +32,6 @@ _MOST_DEPTH = 60
 _GRACE_SECONDS = 60  # Beyond three missed entries, for clocks and caches on other machines.
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
-_Value = str | bool | int | float
 
 
 class Header(msgspec.Struct, kw_only=True):
@@ -43,19 +42,19 @@ class Header(msgspec.Struct, kw_only=True):
     pid: int
     interval: float = 0  # Seconds between the entries that show it to be alive.
     has_endpoint: bool = False  # Its process sent telemetry over the network.
-    resource: dict[str, _Value | list[_Value]] = {}
+    resource: dict[str, Any] = {}
     trace_id: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$")]
     span_id: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
     traceparent: str = ""
 
 
-class Entry(msgspec.Struct, omit_defaults=True):
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     time_ns: _Count
     peak_bytes: _Count | None = None
-    ended: list[_Count] = []  # When open phases ended, the innermost first.
-    began: list[tuple[str, str, _Count]] = []  # Name, step and start, the outermost first.
+    ended: tuple[_Count, ...] = ()  # When open phases ended, the innermost first.
+    began: tuple[tuple[str, str, _Count], ...] = ()  # Name, step and start, the outermost first.
     dry_run: bool = False
-    sent: list[int] = []  # The ids of spans that have been exported.
+    sent: Sequence[int] = ()  # The ids of spans that have been exported.
     signal: str = ""  # What killed it, from a launcher that saw.
 
 
