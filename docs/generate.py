@@ -94,7 +94,8 @@ def telemetry_page() -> list[str]:
         f"`{schema.OPERATOR_TIME_EVENT}` event for each operator in PyTorch. `{SavedModule.SPAN}` "
         "with a model's name is a call of `torch_tensorrt.save`. Both link to the model's latest "
         "compilation in the same process.",
-        f"`{Job.SPAN}` covers [a command under `trt-otel run`](slow-compiles.md#one-trace-for-the-job). Its children are the "
+        f"`{Job.SPAN}` covers a command under `trt-otel run`, as "
+        "[one trace](slow-compiles.md#one-trace-for-the-job). Its children are the "
         "compiles and saves, and these:",
         named(schema.JOB_PHASES, "Span", schema.SPAN_PREFIX),
         "## Log records",

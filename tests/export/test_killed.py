@@ -129,14 +129,15 @@ def test_a_forked_child_does_not_keep_it_alive(data):
     assert finish(parent).returncode == -signal.SIGKILL
 
 
-def test_on_another_machine_it_is_running_until_its_journal_is_stale(data):
+def test_on_another_machine_it_is_running_until_its_journal_is_stale(data, monkeypatch):
     job(BEGIN + KILL)
     (path,) = data.glob("*.running")
     header, rest = path.read_text().split("\n", 1)
     path.write_text(json.dumps(json.loads(header) | {"machine": "another"}) + "\n" + rest)
     job("trt_otel.configure()")
     assert read(data).latest[0].outcome == "running"
-    os.utime(path, (time.time() - 120,) * 2)
+    later = time.time() + 120
+    monkeypatch.setattr(time, "time", lambda: later)
     assert killed_in(data)
 
 
@@ -173,6 +174,13 @@ def test_a_full_or_unwritable_folder_fails_no_job(room, backend, data):
     done = job("trt_otel.configure()\n" + full + "Compiling().end()", **variables)
     assert (done.returncode, done.stderr, len(backend.spans())) == (0, "", 1)
     assert not data.exists()
+
+
+def test_a_kill_on_a_full_disk_still_stops_the_gate(data):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); Compiling()\n"
+    job("trt_otel.configure(); compile_once()\n" + full + KILL)
+    until(lambda: read(data).losses)
+    assert main(["check", "--update", str(data)]) == 2
 
 
 def test_only_the_newest_exported_journals_are_kept(data, monkeypatch):

@@ -42,10 +42,12 @@ class JournalWriter:
         try:
             self._start(ids, header)
         except OSError as error:
-            self.close()
+            self._is_full = (
+                True  # If there is a file, it still tells of a compile that never ended.
+            )
             guards.raise_if_from_a_signal_handler(error)
             if session.is_first("journal", folder):
-                guards.logger.info("A killed compile would leave no record: %s", error)
+                guards.logger.info("A killed compile would leave no journal: %s", error)
         else:
             self.note()
 

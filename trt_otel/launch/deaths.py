@@ -18,7 +18,8 @@ def note(ended: Exit, own_folder: Path, data_folder: Path | None) -> None:
         return
     pids = {each.header.pid for each in dead}
     # A shell exits with the code of a command that was killed, but does not say which it was.
-    pid = ended.pid if ended.pid in pids or len(pids) > 1 else pids.pop()
+    is_a_shells = len(pids) == 1 and not ended.told_to_end
+    pid = pids.pop() if is_a_shells else ended.pid
     compiles = {(pid, each.header.start_ns) for each in dead}
     entry = journal.Entry(time.time_ns() if pid == ended.pid else 0, signal=names[ended.code])
     for each in (*dead, *(_dead_in(data_folder) if data_folder else ())):

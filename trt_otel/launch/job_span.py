@@ -35,7 +35,8 @@ class JobInProgress:
         parent, links = parents.Parents(outer).choose()
         ids = span_ids.fresh(parents.span_in(parent).trace_id)
         self._reserved = Reservation(parent, ids, links)
-        with standard_variables.tidied():
+        self._context = trace.SpanContext(*ids, is_remote=False)
+        with guards.guard("launcher"), standard_variables.tidied():  # It may be another package's.
             self._context = Sampling(self._settings).context_of(self._reserved, Job.SPAN)
         self._start_ns = time.time_ns()
         self._open_until_ns = self._start_ns + int(parents.JOB_SECONDS * 1e9)

@@ -87,22 +87,31 @@ def unexported(folder: Path) -> list[Path]:
 
 
 def read(path: Path, skipped: list[Skipped], *, is_ours: bool = False) -> Journal | None:
-    """None if it has just begun or ended, or is unreadable. `is_ours` if the caller holds it."""
+    """None if it has just begun or ended, or is skipped. `is_ours` if the caller holds it."""
     try:
         found: list[Skipped] = []
         documents = [each for _, each in lines.documents(path, found, msgspec.json.decode)]
-        if not documents and not found:
-            return None
-        header = msgspec.convert(documents[0] if documents else None, Header)
+        is_unended = path.suffix == lines.RUNNING_SUFFIX
+        is_held = is_unended and not is_ours and _is_held(path)
+        if not documents:
+            # A writer makes the file a moment before it locks it.
+            if is_held or (not found and time.time() - path.stat().st_mtime < 1):
+                return None
+            raise ValueError("it has no whole line, as when the disk was full")
+        header = msgspec.convert(documents[0], Header)
         entries = msgspec.convert(documents[1:], list[Entry])  # A torn line is not among them.
-        is_running = path.suffix == lines.RUNNING_SUFFIX and (
-            (not is_ours and _is_held(path)) or _may_run_elsewhere(path, header)
+        last_ns = max([header.start_ns, *(entry.time_ns for entry in entries)])
+        is_running = is_held or (is_unended and _may_run_elsewhere(header, last_ns))
+        compilation = _replayed(
+            header, entries, time.time_ns() if is_running else last_ns, is_running
         )
-        compilation = _replayed(header, entries, is_running)
     except (OSError, ValueError) as error:
         guards.raise_if_from_a_signal_handler(error)
-        if path.exists():
-            cause = f"the journal of a compile that never ended cannot be read ({str(error)[:200]})"
+        if os.path.exists(path):
+            cause = (
+                f"the journal of a compile that never ended cannot be read ({str(error)[:200]}); "
+                "delete this file to accept the recording as it is"
+            )
             skipped.append(Skipped(str(path), 1, cause))
         return None
     sent = frozenset(span_id for entry in entries for span_id in entry.sent)
@@ -137,22 +146,21 @@ def _is_held(path: Path) -> bool:
     return False
 
 
-def _may_run_elsewhere(path: Path, header: Header) -> bool:
+def _may_run_elsewhere(header: Header, last_ns: int) -> bool:
     """Not every shared file system shares its locks."""
     if header.machine and header.machine == this_machine():
         return False
-    return time.time() - path.stat().st_mtime < 3 * header.interval + _GRACE_SECONDS
+    return time.time() - last_ns / 1e9 < 3 * header.interval + _GRACE_SECONDS
 
 
-def _replayed(header: Header, entries: list[Entry], is_running: bool) -> Compilation:
+def _replayed(header: Header, entries: list[Entry], end_ns: int, is_running: bool) -> Compilation:
     timeline = _timeline(entries)
-    end_ns = max(header.start_ns, *(entry.time_ns for entry in entries), 0)
     outline: Compilation = codec.record_of(
         Compilation,
         header.attributes,
         outcome=reasons.RUNNING,
         start_ns=header.start_ns,
-        end_ns=max(end_ns, time.time_ns()) if is_running else end_ns,
+        end_ns=max(end_ns, header.start_ns),
         peak_memory_bytes=max((entry.peak_bytes or 0 for entry in entries), default=0) or None,
         trace_id=header.trace_id,
     )

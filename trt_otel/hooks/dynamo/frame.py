@@ -1,7 +1,7 @@
 """The frame that Dynamo is compiling, and why it is compiled again."""
 
 import re
-from collections import Counter
+import weakref
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -105,11 +105,14 @@ class Frame:
     def count_a_build(self) -> int:
         """Another module, or another model, has to build the same function for itself."""
         if id(self.code) not in memory.builds or not self.compile_id.frame_compile_id:
-            memory.builds[id(self.code)] = Counter()
-        modules = tuple(id(v) for v in self.variables.values() if isinstance(v, torch.nn.Module))
-        builds: Counter[object] = memory.builds[id(self.code)]
-        builds[self.name_and_version, modules] += 1
-        return builds[self.name_and_version, modules]
+            memory.builds[id(self.code)] = []
+        modules = [each for each in self.variables.values() if isinstance(each, torch.nn.Module)]
+        builds = memory.builds[id(self.code)]
+        builds.append((self.name_and_version, list(map(weakref.ref, modules))))
+        return sum(
+            name == self.name_and_version and [id(ref()) for ref in refs] == list(map(id, modules))
+            for name, refs in builds
+        )
 
     def why_recompiled(self, failed_guard: str) -> str:
         """Dynamo stops at the first guard that fails, so mending that one alone may not help."""

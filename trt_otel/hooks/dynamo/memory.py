@@ -32,7 +32,7 @@ class DynamoMemory:
     decisions: ByFunction = field(default_factory=ByFunction)
     models: ByFunction = field(default_factory=ByFunction)
     arguments: ByFunction = field(default_factory=ByFunction)
-    # For each function, how often each model's module has had it built.
+    # For each function, the model and the modules of each of its builds.
     builds: ByFunction = field(default_factory=ByFunction)
     # By each function that Dynamo has compiled, its records.
     shared_graphs: WeakKeyDictionary[Any, Any] = field(default_factory=WeakKeyDictionary)
