@@ -25,7 +25,7 @@ from deploy.generate.runs import LEDGER_RUNS
 from deploy.generate.settings import BASELINE, MEMORY, RECENT, UNUSUAL_FACTOR
 from trt_otel.analysis.failures.killed import UNKNOWN_SIGNAL
 
-GATEWAY_IS_DOWN = 'up{job=~"trt-otel-(collector|pushgateway)"} == 0'
+GATEWAYS = 'up{job=~"trt-otel-(collector|pushgateway)"}'
 EARLIER = f"{RECENT}1ms"  # Prometheus 2 would put a sample on the border into both windows.
 MODEL_DASHBOARD = links.from_owned_alert(links.MODEL, model=MODEL)
 TIME_DASHBOARD = links.from_owned_alert(links.COMPILE_TIME, model=MODEL)
@@ -216,7 +216,8 @@ def _vanished() -> Alert:
             f"max by ({OWNED_MODEL}, instance, {PHASE}) (\n"
             f"  {LEDGER_RUNS.label_production(vanished())}\n)\n"
             f"unless on ({OWNED_MODEL}) {reported}\n"
-            f"unless on () ({GATEWAY_IS_DOWN})"
+            # One that is configured and never runs must not silence the alert for good.
+            f"unless on () ({GATEWAYS} < max_over_time({GATEWAYS}[{RECENT}]))"
         ),
         hold="5m",
         severity="warning",
@@ -229,8 +230,8 @@ def _vanished() -> Alert:
         meaning=(
             f"A compilation was seen running, and for {settings.VANISHED_AFTER} it has neither "
             "gone on nor ended. Its pod or host was probably killed or lost. It is held back while "
-            "the Collector or Pushgateway is down, and while TorchTRTCompileFailed reports a kill "
-            "of the same model."
+            "the Collector or Pushgateway has an outage, and while TorchTRTCompileFailed reports "
+            "a kill of the same model."
         ),
         steps=(
             "Open the dashboard and click the process under **Vanished**. Its trace has the "
@@ -300,7 +301,7 @@ def _pipeline_down() -> Alert:
     return Alert(
         name="TorchTRTPipelineDown",
         expr=(
-            f"{GATEWAY_IS_DOWN}\n"
+            f"{GATEWAYS} == 0\n"
             'or otelcol_exporter_queue_size{job="trt-otel-collector"}'
             " / otelcol_exporter_queue_capacity > 0.5"
         ),

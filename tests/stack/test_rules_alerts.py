@@ -122,6 +122,7 @@ def compiling(history, model, first, last, then=(), **resource):
 
 
 def test_compile_vanished_with_its_owner_on_either_route(history):
+    history.series("up", dict.fromkeys(range(200), 0), job="trt-otel-pushgateway")  # Not in use.
     pod = compiling(history, "pod", 1, 20, team="vision")
     pushed = compiling(history, "pushed", 1, 20, dict.fromkeys(range(21, 200), 20 * 60))
     once = compiling(history, "seen once", 20, 20)

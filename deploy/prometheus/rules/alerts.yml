@@ -90,14 +90,14 @@ groups:
         * on (job, instance, torchtrt_model_name, torchtrt_trial) group_left (team, deployment_environment_name, torchtrt_silent) topk by (job, instance, torchtrt_model_name, torchtrt_trial) (1, torchtrt:ledger_run:info{torchtrt_silent=""})
       )
       unless on (torchtrt_model_name, job, team, deployment_environment_name) sum by (torchtrt_model_name, job, team, deployment_environment_name) (sum_over_time(torchtrt:compilations:added{torchtrt_silent="", error_type=~"SIG.*|Killed"}[1h]))
-      unless on () (up{job=~"trt-otel-(collector|pushgateway)"} == 0)
+      unless on () (up{job=~"trt-otel-(collector|pushgateway)"} < max_over_time(up{job=~"trt-otel-(collector|pushgateway)"}[1h]))
     for: 5m
     labels:
       severity: warning
       torchtrt_topic: compile-time
     annotations:
       summary: A compile of {{ $labels.torchtrt_model_name }} vanished in the phase {{ $labels.torchtrt_phase }}, after {{ $value | humanizeDuration }}
-      description: A compilation was seen running, and for 10m it has neither gone on nor ended. Its pod or host was probably killed or lost. It is held back while the Collector or Pushgateway is down, and while TorchTRTCompileFailed reports a kill of the same model.
+      description: A compilation was seen running, and for 10m it has neither gone on nor ended. Its pod or host was probably killed or lost. It is held back while the Collector or Pushgateway has an outage, and while TorchTRTCompileFailed reports a kill of the same model.
       dashboard_url: http://localhost:3000/d/trt-otel-compile-time?from=now-7d&to=now{{ with $labels.torchtrt_model_name }}&var-model={{ . | urlquery }}{{ end }}{{ with $labels.job }}&var-service={{ . | urlquery }}{{ end }}{{ with $labels.team }}&var-team={{ . | urlquery }}{{ end }}{{ with $labels.deployment_environment_name }}&var-deployment_environment_name={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#torchtrtcompilevanished
   - alert: TorchTRTRecompileStorm
