@@ -143,6 +143,19 @@ def test_a_stored_recording_that_names_its_format_opens_whole():
     assert [graph.outcome for graph in branching.compilations] == ["full", "full"]
 
 
+def test_a_stored_job_with_a_slow_cause_and_a_killed_compile_opens_whole():
+    stored = HERE / "stored/recording-6"
+    recording = read(stored)
+    (job,), runs = recording.jobs, {run.model_name: run for run in recording.runs}
+    assert (recording.skipped, job.command, job.exit_code) == ([], "python six.py", 137)
+    assert [cause.cause for cause in runs["Sequential"].slow_causes] == ["cache_miss"]
+    assert runs["Sequential"].compilations[0].engines[0].cache_key.inputs == ("f32 [1, 3, 8, 8]",)
+    (from_the_journal,) = read(list(stored.glob("*.killed"))).compilations
+    assert [from_the_journal] == list(runs["Positioned"].compilations)
+    failure = from_the_journal.failure
+    assert (failure.error_type, failure.step) == ("SIGKILL", "constant_fold")
+
+
 def test_commands_keep_the_names_that_baselines_hold(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = commands.name_of(["python", "examples/detector.py"], Path("examples/baseline.json"))
