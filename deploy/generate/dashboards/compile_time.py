@@ -36,6 +36,7 @@ from trt_otel.telemetry import schema
 
 MODEL_NAMES = f'{MODEL}=~"$model"'
 MODELS = f"{MODEL_NAMES}, {layout.CHOSEN_JOBS}"
+NARROW = 120  # Pixels, at which five columns fit half a row.
 ESTIMATE = "Estimated from histogram buckets, without dry runs and failures."
 
 
@@ -115,7 +116,7 @@ def _slowest() -> Panel:
         by,
         Column("Duration", f"topk(20, max by ({by}) ({longest}))", SECONDS),
         links=shared.TO_MODEL | {"instance": ("Traces", links.process_traces())},
-    )
+    ).min_width(NARROW)
 
 
 def _running() -> Panel:
@@ -144,7 +145,7 @@ def _unfinished(title: str, description: str, elapsed: str) -> Panel:
         by,
         Column("Elapsed", f"max by ({by}) ({chosen})", SECONDS),
         links=shared.TO_MODEL | {"instance": ("Traces", links.unfinished_traces())},
-    )
+    ).min_width(NARROW)
 
 
 def _slow_causes() -> Panel:

@@ -131,7 +131,7 @@ def table(
     """
     order = common_build.TableSortByFieldState().display_name(columns[0].heading).desc(descending)
     panel = Table().title(title).description(description).datasource(DATASOURCE).height(9)
-    panel.sort_by([order]).filterable(True).min_width(120)  # Five columns fit half a row.
+    panel.sort_by([order]).filterable(True)
     names = [SERVICE if label == "job" else label for label in labels.split(", ")]
     headings = {name: HEADINGS[name] for name in names}
     for index, column in enumerate(columns):
