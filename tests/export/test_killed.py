@@ -202,11 +202,27 @@ def test_run_knows_the_signal_and_exports_it(name, shell, no_compiler, backend, 
     done = finish(start([*RUN, "--", *command], PYTHONPATH=no_compiler, **variables))
     assert done.returncode == 128 + signal.Signals[name]
     remedy = "lack of memory" if name == "SIGKILL" else "PYTHONFAULTHANDLER"
-    for words in (f"killed by {name}", "`constant_fold`", "build.py:7", remedy):
+    for words in (
+        f"killed, probably by {name}" if shell else f"killed by {name}",
+        "`constant_fold`",
+        "build.py:7",
+        remedy,
+    ):
         assert words in done.stderr
     (span,), (job_span,) = failed(backend), backend.spans("torchtrt.job")
     assert (values(span.attributes)["error.type"], span.parent_span_id) == (name, job_span.span_id)
     assert killed_in(data).failure.error_type == name
+
+
+def test_a_rank_that_starts_after_the_kill_does_not_hide_it(no_compiler, data):
+    first, late = (
+        program(IMPORT + code)[-1] for code in ("Compiling()\n" + KILL, "compile_once()")
+    )
+    command = ["sh", "-c", '"$0" -c "$1"; sleep 0.5; "$0" -c "$2"', sys.executable, first, late]
+    done = finish(start([*RUN, "--", *command], PYTHONPATH=no_compiler))
+    assert "Killed in lower (killed)" in done.stderr and read(data).latest[0].was_killed
+    finish(start([*RUN, "--", sys.executable, "-c", late], PYTHONPATH=no_compiler))
+    assert not read(data).latest[0].was_killed  # A later job has mended it.
 
 
 @pytest.mark.parametrize("ending", ["", " || true"])

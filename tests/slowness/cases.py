@@ -79,6 +79,14 @@ def killed():
     build(Positioned(2048, 400), torch.randn(400, 1, 256))
 
 
+def killed_in_its_own_export():
+    class Doomed(nn.Module):
+        def forward(self, x):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    torch.export.export(Doomed(), (torch.randn(2),))
+
+
 def exports_compiles_and_saves():
     model, x = nn.Linear(4, 4).eval(), torch.randn(2, 4)
     program = torch.export.export(model, (x,))

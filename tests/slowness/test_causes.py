@@ -2,6 +2,7 @@
 
 import json
 import linecache
+import re
 
 import pytest
 import torch
@@ -15,9 +16,10 @@ from tests.slowness import cases
 from tests.slowness.cases import CACHE, build
 from trt_otel.cli.main import main
 from trt_otel.runtime.session import session
+from trt_otel.storage.reading import read
 
 WORDS = {
-    "recompiled": "built 3 times, the last time because dimension 0 of `args[0]` was 5 and not 3",
+    "recompiled": "3 times, the last time because dimension 0 of `args[0]` changed from 3 to 5",
     "cache_miss": "shape of input 0 has changed from f32 [1, 3, 8, 8] to f32 [4, 3, 8, 8]",
     "unrolled": "One call of the LSTM in `rnn` became",
     "large_constant": "`aten.repeat` into a constant of 21.0 MB",
@@ -110,6 +112,28 @@ def test_report_and_diff_explain_a_miss_by_the_run_before(telemetry, capsys):
     assert why in out and "1 hit -> 1 miss" in out and "[2, 8] -> [3, 8]" in out
 
 
+def test_under_torch_compile_a_miss_is_explained_only_between_runs(telemetry, capsys):
+    for run, rows in (("before", 2), ("after", 3)):
+        session._history.clear()
+        torch._dynamo.reset()
+        telemetry.compilations.clear()
+        if run == "after":  # Dynamo's numbers for the frames are no longer the same.
+            torch_compile(lambda x: x.cos())(torch.randn(2))
+        blocks = nn.Sequential(Broken(8, 4), Broken(4, 2))
+        options = {"min_block_size": 1, "engine_cache_dir": "engines", **CACHE}
+        torch.compile(blocks, backend="tensorrt", dynamic=False, options=options)(
+            torch.randn(rows, 8)
+        )
+        assert causes(telemetry) == []
+        write_compilations(telemetry.compilations, f"data/{run}")
+    (run,) = (each for each in read("data").latest if each.model_name == "Sequential")
+    details = [cause.detail for graph in run.compilations for cause in graph.slow_causes]
+    assert len(details) == len(run.compilations) == 4
+    assert all(
+        re.search(r"changed from f32 \[2, (\d)\] to f32 \[3, \1\]\.", each) for each in details
+    )
+
+
 def test_diff_counts_the_engines_of_repeated_builds_as_its_verdict_does(telemetry, capsys):
     cases.recompiled()
     write_compilations(telemetry.compilations[:1], "before")
@@ -149,6 +173,32 @@ class Tower(nn.Module):
         return x
 
 
+class Repeated(nn.Module):
+    def __init__(self, cell, steps):
+        super().__init__()
+        self.cell, self.steps = cell, steps
+
+    def forward(self, x):
+        for _ in range(self.steps):
+            x = self.cell(x)  # A loop.
+        return x
+
+
+def cell(pairs):
+    return nn.Sequential(*(each for _ in range(pairs) for each in (nn.Linear(2, 2), nn.Tanh())))
+
+
+class Functional(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weights = nn.ParameterList(torch.randn(8, 8) for _ in range(50))
+
+    def forward(self, x):
+        for weight in self.weights:
+            x = (x + (x @ weight).sin()).tanh()
+        return x
+
+
 class Broken(nn.Linear):
     def forward(self, x):
         x = x.sin()
@@ -168,15 +218,20 @@ class Quantized(nn.Module):
 @pytest.mark.usefixtures("no_build")
 class TestWithoutBuilding:
     @pytest.mark.parametrize("frontend", ["export", "torch_compile"])
-    def test_a_python_loop_is_unrolled(self, frontend, telemetry):
-        x = torch.randn(2)
-        build(Steps(), x) if frontend == "export" else torch_compile(Steps())(x)
+    @pytest.mark.parametrize("model", [Steps(), Repeated(cell(2), 53)], ids=["lines", "modules"])
+    def test_a_python_loop_is_unrolled(self, model, frontend, telemetry):
+        x = torch.randn(1, 2)
+        build(model, x) if frontend == "export" else torch_compile(model)(x)
         (cause,) = causes(telemetry)
         assert linecache.getline(cause.file, cause.line).endswith("# A loop.\n")
-        assert "became 210 of" in cause.detail
+        assert cause.cause == "unrolled" and "A loop round this line" in cause.detail
 
     def test_a_deep_model_and_its_large_weights_are_healthy(self, telemetry):
         build(Tower(), torch.randn(2, 8))
+        build(Functional(), torch.randn(2, 8))
+        build(Repeated(cell(5), 24), torch.randn(1, 2))
+        beside_large_weights = nn.Sequential(cases.Positioned(512, 40), nn.Linear(256, 90_000))
+        build(beside_large_weights, torch.randn(40, 1, 256))
         build(nn.Linear(2048, 2048), torch.randn(2, 2048))
         build(Quantized(), torch.randn(2, 2048))
         assert causes(telemetry) == []
@@ -208,6 +263,7 @@ class TestWithoutBuilding:
         "cleanup",
         "build",
         "timing cache",
+        "imports",
     ],
 )
 def test_explain_knows_it(name, capsys):

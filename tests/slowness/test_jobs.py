@@ -24,6 +24,15 @@ def test_a_compile_that_is_killed_for_memory_is_reported(tmp_path):
     assert "killed by SIGKILL" in done.stderr and "cases.py:" in done.stderr
 
 
+def test_a_kill_in_the_users_own_export_is_reported(tmp_path):
+    (graph,) = run(tmp_path, "killed_in_its_own_export")[1].compilations
+    assert (graph.model_name, graph.failure.category, graph.failure.phase) == (
+        "Doomed",
+        "killed",
+        "export",
+    )
+
+
 def test_a_job_has_its_imports_export_compile_and_save(tmp_path):
     done, recording = run(tmp_path, "exports_compiles_and_saves")
     (job,) = recording.jobs
@@ -38,3 +47,4 @@ def test_a_compile_that_its_process_does_not_wait_for_is_interrupted(tmp_path):
     _, recording = run(tmp_path, "stuck", "in the background")
     (graph,) = recording.compilations
     assert (graph.failure.category, graph.failure.phase) == ("interrupted", "build")
+    assert "Join that thread" in graph.failure.remedy

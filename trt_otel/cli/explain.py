@@ -43,6 +43,8 @@ def main(arguments: argparse.Namespace) -> int:
     name = (query if remedies else query.partition(".")[0]).strip().lower()
     name = name.replace("-", "_").replace(" ", "_")
     kind, meaning = next(((k, of[name]) for k, of in _MEANINGS.items() if name in of), ("", ""))
+    if meaning and lookup.for_phase(name):  # Few who ask about a phase mean its failure.
+        kind, meaning = f"a phase, and also {kind}", f"As a failure, it means this: {meaning}"
     if reason := catalogue.reasons().get(name):
         printer.line((reason.name, "bold yellow"), f"  {reasons.kind_of(reason.name)}")
         printer.facts({"why": reason.meaning, "fix": reason.remedy}, 2, _LABEL_WIDTH)

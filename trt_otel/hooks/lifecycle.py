@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from trt_otel.analysis import source
+from trt_otel.analysis.failures.wreck import LeftRunning
 from trt_otel.hooks import hook, result, source_lines, stack, termination
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.hook import Call, Steps
@@ -62,7 +63,7 @@ def _finish_all(why: BaseException) -> None:
 
 _terminator = termination.LastWords(lambda: _finish_all(SIGTERM("The process was told to end")))
 # A daemon thread's compile would otherwise be found later, and taken for a killed one.
-session.before_exit(lambda: _finish_all(SystemExit("The process ended before the compile did")))
+session.before_exit(lambda: _finish_all(LeftRunning("The process ended before the compile did")))
 
 
 def as_root(call: Call, frontend: str, model: Any, inner: Steps | None = None) -> Steps:

@@ -25,7 +25,7 @@ class Slowness:
     def causes(self, graph: Compilation) -> tuple[SlowCause, ...]:
         found = [recompiles.of(graph, self.builds), cache.of_one_that_is_off(graph)]
         if any(engine.cache_result == "miss" for engine in graph.engines):
-            found.append(cache.of_misses(graph, session.compilations_of(graph.model_name)))
+            found.append(cache.within_a_process(graph, session.compilations_of(graph.model_name)))
         found += (loop.as_cause(graph.seconds) for loop in self.loops)
         if self.constants:
             passes = (step for phase in graph.phases for step in phase.children)
@@ -49,6 +49,11 @@ def cache_key(whole: str, module: Any, inputs: Sequence[Any], settings: Any) -> 
             (qualified_name(target).removeprefix("torch.ops."), count)
             for target, count in targets.items()
         ),
-        inputs=tuple(f"{each.dtype.name} {shape_range(each)}" for each in inputs),
+        inputs=tuple(map(_described, inputs)),
         settings=tuple(f"{name}={changed[name]}" for name in in_the_key),
     )
+
+
+def _described(given: Any) -> str:
+    best = f" best at {list(given.shape['opt_shape'])}" if isinstance(given.shape, dict) else ""
+    return f"{given.dtype.name} {shape_range(given)}{best}"

@@ -21,7 +21,10 @@ def note(ended: Exit, own_folder: Path, data_folder: Path | None) -> None:
     is_a_shells = len(pids) == 1 and not ended.told_to_end
     pid = pids.pop() if is_a_shells else ended.pid
     compiles = {(pid, each.header.start_ns) for each in dead}
-    entry = journal.Entry(time.time_ns() if pid == ended.pid else 0, signal=names[ended.code])
+    is_a_guess = pid != ended.pid
+    entry = journal.Entry(
+        0 if is_a_guess else time.time_ns(), signal=names[ended.code], is_a_guess=is_a_guess
+    )
     for each in (*dead, *(_dead_in(data_folder) if data_folder else ())):
         if (each.header.pid, each.header.start_ns) in compiles:
             with suppress(OSError):

@@ -74,7 +74,7 @@ def launch(
             nothing = Recording(skipped=[Skipped("TMPDIR", 1, problem)])
             return Launched(_run(command, inherited, quiet), nothing, [])
         inherited[RECORDING_VARIABLE] = str(folder)
-        if chosen and not chosen.disabled:
+        if chosen:
             return _run_as_a_job(command, inherited, quiet, folder, chosen)
         ended = _run(command, inherited, quiet)
         deaths.note(ended, folder, None)
@@ -101,7 +101,8 @@ def _run_as_a_job(
     deaths.note(ended, folder, chosen.directory)
     recording = _read(folder)
     job.end(ended.code, recording)
-    recovery.export_all(chosen)
+    if not chosen.disabled:
+        recovery.export_all(chosen)
     recording = replace(recording, jobs=[job.record] if job.record else [])
     return Launched(ended, recording, shared_folder.destinations(folder))
 

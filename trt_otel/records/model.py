@@ -85,6 +85,11 @@ class ModelRun:
         """The graphs that had not ended when their folder was read."""
         return [c for c in self.compilations if c.outcome == reasons.RUNNING]
 
+    @property
+    def was_killed(self) -> bool:
+        """Whether its process died in mid-compile."""
+        return any(failure.category == reasons.KILLED for failure in self.failures)
+
     @cached_property
     def outcome(self) -> str:
         """One of `reasons.OUTCOMES`, for the whole model. With an untraced site it is not full."""

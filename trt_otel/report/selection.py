@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import NamedTuple
 
-from trt_otel.records import Compilation, UntracedSite, findings, hazards, reasons
+from trt_otel.records import Compilation, UntracedSite, findings, hazards
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
 from trt_otel.report import units
@@ -171,7 +171,7 @@ def _failed(run: ModelRun) -> str:
     raised = [graph for graph in run.compilations if graph.failure and not graph.produced_module]
     if not raised:
         return "A compile failed, and torch.compile kept that graph in PyTorch."
-    if any(failure.category == reasons.KILLED for failure in run.failures):
+    if run.was_killed:
         return "Its process was killed in mid-compile."
     if all(graph.frontend == "save" for graph in raised):
         return "Saving it failed."

@@ -56,6 +56,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     dry_run: bool = False
     sent: Sequence[int] = ()  # The ids of spans that have been exported.
     signal: str = ""  # What killed it, from a launcher that saw.
+    is_a_guess: bool = False  # The launcher saw only the exit code of a shell round it.
 
 
 @dataclass(frozen=True)
@@ -164,8 +165,9 @@ def _replayed(header: Header, entries: list[Entry], end_ns: int, is_running: boo
         peak_memory_bytes=max((entry.peak_bytes or 0 for entry in entries), default=0) or None,
         trace_id=header.trace_id,
     )
-    signal = "" if not entries else entries[-1].signal
-    failure = None if is_running else killed.failure(outline, *timeline.position(), signal)
+    last = entries[-1] if entries else Entry(0)
+    death = killed.Death(*timeline.position(), last.signal, last.is_a_guess)
+    failure = None if is_running else killed.failure(outline, death)
     error_type = failure.error_type if failure else reasons.RUNNING
     return replace(
         outline,

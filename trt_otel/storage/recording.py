@@ -56,7 +56,7 @@ class Recording:
         by_model: dict[str, list[ModelRun]] = {}
         for run in sorted(self.runs, key=_recency):
             by_model.setdefault(run.model_name, []).append(run)
-        return list(map(_beside_the_last, by_model.values()))
+        return [_beside_the_last(runs, self.jobs) for runs in by_model.values()]
 
     @cached_property
     def events(self) -> list[Event]:
@@ -98,14 +98,23 @@ def _recency(run: ModelRun) -> tuple[int, int]:
     return max((event.start_ns for event in compiled), default=-1), run.start_ns
 
 
-def _beside_the_last(runs: list[ModelRun]) -> list[ModelRun]:
-    """The last comes first, and so wins a tie."""
+def _beside_the_last(runs: list[ModelRun], jobs: list[Job]) -> list[ModelRun]:
+    """The last comes first, and so wins a tie. A rank that starts late hides no kill in its job."""
     *others, last = runs
+    began = (job.start_ns for job in jobs if job.start_ns <= last.start_ns <= job.end_ns)
+    job_start = max(began, default=last.start_ns)
     same = (run for run in reversed(others) if run.model_version == last.model_version)
-    return [last, *(r for r in same if any(c.end_ns > last.start_ns for c in r.compilations))]
+    return [
+        last,
+        *(r for r in same if _lasts_until(r, job_start if r.was_killed else last.start_ns)),
+    ]
+
+
+def _lasts_until(run: ModelRun, time_ns: int) -> bool:
+    return any(graph.end_ns > time_ns for graph in run.compilations)
 
 
 def _badness(run: ModelRun) -> tuple[object, ...]:
     is_lost = [run.outcome == outcome for outcome in ("failed", "running", "unknown", "none")]
     left = len(run.untraced), run.fallback_count
-    return len(run.hazards), *is_lost, *left, bool(run.profiles), bool(run.saves)
+    return run.was_killed, len(run.hazards), *is_lost, *left, bool(run.profiles), bool(run.saves)

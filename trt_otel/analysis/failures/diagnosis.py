@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from trt_otel.advice import lookup
 from trt_otel.advice.entries import Evidence
 from trt_otel.analysis.failures import kernels, nodes, outside, places, redaction, unknown
-from trt_otel.analysis.failures.wreck import Diagnosis, Wreck
+from trt_otel.analysis.failures.wreck import Diagnosis, LeftRunning, Wreck
 from trt_otel.analysis.graph import CALLS, operator_name
 from trt_otel.analysis.source import Place
 from trt_otel.records import Failure, Fallback, reasons
@@ -135,6 +135,9 @@ def _at_fault(fallbacks: Sequence[Fallback]) -> Sequence[Fallback]:
 
 
 def _interruption(outlined: Failure) -> Diagnosis:
+    if outlined.error_type == LeftRunning.__name__:
+        cause = "The process exited while a daemon thread was compiling."
+        return Diagnosis("interrupted", cause, "Join that thread before the program ends.")
     return Diagnosis(
         "interrupted",
         f"The compile was ended from outside, by {outlined.error_type}.",

@@ -75,3 +75,7 @@ class Wreck:
         modules = [*programs[-1:], *self.variables("gm", torch.fx.GraphModule)[-1:]]
         from_frames = [op for module in modules for op in snapshot(module)]
         return [*self.graph.traced_ops, *from_frames, *(self.graph.ops or ())]
+
+
+class LeftRunning(BaseException):
+    """Never raised. It is the error of a daemon thread's compile, when the process exits."""

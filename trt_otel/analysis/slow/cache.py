@@ -4,9 +4,10 @@ It needs only records, so it serves within a process and between the runs of a r
 """
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from pathlib import PureWindowsPath
 
 from trt_otel.advice import catalogue
 from trt_otel.analysis.slow import remedies
@@ -19,8 +20,8 @@ _REORDERED = "the graph has the same operators, with another order or other argu
 
 
 def explained(graph: Compilation, earlier: Sequence[Compilation]) -> Compilation:
-    """With the cause of its misses, unless it has one. Ranks that build side by side give none."""
-    if any(each.cause == slow.CACHE_MISS for each in graph.slow_causes):
+    """With the cause of its misses, unless it has one. Ranks that build at once give none."""
+    if any(each.cause in (slow.CACHE_MISS, slow.RECOMPILED) for each in graph.slow_causes):
         return graph
     found = of_misses(graph, [other for other in earlier if other.end_ns <= graph.start_ns])
     return replace(graph, slow_causes=(*graph.slow_causes, found)) if found else graph
@@ -28,28 +29,29 @@ def explained(graph: Compilation, earlier: Sequence[Compilation]) -> Compilation
 
 def of_misses(graph: Compilation, earlier: Sequence[Compilation]) -> SlowCause | None:
     """`earlier` has the same model's compilations, oldest first. A first build is no cause."""
-    whys: dict[str, tuple[str, str]] = {}
-    for engine in graph.engines:
-        if engine.cache_result == "miss" and (key := engine.cache_key):
-            keys = list(_keys_of(engine, graph, earlier))
-            if any(each.digests == key.digests for each in keys):
-                whys[engine.name] = "cache_not_kept", _NOT_KEPT
-            elif keys:
-                whys[engine.name] = _difference(keys[-1], key)
-    if not whys:
+    missed = [engine for engine in graph.engines if engine.cache_result == "miss"]
+    found = (_why(engine, graph, earlier) for engine in missed)
+    if (first := next(filter(None, found), None)) is None:
         return None
-    remedy, why = next(iter(whys.values()))
-    count = len(graph.engines)
-    which = "The engine" if count == 1 else f"{len(whys):,} of {count:,} engines"
-    first = "For the first, " * (len(whys) > 1)
+    (remedy, why), count = first, len(graph.engines)
+    which = "The engine" if count == 1 else f"{len(missed):,} of {count:,} engines"
+    why = f"For one of them, {why}" if len(missed) > 1 else why[0].upper() + why[1:]
+    weights = " Its weights count as inputs." * (bool(graph.dynamo) and remedy == "cache_shape")
     return SlowCause(
         cause=slow.CACHE_MISS,
-        detail=f"{which} missed the cache. {first}{why if first else why[0].upper() + why[1:]}.",
-        seconds=_engine_seconds(graph, whys),
+        detail=f"{which} missed the cache. {why}.{weights}",
+        seconds=_engine_seconds(graph, {engine.name for engine in missed}),
         remedy=remedies.advice(remedy),
         file=graph.file,
         line=graph.line,
     )
+
+
+def within_a_process(graph: Compilation, earlier: Sequence[Compilation]) -> SlowCause | None:
+    """Dynamo's second build of a function is a recompile, or else another module's first."""
+    if graph.dynamo and graph.dynamo.recompilation:
+        return None
+    return of_misses(graph, [c for c in earlier if not graph.dynamo or _line(c) == _line(graph)])
 
 
 def of_one_that_is_off(graph: Compilation) -> SlowCause | None:
@@ -68,18 +70,37 @@ def of_one_that_is_off(graph: Compilation) -> SlowCause | None:
     )
 
 
-def _keys_of(
+def _why(
     engine: Engine, graph: Compilation, earlier: Sequence[Compilation]
-) -> Iterator[CacheKey]:
-    """Of the engines that stood in its place."""
-    for other in earlier:
-        if _frame(other) == _frame(graph) and other.produced_module:
-            yield from (e.cache_key for e in other.engines if e.cache_key and e.name == engine.name)
+) -> tuple[str, str] | None:
+    """A remedy's name, and what differs from the engine that most likely stood in its place."""
+    if (key := engine.cache_key) is None:
+        return None
+    known = [
+        (other, each.cache_key)
+        for other in reversed(earlier)
+        for each in other.engines
+        if each.cache_key and each.name == engine.name and bool(other.dynamo) == bool(graph.dynamo)
+    ]
+    if any(old.digests == key.digests for _, old in known):
+        return "cache_not_kept", _NOT_KEPT
+    if graph.dynamo and len(known) > 1:  # The model has many graphs, and lines may have moved.
+        known = [
+            (c, k) for c, k in known if _line(c) == _line(graph) or k.operators == key.operators
+        ]
+        known.sort(
+            key=lambda pair: (_line(pair[0]) != _line(graph), _turn(pair[0]) != _turn(graph))
+        )
+    return _difference(known[0][1], key) if known else None
 
 
-def _frame(graph: Compilation) -> str:
-    """Under `torch.compile`, Dynamo's number for the piece of the model."""
-    return graph.dynamo.compile_id.rpartition("/")[0] if graph.dynamo else ""
+def _line(graph: Compilation) -> tuple[str, int]:
+    return PureWindowsPath(graph.file).name, graph.line  # That class knows either slash.
+
+
+def _turn(graph: Compilation) -> str:
+    """How often Dynamo had compiled its function before."""
+    return graph.dynamo.compile_id.rpartition("/")[2] if graph.dynamo else ""
 
 
 def _engine_seconds(graph: Compilation, names: Container[str]) -> float:

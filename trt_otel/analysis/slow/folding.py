@@ -1,5 +1,7 @@
 """Finds the constants that folding has made far larger than what they were made from."""
 
+import os
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -10,6 +12,8 @@ from trt_otel.records import SlowCause, slow
 
 LEAST_BYTES = 16_000_000
 _LEAST_GROWTH = 4
+# A line's constants matter if they are this share of the model's weights, or this large.
+_LEAST_SHARE, _ALWAYS_BYTES = 0.25, 250_000_000
 
 
 class Constant(NamedTuple):
@@ -18,6 +22,8 @@ class Constant(NamedTuple):
     operator: str  # The first that made it large.
     shape: list[int]
     place: source.Place
+    library_line: str  # Where it was made, if that is in a package that the user's line calls.
+    model_bytes: int
 
 
 def large_constant(module: Any, node: Any, value: Any, graph: GraphFacts) -> Constant | None:
@@ -36,16 +42,23 @@ def large_constant(module: Any, node: Any, value: Any, graph: GraphFacts) -> Con
     culprit = min((each for each in large if each.op != "get_attr"), default=node)
     name = qualified_name(culprit.target).removeprefix("torch.ops.").removesuffix(".default")
     place = source.place_of(graph, culprit)
-    return Constant(value.nbytes, source_bytes, name, list(value.shape), place)
+    inner = source.place_of(graph, culprit, innermost=True)
+    library_line = f"{os.path.basename(inner.file)}:{inner.line}" * (inner.file != place.file)
+    weights = chain(module.named_parameters(), module.named_buffers())
+    model_bytes = sum(each.nbytes for key, each in weights if not key.startswith("_frozen_param"))
+    shape = list(value.shape)
+    return Constant(value.nbytes, source_bytes, name, shape, place, library_line, model_bytes)
 
 
 def as_causes(constants: list[Constant], pass_seconds: float) -> list[SlowCause]:
     """One for each line. They share the time of the pass by their sizes."""
-    by_line: dict[tuple[str, int], list[Constant]] = {}
+    by_line: dict[tuple[str, int, str], list[Constant]] = {}
     for each in constants:
-        by_line.setdefault((each.place.file, each.place.line), []).append(each)
+        by_line.setdefault((*each.place[:2], each.library_line), []).append(each)
     total = sum(each.size_bytes for each in constants)
-    return [_cause(group, pass_seconds / total) for group in by_line.values()]
+    least = min(_LEAST_SHARE * constants[0].model_bytes, _ALWAYS_BYTES)
+    causes = (_cause(group, pass_seconds / total) for group in by_line.values())
+    return [cause for cause in causes if (cause.size_bytes or 0) >= least]
 
 
 def _cause(group: list[Constant], seconds_a_byte: float) -> SlowCause:
@@ -55,12 +68,16 @@ def _cause(group: list[Constant], seconds_a_byte: float) -> SlowCause:
         made = f"{len(group):,} constants of {size / 1e6:,.1f} MB in all"
     weights = sum(each.source_bytes for each in group)
     origin = f"{weights / 1e6:,.1f} MB of weights" if weights >= 50_000 else "almost nothing"
+    remedy = "folded_broadcast" if weights >= 50_000 else "folded_mask"
+    what = f"`{first.operator}`"
+    if first.library_line:
+        remedy, what = "folded_in_a_library", f"{what} at {first.library_line}"
     return SlowCause(
         cause=slow.LARGE_CONSTANT,
-        detail=f"Constant folding turned `{first.operator}` into {made}, from {origin}.",
+        detail=f"Constant folding turned {what} into {made}, from {origin}.",
         seconds=size * seconds_a_byte,
         size_bytes=size,
-        remedy=remedies.advice("folded_broadcast" if weights >= 50_000 else "folded_mask"),
+        remedy=remedies.advice(remedy),
         file=first.place.file,
         line=first.place.line,
         approximate=first.place.approximate,

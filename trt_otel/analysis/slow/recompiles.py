@@ -18,7 +18,7 @@ def of(graph: Compilation, builds: int) -> SlowCause | None:
     guard = re.sub(r"^[\d/!_]+: ", "", graph.dynamo.recompile_reason)
     if size := _SIZE.match(guard):
         name = privacy.of_a_source(size[1])
-        change = f"dimension {size[2]} of `{name}` was {size[4]} and not {size[3]}{size[5]}"
+        change = f"dimension {size[2]} of `{name}` changed from {size[3]} to {size[4]}{size[5]}"
     else:
         change = f"this guard failed: `{guard}`"
     known = lookup.recognize("slow", Evidence(message=guard, phase=slow.RECOMPILED))

@@ -1,7 +1,9 @@
 """Finds the recurrent layers and Python loops that tracing has written out step by step."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
+from statistics import median_low
 from typing import Any, NamedTuple
 
 from trt_otel.analysis import source
@@ -9,12 +11,18 @@ from trt_otel.analysis.graph import GraphFacts
 from trt_otel.analysis.slow import remedies
 from trt_otel.records import SlowCause, slow
 
-# A loop is one module's lines that each give one operator this often, and so many nodes in all.
-_LEAST_STEPS = 16
+# A loop is lines that each give one operator this often in one module, and so many nodes in all.
+_LEAST_REPEATS = 16
 _LEAST_NODES = 200
+_MOST_LAYERS = 24  # Up to so many passes are taken for layers that share weights, as in ALBERT.
 _RECURRENT = ("LSTM", "GRU", "RNN")
 
 _Modules = tuple[tuple[str, Any], ...]  # The path and the class of each, the outermost first.
+
+
+class _Repeat(NamedTuple):
+    modules: _Modules
+    positions: list[int]
 
 
 class Loop(NamedTuple):
@@ -45,25 +53,49 @@ def loops_in(module: Any, graph: GraphFacts) -> Iterator[Loop]:
     nodes = [node for node in module.graph.nodes if node.op == "call_function"]
     if len(nodes) < _LEAST_NODES:
         return
+    for repeats in _overlapping(_repeats(nodes, graph)):
+        owner, commonest = max(repeats, key=lambda repeat: len(repeat.positions))
+        size, layer = sum(len(repeat.positions) for repeat in repeats), _layer(owner)
+        steps = median_low(len(repeat.positions) for repeat in repeats)
+        body = nodes[commonest[0] : commonest[-1]]
+        is_a_loop = layer or (steps > _MOST_LAYERS and _weights_in(body, module) < steps)
+        if size >= _LEAST_NODES and is_a_loop:
+            yield Loop(size, len(nodes), layer, source.place_of(graph, nodes[commonest[0]]))
+
+
+def _repeats(nodes: list[Any], graph: GraphFacts) -> list[_Repeat]:
+    """In the order in which they start."""
     origins, whole = graph.origins, graph.whole_stacks
-    metas = [(origins[n] if n in origins else n).meta for n in nodes]  # noqa: SIM401 (no call)
-    modules = [tuple((meta.get("nn_module_stack") or {}).values()) for meta in metas]
-    sizes = Counter(modules)
-    for owner in (owner for owner, size in sizes.items() if size >= _LEAST_NODES):
-        by_operator: defaultdict[tuple[Any, Any], list[int]] = defaultdict(list)
-        for index, meta in enumerate(metas):
-            if modules[index] == owner and (text := meta.get("stack_trace")):
-                line = whole[id(text)][1] if id(text) in whole else text
-                by_operator[line, nodes[index].target].append(index)
-        repeated = [each for each in by_operator.values() if len(each) >= _LEAST_STEPS]
-        members = sorted(index for each in repeated for index in each)
-        # A loop over many different layers is the model itself.
-        if (
-            len(members) >= _LEAST_NODES
-            and len({*modules[members[0] : members[-1]]}) < _LEAST_STEPS
-        ):
-            origin = nodes[max(repeated, key=len)[0]]
-            yield Loop(len(members), len(nodes), _layer(owner), source.place_of(graph, origin))
+    found: defaultdict[tuple[_Modules, object, int], list[int]] = defaultdict(list)
+    for position, node in enumerate(nodes):
+        meta = (origins[node] if node in origins else node).meta  # noqa: SIM401 (it is no call)
+        if text := meta.get("stack_trace"):
+            modules = tuple((meta.get("nn_module_stack") or {}).values())
+            line = whole[key][1] if (key := id(text)) in whole else text
+            found[modules, line, id(node.target)] += (position,)
+    return [_Repeat(key[0], at) for key, at in found.items() if len(at) >= _LEAST_REPEATS]
+
+
+def _overlapping(repeats: list[_Repeat]) -> list[list[_Repeat]]:
+    """Those that take turns are one loop."""
+    loops: list[list[_Repeat]] = []
+    end = -1
+    for repeat in repeats:
+        if repeat.positions[0] > end:
+            loops.append([])
+        loops[-1].append(repeat)
+        end = max(end, repeat.positions[-1])
+    return loops
+
+
+def _weights_in(body: list[Any], module: Any) -> int:
+    """A loop that has new weights in each pass is a stack of layers, and so the model itself."""
+    sources = {each for node in body for each in node.all_input_nodes if each.op != "call_function"}
+    matrices = (each for each in sources if getattr(each.meta.get("val"), "ndim", 0) >= 2)
+    # Folding gives each pass a transposed view of its own. Under `torch.compile` they are inputs.
+    return len(
+        {attrgetter(m.target)(module).data_ptr() if m.op == "get_attr" else m for m in matrices}
+    )
 
 
 def _layer(modules: _Modules) -> str:

@@ -1,7 +1,6 @@
 """Times the phases before and between the engines."""
 
 import sys
-import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 from trt_otel.analysis import source
 from trt_otel.analysis.hazards.watch import DECOMPOSITION
 from trt_otel.analysis.slow import folding, unrolling
-from trt_otel.hooks import source_lines
+from trt_otel.hooks import source_lines, stack
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.lifecycle import joins_current
@@ -38,17 +37,24 @@ def _export(call: Call) -> Steps:
 
 
 def _users_export(call: Call) -> Steps:
-    if current.get() is None:
-        start_ns = time.time_ns()
+    """It is followed as a compile is, but becomes one's record only if its process dies."""
+    if current.get() is not None:
+        return
+    draft = Draft("export", stack.caller(), source.class_name(call["mod"]))
+    start_ns = draft.timeline.open("export").start_ns
+    events.start(draft)
+    try:
         yield
-        phase = Phase(
-            name="export",
-            subject=source.class_name(call["mod"]),
-            start_ns=start_ns,
-            end_ns=time.time_ns(),
-            error_type=type(call.error).__name__ if call.error else "",
-        )
-        events.call_back(phase)
+    finally:
+        events.end(draft)
+    phase = Phase(
+        name="export",
+        subject=draft.model_name,
+        start_ns=start_ns,
+        end_ns=draft.timeline.now(),
+        error_type=type(call.error).__name__ if call.error else "",
+    )
+    events.call_back(phase)
 
 
 def _decompose(call: Call) -> Steps:
