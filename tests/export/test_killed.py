@@ -155,8 +155,8 @@ def test_a_torn_line_costs_only_itself_and_a_damaged_journal_stops_the_gate(data
     (path,) = data.glob("*.running")
     path.write_bytes(path.read_bytes()[:-20])
     assert killed_in(data).failure.step == "repair_input_as_output"
-    path.write_bytes(path.read_bytes()[5:])
-    assert "journal" in read(data).losses[0].cause
+    path.write_bytes(path.read_bytes().replace(b'"began"', b"began", 1))
+    assert "line 3 is damaged" in read(data).losses[0].cause
     assert main(["check", "--update", str(data)]) == 2
 
 

@@ -21,7 +21,7 @@ from trt_otel.storage.reading import read
 WORDS = {
     "recompiled": "3 times, the last time because dimension 0 of `args[0]` changed from 3 to 5",
     "cache_miss": "shape of input 0 has changed from f32 [1, 3, 8, 8] to f32 [4, 3, 8, 8]",
-    "unrolled": "One call of the LSTM in `rnn` became",
+    "unrolled": "The LSTM in `rnn` became",
     "large_constant": "`aten.repeat` into a constant of 21.0 MB",
 }
 

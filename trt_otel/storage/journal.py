@@ -91,7 +91,9 @@ def read(path: Path, skipped: list[Skipped], *, is_ours: bool = False) -> Journa
     """None if it has just begun or ended, or is skipped. `is_ours` if the caller holds it."""
     try:
         found: list[Skipped] = []
-        documents = [each for _, each in lines.documents(path, found, msgspec.json.decode)]
+        documents = {
+            at.line: each for at, each in lines.documents(path, found, msgspec.json.decode)
+        }
         is_unended = path.suffix == lines.RUNNING_SUFFIX
         is_held = is_unended and not is_ours and _is_held(path)
         if not documents:
@@ -99,8 +101,7 @@ def read(path: Path, skipped: list[Skipped], *, is_ours: bool = False) -> Journa
             if is_held or (not found and time.time() - path.stat().st_mtime < 1):
                 return None
             raise ValueError("it has no whole line, as when the disk was full")
-        header = msgspec.convert(documents[0], Header)
-        entries = msgspec.convert(documents[1:], list[Entry])  # A torn line is not among them.
+        header, entries = _parsed(documents, found)
         last_ns = max([header.start_ns, *(entry.time_ns for entry in entries)])
         is_running = is_held or (is_unended and _may_run_elsewhere(header, last_ns))
         compilation = _replayed(
@@ -124,6 +125,16 @@ def add(path: Path, entry: Entry) -> None:
     with path.open("r+b") as file:
         file.seek(0, os.SEEK_END)
         file.write(b"\n" + msgspec.json.encode(entry) + b"\n")
+
+
+def _parsed(documents: dict[int, Any], bad: list[Skipped]) -> tuple[Header, list[Entry]]:
+    """Takes them by line. Only the writer's last may be torn, since each builds on those before."""
+    first, *rest = documents
+    header = msgspec.convert(documents[first], Header)
+    entries = {line: msgspec.convert(documents[line], Entry) for line in rest}
+    if bad and any(line > bad[0].line and not each.signal for line, each in entries.items()):
+        raise ValueError(f"line {bad[0].line} is damaged")
+    return header, list(entries.values())
 
 
 def _flock(file: IO[bytes], operation: int) -> bool:

@@ -32,12 +32,12 @@ class Loop(NamedTuple):
     place: source.Place
 
     def as_cause(self, compile_seconds: float) -> SlowCause:
-        what = f"One call of the {self.layer}" if self.layer else "A loop round this line"
         inside = f" in `{self.place.module_path}`" * bool(self.place.module_path)
+        what = f"The {self.layer}{inside}" if self.layer else "A loop round this line"
         return SlowCause(
             cause=slow.UNROLLED,
             detail=(
-                f"{what}{inside} became {self.node_count:,} of the graph's {self.graph_nodes:,} "
+                f"{what} became {self.node_count:,} of the graph's {self.graph_nodes:,} "
                 "nodes, because each step is written out."
             ),
             seconds=compile_seconds * self.node_count / self.graph_nodes,
