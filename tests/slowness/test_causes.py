@@ -226,6 +226,10 @@ class TestWithoutBuilding:
         assert linecache.getline(cause.file, cause.line).endswith("# A loop.\n")
         assert cause.cause == "unrolled" and "A loop round this line" in cause.detail
 
+    def test_a_folded_mask_is_found_under_torch_compile(self, telemetry):
+        torch_compile(lambda x: x * torch.ones(64, 256, 256).tril())(torch.randn(256))
+        assert [cause.size_bytes for cause in causes(telemetry)] == [64 * 256 * 256 * 4]
+
     def test_a_deep_model_and_its_large_weights_are_healthy(self, telemetry):
         build(Tower(), torch.randn(2, 8))
         build(Functional(), torch.randn(2, 8))

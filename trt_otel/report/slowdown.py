@@ -49,10 +49,8 @@ def _engines(run: ModelRun) -> list[Engine]:
 
 def _cache(run: ModelRun) -> str:
     results = [engine.cache_result for engine in _engines(run)]
-    hits, misses = results.count("hit"), results.count("miss")
-    counts = [units.count(hits, "hit")] * bool(hits) + [
-        units.count(misses, "miss", "misses")
-    ] * bool(misses)
+    nouns = {"hit": "hits", "miss": "misses"}
+    counts = (units.count(results.count(one), one, nouns[one]) for one in nouns if one in results)
     return " and ".join(counts) or ("off" if results else "")
 
 

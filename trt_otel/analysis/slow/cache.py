@@ -23,7 +23,9 @@ def explained(graph: Compilation, earlier: Sequence[Compilation]) -> Compilation
     """With the cause of its misses, unless it has one. Ranks that build at once give none."""
     if any(each.cause in (slow.CACHE_MISS, slow.RECOMPILED) for each in graph.slow_causes):
         return graph
-    found = of_misses(graph, [other for other in earlier if other.end_ns <= graph.start_ns])
+    # No-GPU mode has a cache of its own.
+    before = [c for c in earlier if c.end_ns <= graph.start_ns and c.no_gpu == graph.no_gpu]
+    found = of_misses(graph, before)
     return replace(graph, slow_causes=(*graph.slow_causes, found)) if found else graph
 
 

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from trt_otel.analysis import source
-from trt_otel.analysis.graph import GraphFacts, qualified_name
+from trt_otel.analysis.graph import GraphFacts, bytes_of, qualified_name
 from trt_otel.analysis.slow import remedies
 from trt_otel.records import SlowCause, slow
 
@@ -44,9 +44,7 @@ def large_constant(module: Any, node: Any, value: Any, graph: GraphFacts) -> Con
     place = source.place_of(graph, culprit)
     inner = source.place_of(graph, culprit, innermost=True)
     library_line = f"{os.path.basename(inner.file)}:{inner.line}" * (inner.file != place.file)
-    weights = chain(module.named_parameters(), module.named_buffers())
-    model_bytes = sum(each.nbytes for key, each in weights if not key.startswith("_frozen_param"))
-    shape = list(value.shape)
+    shape, model_bytes = list(value.shape), _weight_bytes(module, graph)
     return Constant(value.nbytes, source_bytes, name, shape, place, library_line, model_bytes)
 
 
@@ -82,6 +80,14 @@ def _cause(group: list[Constant], seconds_a_byte: float) -> SlowCause:
         line=first.place.line,
         approximate=first.place.approximate,
     )
+
+
+def _weight_bytes(module: Any, graph: GraphFacts) -> int:
+    """Under `torch.compile` the weights are among the inputs."""
+    own = chain(module.named_parameters(), module.named_buffers())
+    inputs = module.graph.find_nodes(op="placeholder") if graph.traced_ops else ()
+    stored = sum(each.nbytes for name, each in own if not name.startswith("_frozen_param"))
+    return int(stored + sum(bytes_of(node, graph.optimum) for node in inputs))
 
 
 def _elements(node: Any) -> int:
