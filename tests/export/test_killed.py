@@ -227,7 +227,8 @@ def test_a_rank_that_starts_after_the_kill_does_not_hide_it(no_compiler, data):
 
 @pytest.mark.parametrize("ending", ["", " || true"])
 def test_the_gate_fails_a_command_that_was_killed(ending, no_compiler, data):
-    command = ["sh", "-c", f'"$@"{ending}', "sh", *program(IMPORT + BEGIN + KILL)]
+    script = f'TRT_OTEL_NO_GPU=0 "$@"{ending}'  # That mode needs torch.
+    command = ["sh", "-c", script, "sh", *program(IMPORT + BEGIN + KILL)]
     check = [sys.executable, "-m", "trt_otel", "check", "--update", "--", *command]
     done = finish(start(check, PYTHONPATH=no_compiler))
     assert (done.returncode, data.exists()) == (1, False), done.stderr
