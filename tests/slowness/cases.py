@@ -23,10 +23,10 @@ def build(model, *inputs, **settings):
 
 
 def recompiled(fixed=False):
-    model = nn.Sequential(nn.Linear(16, 4), nn.ReLU()).eval()
-    compiled = torch.compile(
-        model, backend="tensorrt", dynamic=fixed, options={"min_block_size": 1}
-    )
+    model, options = nn.Sequential(nn.Linear(16, 4), nn.ReLU()).eval(), {"min_block_size": 1}
+    needs_a_function = fixed and torch_tensorrt.__version__.startswith("2.11")  # See the remedy.
+    target = (lambda x: model(x)) if needs_a_function else model
+    compiled = torch.compile(target, backend="tensorrt", dynamic=fixed, options=options)
     for rows in (2, 3, 5):
         compiled(torch.randn(rows, 16))  # recompiled
 

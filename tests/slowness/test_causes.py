@@ -22,7 +22,7 @@ WORDS = {
     "recompiled": "3 times, the last time because dimension 0 of `args[0]` changed from 3 to 5",
     "cache_miss": "shape of input 0 has changed from f32 [1, 3, 8, 8] to f32 [4, 3, 8, 8]",
     "unrolled": "The LSTM in `rnn` became",
-    "large_constant": "`aten.repeat` into a constant of 21.0 MB",
+    "large_constant": "into a constant of 21.0 MB and the shape [40, 512, 256], from 0.5 MB",
 }
 
 
