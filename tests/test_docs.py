@@ -63,22 +63,25 @@ def test_the_readmes_model_gets_to_full_and_a_passing_gate(tmp_path):
     ]
 
 
+def assert_the_guide_shows(guide, command, folder):
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    printed = run(*command.split(), cwd=folder, TRT_OTEL_NO_GPU="1").stderr
+    assert_shown(ROOT / "docs/guides" / guide, command, printed)
+
+
 @pytest.mark.slow
 def test_the_guides_hazard_is_shown_and_fails_the_gate(tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     command = "trt-otel run --verify -- python examples/stream.py"
-    printed = run(*command.split(), cwd=tmp_path, TRT_OTEL_NO_GPU="1").stderr
-    assert_shown(ROOT / "docs/guides/check-the-answer.md", command, printed)
+    assert_the_guide_shows("check-the-answer.md", command, tmp_path)
     checked = run("trt-otel", "check", "--", "python", "examples/stream.py", cwd=tmp_path)
     assert (checked.returncode, "A comparison on the" in checked.stdout) == (1, True)
 
 
 @pytest.mark.slow
 def test_the_guides_slow_cause_is_shown(tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    command = "trt-otel run -- python examples/tagger.py"
-    printed = run(*command.split(), cwd=tmp_path, TRT_OTEL_NO_GPU="1").stderr
-    assert_shown(ROOT / "docs/guides/slow-compiles.md", command, printed)
+    assert_the_guide_shows(
+        "slow-compiles.md", "trt-otel run -- python examples/tagger.py", tmp_path
+    )
 
 
 def test_the_guides_are_short():

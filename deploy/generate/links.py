@@ -57,8 +57,7 @@ def between(target: str) -> str:
 
 def traces(attributes: Attributes, span: str = schema.COMPILE_SPAN) -> str:
     """A search for spans of the clicked row's model and service that have these attributes."""
-    search = _tempo if settings.TRACE_BACKEND == "tempo" else _jaeger
-    return search({schema.MODEL_NAME: cell(promql.MODEL), **attributes}, span)
+    return _search({schema.MODEL_NAME: cell(promql.MODEL), **attributes}, span)
 
 
 def fallback_traces(span: str = schema.COMPILE_SPAN) -> str:
@@ -79,8 +78,11 @@ def process_traces() -> str:
 
 def unfinished_traces() -> str:
     """Any span of the clicked row's process, since a running compilation has only its phases."""
-    search = _tempo if settings.TRACE_BACKEND == "tempo" else _jaeger
-    return search({_INSTANCE: cell("instance")}, "")
+    return _search({_INSTANCE: cell("instance")}, "")
+
+
+def _search(attributes: Attributes, span: str) -> str:
+    return (_tempo if settings.TRACE_BACKEND == "tempo" else _jaeger)(attributes, span)
 
 
 def _jaeger(attributes: Attributes, span: str) -> str:

@@ -227,6 +227,10 @@ class Remedy(_Table, frozen=True):
         """The sentence that leads to its example, if it has one."""
         return f"`trt-otel explain {self.name}` shows an example." if self.pairs else ""
 
+    @property
+    def advice_and_pointer(self) -> str:
+        return f"{self.advice} {self.pointer}".strip()
+
 
 class RemedyFile(_Table, frozen=True):
     """A file of remedies, and the section of docs/remedies.md that they stand in."""

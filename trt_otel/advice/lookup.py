@@ -62,6 +62,11 @@ def for_keyword(keyword: str) -> Remedy | None:
     return next((r for r in catalogue.remedies("settings").values() if keyword in r.keywords), None)
 
 
+def for_slow_cause(name: str) -> str:
+    """The advice of the entry with this name."""
+    return catalogue.remedies("slow")[name].advice_and_pointer
+
+
 def for_phase(phase: str) -> list[Remedy]:
     """Those that say what shortens this phase of a compile."""
     return [remedy for remedy in catalogue.remedies("slow").values() if phase in remedy.aliases]

@@ -53,7 +53,7 @@ def _advise(op: Op, refusal: Refusal, file: str, origin: Any) -> Advice:
         file = _innermost_file(origin) or file
         if option := lookup.in_library(file, validators, _packet(op), call.function):
             explanation = found[1] if found else option.problem
-            return Advice(call.text, explanation, f"{option.advice} {option.pointer}".strip())
+            return Advice(call.text, explanation, option.advice_and_pointer)
     if found is None:
         reason = reasons.describe(refusal.reason)
         if outside and reasons.kind_of(reason.name) == reasons.REFUSED:

@@ -43,7 +43,7 @@ def write(subject: Recording | Profile, file: TextIO) -> None:
     lists = {
         "models": map(_model, selection.ranked(subject)),
         "compilations": map(_compilation, subject.compilations),
-        "jobs": map(_job, subject.jobs),
+        "jobs": map(_timed, subject.jobs),
         "recompile_limits": _recompile_limits(subject.untraced),
         "skipped": iter(subject.skipped),
     }
@@ -103,7 +103,7 @@ def _model(model: selection.Standing) -> dict[str, Any]:
             "untraced": [_site(f.root) for f in found if isinstance(f.root, UntracedSite)],
             "findings": list(map(_finding, found)),
             "profile": _profile(latest.profile) if latest.profile else None,
-            "saves": list(map(_save, latest.saves)),
+            "saves": list(map(_timed, latest.saves)),
         },
     }
 
@@ -150,14 +150,9 @@ def _site(site: UntracedSite) -> dict[str, Any]:
     return _fields(site, "time_ns") | {"kind": site.kind, "remedy": cards.remedy(site)}
 
 
-def _save(module: SavedModule) -> dict[str, Any]:
-    when = {"start_time": units.timestamp(module.start_ns), "seconds": module.seconds}
-    return _fields(module, *_TIMES) | when
-
-
-def _job(job: Job) -> dict[str, Any]:
-    when = {"start_time": units.timestamp(job.start_ns), "seconds": job.seconds}
-    return _fields(job, *_TIMES, "phases") | when
+def _timed(record: SavedModule | Job) -> dict[str, Any]:
+    when = {"start_time": units.timestamp(record.start_ns), "seconds": record.seconds}
+    return _fields(record, *_TIMES, "phases") | when
 
 
 def _profile(profile: Profile) -> dict[str, Any]:

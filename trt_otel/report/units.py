@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 
 from trt_otel.runtime.text import printable as printable
+from trt_otel.runtime.text import some as some
 
 _INSTALLED = re.compile(r".*[/\\](site|dist)-packages[/\\]")
 
@@ -35,12 +35,6 @@ def short_operator(name: str) -> str:
 def count(number: int, noun: str, plural: str = "") -> str:
     """The number with its noun, such as "2 nodes"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def some(items: Sequence[str], limit: int) -> str:
-    """The first few, and the number of the rest."""
-    rest = len(items) - limit
-    return ", ".join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def percent(share: float | None) -> str:

@@ -1,6 +1,7 @@
 """Makes text that is not ours fit to be shown."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters, and those that reorder or break a line.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -26,3 +27,9 @@ def function_name(code_name: str) -> str:
 def without_driver_noise(text: str) -> str:
     """For no-GPU mode, in which the missing driver is no news."""
     return _NO_DRIVER.sub("", text).strip()
+
+
+def some(items: Sequence[str], limit: int) -> str:
+    """The first few, and the number of the rest."""
+    rest = len(items) - limit
+    return ", ".join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from trt_otel.analysis.slow import cache
-from trt_otel.records import Compilation, Event, Profile, UntracedSite
+from trt_otel.records import Compilation, Event, Profile, UntracedSite, reasons
 from trt_otel.records.job import Job
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.lines import Skipped
@@ -115,6 +115,6 @@ def _lasts_until(run: ModelRun, time_ns: int) -> bool:
 
 
 def _badness(run: ModelRun) -> tuple[object, ...]:
-    is_lost = [run.outcome == outcome for outcome in ("failed", "running", "unknown", "none")]
+    is_lost = [run.outcome == outcome for outcome in ("failed", reasons.RUNNING, "unknown", "none")]
     left = len(run.untraced), run.fallback_count
     return run.was_killed, len(run.hazards), *is_lost, *left, bool(run.profiles), bool(run.saves)

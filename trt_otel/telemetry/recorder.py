@@ -103,12 +103,9 @@ class Recorder:
         elif self.delivery:
             self.delivery.deliver()
 
+    @randomness.of_our_own()
     def record(self, event: Event, reserved: Reservation | None) -> None:
         """Writes it to the providers, and leaves the delivery to the caller."""
-        with randomness.of_our_own():
-            self._record(event, reserved)
-
-    def _record(self, event: Event, reserved: Reservation | None) -> None:
         context = Context()
         for writers in self._in_use(TRACES):
             with guards.guard("spans"):

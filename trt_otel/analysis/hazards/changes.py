@@ -106,6 +106,6 @@ def _completed(outline: Hazard, group: list[Change], frontend: str) -> Hazard:
     return replace(
         outline,
         detail=group[0].detail or template.format(step=outline.step, names=names),
-        remedy=f"{found.remedy.advice} {found.remedy.pointer}".strip() if found else "",
+        remedy=found.remedy.advice_and_pointer if found else "",
         confirmed=any(change.confirmed for change in group),
     )

@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import PureWindowsPath
 
-from trt_otel.advice import catalogue
-from trt_otel.analysis.slow import remedies
+from trt_otel.advice import catalogue, lookup
 from trt_otel.records import CacheKey, Compilation, Engine, SlowCause, slow
+from trt_otel.runtime.text import some
 
 _ASKING = ("cache_built_engines", "reuse_cached_engines")
 _MOST_NAMED = 4
@@ -43,7 +43,7 @@ def of_misses(graph: Compilation, earlier: Sequence[Compilation]) -> SlowCause |
         cause=slow.CACHE_MISS,
         detail=f"{which} missed the cache. {why}.{weights}",
         seconds=_engine_seconds(graph, {engine.name for engine in missed}),
-        remedy=remedies.advice(remedy),
+        remedy=lookup.for_slow_cause(remedy),
         file=graph.file,
         line=graph.line,
     )
@@ -131,7 +131,7 @@ def _difference(old: CacheKey, new: CacheKey) -> tuple[str, str]:
 def _operators(old: CacheKey, new: CacheKey) -> str:
     before, after = Counter(dict(old.operators)), Counter(dict(new.operators))
     changes = [
-        f"{verb} {_some([f'{name} x{count}' for name, count in counts.items()])}"
+        f"{verb} {some([f'{name} x{count}' for name, count in counts.items()], _MOST_NAMED)}"
         for verb, counts in (("gained", after - before), ("lost", before - after))
         if counts
     ]
@@ -140,28 +140,21 @@ def _operators(old: CacheKey, new: CacheKey) -> str:
 
 def _inputs(old: CacheKey, new: CacheKey) -> str:
     pairs = enumerate(zip_longest(old.inputs, new.inputs, fillvalue="nothing"))
-    return _some(
-        [
-            f"the {'dtype' if a.partition(' ')[2] == b.partition(' ')[2] else 'shape'} of input "
-            f"{index} has changed from {a} to {b}"
-            for index, (a, b) in pairs
-            if a != b
-        ]
-    )
+    changes = [
+        f"the {'dtype' if a.partition(' ')[2] == b.partition(' ')[2] else 'shape'} of input "
+        f"{index} has changed from {a} to {b}"
+        for index, (a, b) in pairs
+        if a != b
+    ]
+    return some(changes, _MOST_NAMED)
 
 
 def _settings(old: CacheKey, new: CacheKey) -> str:
     before, after = (dict(each.partition("=")[::2] for each in key.settings) for key in (old, new))
-    return _some(
-        [
-            f"the setting `{name}` has changed from {before.get(name, 'its default')} to "
-            f"{after.get(name, 'its default')}"
-            for name in sorted(before.keys() | after.keys())
-            if before.get(name) != after.get(name)
-        ]
-    )
-
-
-def _some(items: list[str]) -> str:
-    rest = len(items) - _MOST_NAMED
-    return ", ".join(items[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0)
+    changes = [
+        f"the setting `{name}` has changed from {before.get(name, 'its default')} to "
+        f"{after.get(name, 'its default')}"
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name) != after.get(name)
+    ]
+    return some(changes, _MOST_NAMED)

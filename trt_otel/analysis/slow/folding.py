@@ -5,9 +5,9 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from trt_otel.advice import lookup
 from trt_otel.analysis import source
 from trt_otel.analysis.graph import GraphFacts, bytes_of, qualified_name
-from trt_otel.analysis.slow import remedies
 from trt_otel.records import SlowCause, slow
 
 LEAST_BYTES = 16_000_000
@@ -75,7 +75,7 @@ def _cause(group: list[Constant], seconds_a_byte: float) -> SlowCause:
         detail=f"Constant folding turned {what} into {made}, from {origin}.",
         seconds=size * seconds_a_byte,
         size_bytes=size,
-        remedy=remedies.advice(remedy),
+        remedy=lookup.for_slow_cause(remedy),
         file=first.place.file,
         line=first.place.line,
         approximate=first.place.approximate,

@@ -5,7 +5,6 @@ import re
 from trt_otel.advice import lookup
 from trt_otel.advice.entries import Evidence
 from trt_otel.analysis import privacy
-from trt_otel.analysis.slow import remedies
 from trt_otel.records import Compilation, SlowCause, slow
 
 _SIZE = re.compile(r"tensor '(.*)' size mismatch at index (\d+)\. expected (\S+), actual (\w+)(.*)")
@@ -27,7 +26,7 @@ def of(graph: Compilation, builds: int) -> SlowCause | None:
         cause=slow.RECOMPILED,
         detail=f"The same code was built {builds:,} times, the last time because {change}.",
         seconds=graph.seconds,
-        remedy=remedies.advice(known.remedy.name),
+        remedy=known.remedy.advice_and_pointer,
         file=graph.file,
         line=graph.line,
     )

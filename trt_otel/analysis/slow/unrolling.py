@@ -6,9 +6,9 @@ from operator import attrgetter
 from statistics import median_low
 from typing import Any, NamedTuple
 
+from trt_otel.advice import lookup
 from trt_otel.analysis import source
 from trt_otel.analysis.graph import GraphFacts
-from trt_otel.analysis.slow import remedies
 from trt_otel.records import SlowCause, slow
 
 # A loop is lines that each give one operator this often in one module, and so many nodes in all.
@@ -41,7 +41,7 @@ class Loop(NamedTuple):
                 "nodes, because each step is written out."
             ),
             seconds=compile_seconds * self.node_count / self.graph_nodes,
-            remedy=remedies.advice("unrolled_layer" if self.layer else "unrolled_loop"),
+            remedy=lookup.for_slow_cause("unrolled_layer" if self.layer else "unrolled_loop"),
             file=self.place.file,
             line=self.place.line,
             approximate=self.place.approximate,
