@@ -43,7 +43,7 @@ def activate(
     recorder = Recorder(tracer_provider, meter_provider, delivery)
     mode.enable_if_asked()
     session.use(recorder)
-    importing.after_compiler_import(_attach)
+    importing.after(importing.COMPILER, _attach)
 
 
 def uninstrument() -> None:

@@ -83,7 +83,7 @@ def test_a_fault_in_any_hook_leaves_the_compile_intact(when, without_us, faults,
     "target",
     [
         "analysis.layout:lay_out",
-        "hooks.stack:caller",
+        "runtime.stack:caller",
         "hooks.result:compilation",
         "hooks.circumstances:versions",
         "analysis.source:place_of",

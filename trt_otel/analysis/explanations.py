@@ -12,6 +12,7 @@ from trt_otel.analysis.conditions.arguments import Arguments, dtype, is_static, 
 from trt_otel.analysis.graph import Op, Refusal
 from trt_otel.analysis.written_calls import WrittenCall, written_call
 from trt_otel.records import reasons
+from trt_otel.runtime import stack
 from trt_otel.runtime.guards import guard
 
 # In the order in which they are tried.
@@ -100,7 +101,7 @@ def _packet(op: Op) -> str:
 def _innermost_file(node: Any) -> str:
     """A fallback's own line is the user's where there is one, even if the call is a library's."""
     files = [file for file, _ in libraries.frames_of(node)]
-    return next((file for file in reversed(files) if not source.is_framework(file)), "")
+    return next((file for file in reversed(files) if not stack.is_framework(file)), "")
 
 
 def _dynamic_shapes(op: Op) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from trt_otel.analysis import source
+from trt_otel.runtime import stack
 
 Frame = tuple[str, str]  # A file and a function.
 
@@ -19,7 +19,7 @@ def frames_of(node: Any) -> list[Frame]:
 
 def package_of(frames: Iterable[Frame]) -> str:
     """That of the innermost `forward`, since users can replace any call that their own makes."""
-    outside = [(file, name) for file, name in frames if not source.is_framework(file)]
+    outside = [(file, name) for file, name in frames if not stack.is_framework(file)]
     files = [file for file, name in outside if name == "forward"] or [
         file for file, _ in outside[:1]
     ]

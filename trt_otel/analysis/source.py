@@ -1,32 +1,19 @@
 """Finds the user's own line, module and model behind a node or a call."""
 
-import os
 import re
-import sysconfig
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
-import torch_tensorrt
 
 from trt_otel.analysis.graph import GraphFacts
-
-Location = tuple[str, int]
+from trt_otel.runtime.stack import Location, is_framework, users_frame
 
 MOST_LOCATIONS = 8
 
 _FRAME = re.compile(r'File "(.+)", line (\d+), in (.*)(?:\n    (.*))?')
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_COMMANDS = os.path.join(_PACKAGE, "cli", "")  # They stand where a user's script would.
-_FRAMEWORK = (
-    *(os.path.dirname(package.__file__) + os.sep for package in (torch, torch_tensorrt)),
-    _PACKAGE + os.sep,
-    "torch/",  # The nodes that torch adds itself have such a path.
-    "<eval_with_key>",
-    "<frozen ",
-)
 # By class, the child that is the model.
 _WRAPPERS = {
     "OptimizedModule": "_orig_mod",
@@ -37,16 +24,6 @@ _WRAPPERS = {
     "CheckpointWrapper": "_checkpoint_wrapped_module",
     "AveragedModel": "module",
 }
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
-
-
-def _is_installed(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file
-
-
-def is_framework(file: str) -> bool:
-    standard = file.startswith(_STANDARD_LIBRARY) and not _is_installed(file)
-    return standard or (file.startswith(_FRAMEWORK) and not file.startswith(_COMMANDS))
 
 
 class Place(NamedTuple):
@@ -56,13 +33,6 @@ class Place(NamedTuple):
     line: int
     approximate: bool  # The line is an enclosing frame's, or a neighbouring node's.
     module_path: str
-
-
-def users_frame(frames: Iterable[Location]) -> Location | None:
-    """The last of the frames outside installed packages, or else the last outside torch."""
-    outside = [frame for frame in frames if not is_framework(frame[0])]
-    outside = [frame for frame in outside if not _is_installed(frame[0])] or outside
-    return outside[-1] if outside else None
 
 
 def place_of(graph: GraphFacts, node: Any, *, innermost: bool = False) -> Place:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from trt_otel.advice import catalogue, lookup
 from trt_otel.advice.entries import Evidence
-from trt_otel.analysis import libraries, privacy, source
+from trt_otel.analysis import libraries, privacy
 from trt_otel.records import reasons
+from trt_otel.runtime import stack
 from trt_otel.runtime.text import function_name
 
 GRAPH_BREAK, FRAME_SKIPPED, RECOMPILE_LIMIT, COMPILER_DISABLED = reasons.SITE_REASONS
@@ -47,7 +48,7 @@ class Break(NamedTuple):
     def depth(self) -> int | None:
         """The place in the stack of the innermost line outside torch, if there is one."""
         inwards = range(len(self.stack))
-        own = [depth for depth in inwards if not source.is_framework(self.stack[depth].filename)]
+        own = [depth for depth in inwards if not stack.is_framework(self.stack[depth].filename)]
         return own[-1] if own else None
 
 

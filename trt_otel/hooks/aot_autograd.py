@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from trt_otel.analysis.hazards import writes
-from trt_otel.hooks import stack
+from trt_otel.runtime import stack
 
 
 class Wrapping(NamedTuple):

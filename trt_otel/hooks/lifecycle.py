@@ -7,12 +7,12 @@ from typing import Any
 
 from trt_otel.analysis import source
 from trt_otel.analysis.failures.wreck import LeftRunning
-from trt_otel.hooks import hook, result, source_lines, stack, termination
+from trt_otel.hooks import hook, result, source_lines, termination
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.hook import Call, Steps
 from trt_otel.nogpu import mode
 from trt_otel.records import Compilation
-from trt_otel.runtime import events, guards
+from trt_otel.runtime import events, guards, stack
 from trt_otel.runtime.session import session
 
 

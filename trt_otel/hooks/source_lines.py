@@ -14,10 +14,10 @@ from typing import Any
 
 import torch
 
-from trt_otel.analysis import source
 from trt_otel.analysis.graph import GraphFacts
 from trt_otel.hooks.draft import Draft, current
 from trt_otel.hooks.hook import Tap, tapped
+from trt_otel.runtime import stack
 from trt_otel.runtime.patching import Patches
 
 _MOST_STACKS = 50_000
@@ -28,7 +28,7 @@ class _IsFramework(dict[str, bool]):
     """By file. A look-up is no call, and there are dozens for each node."""
 
     def __missing__(self, file: str) -> bool:
-        self[file] = source.is_framework(file)
+        self[file] = stack.is_framework(file)
         return self[file]
 
 
@@ -40,7 +40,7 @@ whole_stacks: OrderedDict[int, Any] = OrderedDict()
 def _note_the_whole_stack(result: None, node: Any, stack_trace: str) -> None:
     """The text is one object through every later copy of the node, so its id is the key."""
     frame: FrameType | None = sys._getframe(2)
-    frames: tuple[source.Location, ...] = ()
+    frames: tuple[stack.Location, ...] = ()
     while frame is not None and (name := frame.f_code.co_name) != "dispatch_trace":
         if name in ("run_node", "compile_inner"):  # Another tracer has said where it is from.
             return

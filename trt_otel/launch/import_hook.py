@@ -18,7 +18,7 @@ def install() -> None:
     folder = os.environ.get(RECORDING_VARIABLE)
     if folder:
         sys.meta_path.insert(0, job_phases.ImportTimer(folder))
-    importing.before_compiler_import(lambda: _start(folder))
+    importing.before(importing.COMPILER, lambda: _start(folder))
 
 
 def _start(folder: str | None) -> None:

@@ -37,8 +37,8 @@ def enable_no_gpu(target_gpu: str | None = None, *, build: bool | None = None) -
         build = variables.no_gpu_build()
     first, current = current is None, Mode(capability, build)
     if first:
-        importing.before_compiler_import(_stand_in_for_the_device)
-        importing.after_compiler_import(_stand_in_for_engines)
+        importing.before(importing.COMPILER, _stand_in_for_the_device)
+        importing.after(importing.COMPILER, _stand_in_for_engines)
 
 
 def enable_if_asked() -> None:

@@ -1,4 +1,4 @@
-"""Runs code just before and just after Torch-TensorRT is imported.
+"""Runs code just before and just after a module is imported.
 
 Every Python child of `trt-otel run` loads this module, so it imports next to nothing.
 """
@@ -14,48 +14,54 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+    Waiting = dict[str, list[Callable[[], None]]]
+
 COMPILER = "torch_tensorrt"
 
-_before: list[Callable[[], None]] = []
-_after: list[Callable[[], None]] = []
+_before: Waiting = {}
+_after: Waiting = {}
+_running: set[str] = set()
 
 
-def before_compiler_import(action: Callable[[], None]) -> None:
+def before(module: str, action: Callable[[], None]) -> None:
     """Runs `action` when the import starts, or now if it has already started."""
-    _schedule(action, _before)
+    _schedule(module, action, _before)
 
 
-def after_compiler_import(action: Callable[[], None]) -> None:
+def after(module: str, action: Callable[[], None]) -> None:
     """Runs `action` when the import has finished, or now if it already has."""
-    _schedule(action, _after)
+    _schedule(module, action, _after)
 
 
 def cancel(action: Callable[[], None]) -> None:
-    for waiting in (_before, _after):
-        if action in waiting:
-            waiting.remove(action)
+    for actions in (*_before.values(), *_after.values()):
+        if action in actions:
+            actions.remove(action)
     _leave_if_idle()
 
 
-def _schedule(action: Callable[[], None], waiting: list[Callable[[], None]]) -> None:
-    importing = _Loader.running and waiting is _after
-    if sys.modules.get(COMPILER) is not None and not importing:
+def _schedule(module: str, action: Callable[[], None], waiting: Waiting) -> None:
+    importing = module in _running and waiting is _after
+    if sys.modules.get(module) is not None and not importing:
         action()
-    elif action not in waiting:
-        waiting.append(action)
+    elif action not in waiting.setdefault(module, []):
+        waiting[module].append(action)
         if _finder not in sys.meta_path:
             sys.meta_path.insert(0, _finder)
 
 
+def _run(module: str, waiting: Waiting) -> None:
+    while waiting.get(module):
+        waiting[module].pop(0)()
+
+
 def _leave_if_idle() -> None:
-    if not _before and not _after and _finder in sys.meta_path:
+    if not any((*_before.values(), *_after.values())) and _finder in sys.meta_path:
         sys.meta_path.remove(_finder)
 
 
 class _Loader:
     """Stands in for the real loader until the module runs, and leaves no trace on it."""
-
-    running = False
 
     def __init__(self, loader: Any) -> None:
         self._loader = loader
@@ -64,36 +70,36 @@ class _Loader:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
         module.__loader__ = self._loader
         if module.__spec__ is not None:
             module.__spec__.loader = self._loader
-        _Loader.running = True
+        _running.add(name)
         try:
-            while _before:
-                _before.pop(0)()
+            _run(name, _before)
             self._loader.exec_module(module)
         finally:
-            _Loader.running = False
-        while _after:
-            _after.pop(0)()
+            _running.discard(name)
+        _run(name, _after)
         _leave_if_idle()
 
 
 class _Finder:
-    searching = False
+    def __init__(self) -> None:
+        self._searching: set[str] = set()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != COMPILER or self.searching:
+        if not (_before.get(name) or _after.get(name)) or name in self._searching:
             return None
         from importlib.util import find_spec
 
-        self.searching = True
+        self._searching.add(name)
         try:
             spec = find_spec(name)
         finally:
-            self.searching = False
+            self._searching.discard(name)
         if spec is not None and spec.loader is not None:
             spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
         return spec

@@ -12,6 +12,7 @@ from trt_otel.analysis.failures.nodes import Suspect
 from trt_otel.analysis.failures.wreck import Stack, Wreck
 from trt_otel.analysis.graph import Op
 from trt_otel.analysis.source import Place
+from trt_otel.runtime.stack import users_frame
 
 _LIBRARIES = ("sympy", "mpmath", "numpy", "functorch", "typing_extensions")
 
@@ -66,7 +67,7 @@ def of_operators(wreck: Wreck, pattern: str) -> Place | None:
 
 def _of_stack(wreck: Wreck, stack: Stack) -> Place | None:
     """Non-strict export runs the model itself, so its frames are in the traceback."""
-    location = source.users_frame(
+    location = users_frame(
         [(frame.f_code.co_filename, line) for frame, line in stack if not _is_torchs_own(frame)]
     )
     if location is None:
@@ -101,7 +102,7 @@ def _in_dynamo(wreck: Wreck) -> Iterator[Place]:
         frames = [
             (frame.filename, frame.lineno) for frame in getattr(error, "real_stack", ()) or ()
         ]
-        if location := source.users_frame(frames):
+        if location := users_frame(frames):
             yield Place(*location, False, _dynamos_module(wreck))
 
 

@@ -9,10 +9,11 @@ from types import CodeType
 
 import torch
 
-from trt_otel.analysis import privacy, source
+from trt_otel.analysis import privacy
 from trt_otel.analysis.failures.wreck import Stack, Wreck
 from trt_otel.records.fallbacks import FallbackError
 from trt_otel.runtime import guards
+from trt_otel.runtime.stack import is_framework
 
 _MASK = "<value>"
 _MOST_VALUES = 20_000
@@ -61,7 +62,7 @@ def _of_the_users_code(error: BaseException, stack: Stack) -> str:
     names = [frame.f_code.co_name for frame, _ in stack]
     for index in reversed(range(len(stack))):
         (frame, line), called = stack[index], "".join(names[index + 1 : index + 2])
-        if not source.is_framework(frame.f_code.co_filename):
+        if not is_framework(frame.f_code.co_filename):
             if called.startswith(_ASSERTIONS) or (not called and _raises(frame.f_code, line)):
                 return _as_written(str(error), frame.f_code) or withheld
             return withheld if isinstance(error, KeyError) and not called else str(error)
@@ -101,7 +102,7 @@ def _values(wreck: Wreck) -> Iterator[str]:
         waiting.extend(v for v in (*node.args, *node.kwargs.values()) if isinstance(v, str))
     for stack in wreck.stacks:
         for (frame, _), (called, _) in pairwise([*stack, *stack[-1:]]):
-            if not source.is_framework(frame.f_code.co_filename):
+            if not is_framework(frame.f_code.co_filename):
                 names = called.f_code.co_varnames[: called.f_code.co_argcount]
                 waiting.extendleft([*frame.f_locals.values(), *map(called.f_locals.get, names)])
     for _ in range(_MOST_VALUES):

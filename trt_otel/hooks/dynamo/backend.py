@@ -6,13 +6,14 @@ import torch
 
 from trt_otel.analysis.graph import snapshot
 from trt_otel.control import forbidding, policy
-from trt_otel.hooks import lifecycle, releases, result, source_lines, stack
+from trt_otel.hooks import lifecycle, releases, result, source_lines
 from trt_otel.hooks.draft import Draft, active, current
 from trt_otel.hooks.dynamo import calls
 from trt_otel.hooks.dynamo.frame import Frame, compiling, unfit_hooks
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.records import Dynamo
 from trt_otel.records.fallbacks import FallbackError
+from trt_otel.runtime import stack
 
 
 def _backend(call: Call) -> Steps:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import torch
 
 from trt_otel.analysis import source
-from trt_otel.hooks import stack
 from trt_otel.hooks.dynamo.memory import memory
+from trt_otel.runtime import stack
 
 _CALL_ID = ".trt_otel_call"  # No variable can have this name.
 _WRAPPED_BY = ("_torchdynamo_orig_backend", "compiler_fn", "func", "backend_compile_fn")

@@ -11,13 +11,12 @@ from typing import Any
 import torch
 
 from trt_otel.analysis import privacy, source, untraced
-from trt_otel.hooks import stack
 from trt_otel.hooks.draft import Draft
 from trt_otel.hooks.dynamo import calls
 from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.hooks.hook import fit
 from trt_otel.records import Compilation, Dynamo
-from trt_otel.runtime import naming
+from trt_otel.runtime import naming, stack
 from trt_otel.runtime.text import function_name
 
 SITE_HOOKS = ("dynamo_frame", "dynamo_errors", "graph_break", "gave_up", "first_call")
@@ -55,14 +54,14 @@ class Frame:
     @property
     def is_wrapper(self) -> bool:
         """Dynamo compiles one of torch's own modules through a wrapper inside torch."""
-        return source.is_framework(self.code.co_filename)
+        return stack.is_framework(self.code.co_filename)
 
     @property
     def own_code(self) -> CodeType:
         return calls.undecorated(self.code, self.variables)
 
     @property
-    def location(self) -> source.Location:
+    def location(self) -> stack.Location:
         code = self.own_code
         return stack.caller() if self.is_wrapper else (code.co_filename, code.co_firstlineno)
 

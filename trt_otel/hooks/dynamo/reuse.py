@@ -11,12 +11,11 @@ from dataclasses import dataclass, replace
 from types import CodeType
 
 from trt_otel.analysis import untraced
-from trt_otel.hooks import stack
 from trt_otel.hooks.dynamo import calls
 from trt_otel.hooks.dynamo.frame import Frame
 from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.records import Compilation, Phase
-from trt_otel.runtime import events
+from trt_otel.runtime import events, stack
 
 
 @dataclass

@@ -12,17 +12,16 @@ from types import CodeType
 from typing import NamedTuple
 
 from trt_otel.analysis import untraced
-from trt_otel.analysis.source import Location
 from trt_otel.analysis.untraced import SiteCause
 from trt_otel.control import forbidding
-from trt_otel.hooks import stack
 from trt_otel.hooks.dynamo import calls, reuse
 from trt_otel.hooks.dynamo.frame import Frame
 from trt_otel.hooks.dynamo.memory import memory
 from trt_otel.nogpu import mode
 from trt_otel.records import UntracedSite
-from trt_otel.runtime import events, guards, naming
+from trt_otel.runtime import events, guards, naming, stack
 from trt_otel.runtime.session import session
+from trt_otel.runtime.stack import Location
 from trt_otel.runtime.text import function_name
 
 _MOST_WAITING = 64

@@ -8,10 +8,11 @@ import torch
 
 from trt_otel.analysis import untraced
 from trt_otel.control import forbidding
-from trt_otel.hooks import lifecycle, stack
+from trt_otel.hooks import lifecycle
 from trt_otel.hooks.dynamo import backend, calls, reuse, shared_graphs, sites
 from trt_otel.hooks.dynamo.frame import Frame, compiling
 from trt_otel.hooks.hook import Call, Hook, Steps
+from trt_otel.runtime import stack
 from trt_otel.runtime.session import session
 
 

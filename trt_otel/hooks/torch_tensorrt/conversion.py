@@ -14,12 +14,12 @@ from trt_otel.analysis.graph import (
     shapes_of,
     snapshot,
 )
-from trt_otel.hooks import result, slowness, stack
+from trt_otel.hooks import result, slowness
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.lifecycle import as_root, joins_current
 from trt_otel.hooks.torch_tensorrt import builder
-from trt_otel.runtime import guards, naming
+from trt_otel.runtime import guards, naming, stack
 from trt_otel.runtime.session import session
 
 _SLOWEST = 5

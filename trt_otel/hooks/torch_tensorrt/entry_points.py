@@ -10,13 +10,13 @@ import torch
 from trt_otel.analysis import compiler_settings, source
 from trt_otel.analysis.graph import optimum_of
 from trt_otel.control import forcing
-from trt_otel.hooks import circumstances, lifecycle, result, stack
+from trt_otel.hooks import circumstances, lifecycle, result
 from trt_otel.hooks.draft import Draft, active
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.lifecycle import as_root, joined_or_root, joins_current
 from trt_otel.nogpu import diversion, mode
 from trt_otel.records import SavedModule
-from trt_otel.runtime import events, naming
+from trt_otel.runtime import events, naming, stack
 from trt_otel.runtime.session import session
 
 

@@ -10,12 +10,12 @@ import torch
 from trt_otel.analysis import source
 from trt_otel.analysis.hazards.watch import DECOMPOSITION
 from trt_otel.analysis.slow import folding, unrolling
-from trt_otel.hooks import source_lines, stack
+from trt_otel.hooks import source_lines
 from trt_otel.hooks.draft import Draft, active, current, timed
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.lifecycle import joins_current
 from trt_otel.records import Phase
-from trt_otel.runtime import events, guards
+from trt_otel.runtime import events, guards, stack
 
 _EXPORT_GLOBALS = vars(torch.export)
 
