@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -23,6 +24,10 @@ def clean_slate(monkeypatch, tmp_path_factory):
             monkeypatch.delenv(name)
     session.reset()
     memory.__init__()
+    if placing := sys.modules.get("trt_otel.nogpu.placing"):
+        placing.gpu_was_named = False
+        placing.guesses.take(None)
+        placing.guesses._lasting.clear()
     yield
     trt_otel.uninstrument()
 

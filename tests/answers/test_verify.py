@@ -16,7 +16,7 @@ from tests.compiler import RELEASE
 from tests.compiler.cases import Only
 from tests.compiler.models import Chain, compile_model, line_of, torch_compile
 from trt_otel.control.verify import tolerance
-from trt_otel.nogpu import engines
+from trt_otel.nogpu import modules
 
 aten = torch.ops.aten
 pytestmark = pytest.mark.usefixtures("no_build")
@@ -138,7 +138,7 @@ def test_wrong_state_is_found_though_every_output_is_right(telemetry, add_pass):
 
 def test_a_wrong_engine_is_named_and_points_to_bisect(telemetry, monkeypatch):
     def forward(self, *inputs):
-        return engines._forward(self, *inputs) + (self.name == "_run_on_acc_2")
+        return modules._forward(self, *inputs) + (self.name == "_run_on_acc_2")
 
     for name in ("TorchTensorRTModule", "PythonTorchTensorRTModule"):
         if kind := vars(torch_tensorrt.dynamo.runtime).get(name):

@@ -1,6 +1,7 @@
 """Models and ways to compile them, for more than one test module."""
 
 import inspect
+import json
 
 import torch
 import torch_tensorrt
@@ -88,5 +89,9 @@ def engines_in(module):
 
 def structure(module):
     """The code of every graph in a compiled module, those inside its engines included."""
-    graphs = [vars(child).get("_no_gpu_source", child) for child in module.modules()]
-    return [graph.code for graph in graphs if isinstance(graph, torch.fx.GraphModule)]
+    graphs = [child.code for child in module.modules() if isinstance(child, torch.fx.GraphModule)]
+    return graphs + [code_of(engine) for engine in engines_in(module)]
+
+
+def code_of(engine):
+    return json.loads(engine._no_gpu_program.text)["code"]

@@ -3,12 +3,13 @@
 import json
 import logging
 import random
+import re
 from collections import Counter
 
 import pytest
 import torch
 
-from tests.compiler.models import compile_model, engines_in, structure
+from tests.compiler.models import code_of, compile_model, engines_in, structure
 from tests.recordings import write_compilations
 from tests.support import Telemetry, counts, pairs
 from trt_otel.cli.main import main
@@ -77,7 +78,7 @@ def test_random_graph(seed, no_build, caplog, tmp_path, capsys):
         by_operator[fallback.operator] += fallback.count
     assert by_operator == operators_in_pytorch(module)
     assert sorted(engine.node_count for engine in result.engines) == sorted(
-        sum(node.op == "call_function" for node in engine._no_gpu_source.graph.nodes)
+        len(re.findall(r"^ +\w+ = (?!self\.)", code_of(engine), re.MULTILINE))
         for engine in engines_in(module)
     )
     assert sum(e.node_count for e in result.engines) + by_operator.total() == result.node_count

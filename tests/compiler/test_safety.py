@@ -214,7 +214,8 @@ def test_nothing_of_ours_runs_at_inference(telemetry):
     finally:
         sys.setprofile(None)
     ours = {file for file in files if "/trt_otel/" in file}
-    assert {file.rpartition("/trt_otel/")[2] for file in ours} == {"nogpu/engines.py"}
+    stand_ins = {"nogpu/modules.py", "nogpu/programs.py"}
+    assert {file.rpartition("/trt_otel/")[2] for file in ours} == stand_ins
 
 
 def test_nothing_of_ours_is_left_in_the_module(no_build):

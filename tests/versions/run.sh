@@ -45,7 +45,7 @@ for release in "$@"; do
   environment=$cache/env-$release
   provision "$release" "$environment"
   echo "== Torch-TensorRT $release"
-  run_tests "$environment" tests/{answers,compiler,failures,remedies,slowness,profile/test_live.py} -m "not slow"
+  run_tests "$environment" tests/{answers,compiler,failures,nogpu,remedies,slowness,profile/test_live.py} -m "not slow"
   run_demo "$environment"
   if [ "$release" = 2.15 ]; then
     echo "== Torch-TensorRT $release, taking itself for the RTX flavour"

@@ -94,7 +94,6 @@ class GraphFacts:
     whole_stacks: Mapping[int, tuple[str, Sequence[tuple[str, int]]]] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)  # Those that forced nodes read.
     layout: Layout | None = None
-    caveats: dict[str, None] = field(default_factory=dict)  # Where no-GPU mode had to guess.
     unmatched_exclusions: tuple[UnmatchedExclusion, ...] = ()
 
     @property

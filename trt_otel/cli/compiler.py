@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from trt_otel.cli.errors import UsageError
+from trt_otel.nogpu import mode
 
 INSTALL_HINT = (
     "Torch-TensorRT is not installed. Install trt-otel with one of its extras: `[rtx]` for "
@@ -25,7 +26,7 @@ def require() -> None:
 def has_gpu() -> bool:
     import torch
 
-    return bool(torch.cuda.is_available())
+    return mode.current is None and bool(torch.cuda.is_available())
 
 
 def load() -> Any:

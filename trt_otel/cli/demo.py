@@ -31,9 +31,8 @@ def main(arguments: argparse.Namespace) -> int:
     from trt_otel.cli import demo_model
     from trt_otel.hooks import releases
 
-    device = "cpu" if mode.current else "cuda"
-    model = demo_model.KeywordSpotter().eval().requires_grad_(False).to(device)
-    audio = demo_model.example_audio().to(device)
+    model = demo_model.KeywordSpotter().eval().requires_grad_(False).cuda()
+    audio = demo_model.example_audio().cuda()
     if releases.installed() < releases.LOWERS_COMPLEX_GRAPHS:  # It would fail on the spectrum.
         audio = model.split_off_spectrogram()(audio)
     compilations: list[trt_otel.Compilation] = []

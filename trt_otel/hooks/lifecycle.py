@@ -26,7 +26,6 @@ def started(draft: Draft) -> Iterator[None]:
     draft.blind = hook.fit.blind
     draft.graph.whole_stacks = source_lines.whole_stacks
     draft.graph.no_gpu = mode.current is not None
-    draft.graph.caveats = mode.guesses = {}
     with _terminator.watching():
         token = current.set(draft)
         try:

@@ -72,7 +72,7 @@ def compilation(draft: Draft, error: BaseException | None) -> Compilation:
         dynamo=draft.dynamo,
         unmatched_exclusions=draft.graph.unmatched_exclusions,
         uncounted_operators=found.uncounted_operators if found else (),
-        caveats=tuple(draft.graph.caveats),
+        caveats=mode.take_guesses(draft.program),
         **around,
     )
     with guards.guard("slow_causes"):

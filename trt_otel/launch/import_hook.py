@@ -19,6 +19,19 @@ def install() -> None:
     if folder:
         sys.meta_path.insert(0, job_phases.ImportTimer(folder))
     importing.before(importing.COMPILER, lambda: _start(folder))
+    if os.environ.get("TRT_OTEL_NO_GPU"):  # A script may use the GPU before it has the compiler.
+        importing.after("torch", _enable_no_gpu_mode)
+
+
+def _enable_no_gpu_mode() -> None:
+    from contextlib import suppress
+
+    from trt_otel.settings.environment import SettingError
+
+    with suppress(ImportError, SettingError):  # Each is reported when the compiler is imported.
+        from trt_otel.nogpu import mode
+
+        mode.enable_if_asked()
 
 
 def _start(folder: str | None) -> None:

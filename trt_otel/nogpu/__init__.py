@@ -1,1 +1,1 @@
-"""Stand-ins for the GPU driver, so that the real compiler runs without one."""
+"""Stand-ins for the GPU and its driver, so that a real build script runs without them."""

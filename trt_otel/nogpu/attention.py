@@ -6,7 +6,6 @@ in which a GPU has no fused kernel either.
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,7 +14,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.nn.attention import SDPBackend
 from torch.utils import _pytree
 
-from trt_otel.nogpu import attention_choice
+from trt_otel.nogpu import attention_choice, guesses
 from trt_otel.nogpu.attention_choice import TORCH, Attention
 
 _aten = torch.ops.aten
@@ -25,21 +24,21 @@ _HIDDEN_FROM_CUDNN = -math.inf if TORCH >= (2, 12) else -65504.0
 _library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
 
 
-def install(note_guess: Callable[[str], None]) -> None:
+def install() -> None:
     # Only tracing goes through the Python dispatcher, so eager calls are as they were.
     public = _aten.scaled_dot_product_attention.default
-    public.py_impl(DispatchKey.CompositeImplicitAutograd)(functools.partial(_lower, note_guess))
+    public.py_impl(DispatchKey.CompositeImplicitAutograd)(_lower)
     for name in ("efficient", "flash", "cudnn"):
         kernel = getattr(_aten, f"_scaled_dot_product_{name}_attention").default
         _library.impl(kernel, functools.partial(_run_on_the_cpu, kernel), "CPU")
 
 
-def _lower(note_guess: Callable[[str], None], *args: Any, **kwargs: Any) -> Any:
+def _lower(*args: Any, **kwargs: Any) -> Any:
     given = Attention(*args, **kwargs)
     call = given.batched()
     kernel = attention_choice.choose(call, torch.cuda.get_device_capability())
     if doubt := attention_choice.doubt():
-        note_guess(doubt)
+        guesses.note(doubt)
     if kernel == SDPBackend.MATH:
         return _unfused(args, kwargs)
     output = _fused(call, kernel)

@@ -1,34 +1,31 @@
-"""Stands in for loading and running engines. With TensorRT-RTX they are still really built."""
+"""Stands in for loading engines. With TensorRT-RTX they are still really built."""
 
 import base64
 import copy
 import logging
 import sys
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import torch
 import torch_tensorrt
-from torch_tensorrt.dynamo import _compiler, _refit, runtime
+from torch_tensorrt.dynamo import _compiler, _refit, utils
 from torch_tensorrt.dynamo.conversion import _conversion, _TRTInterpreter
 
-from trt_otel.analysis.hazards import writes
-from trt_otel.nogpu import saving
+from trt_otel.nogpu import placing, saving
 from trt_otel.runtime.patching import Patches
 from trt_otel.runtime.text import without_driver_noise
-
-_SOURCE = "_no_gpu_source"
-# A refit knows only the engine. The module that it belongs to is set up again straight afterwards.
-_refitted_source: ContextVar[Any] = ContextVar("trt_otel_refitted_source", default=None)
 
 # The standard builder cannot even be created without a driver.
 builder_needs_a_gpu = not torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx
 _wants_builds: Callable[[], bool]
 
 
-class _Engine:
-    """What the compiler asks of a loaded engine."""
+class Engine:
+    """What the compiler and its runtime settings ask of a loaded engine."""
+
+    device_memory_budget = automatic_device_memory_budget = 0
+    num_optimization_profiles = sys.maxsize  # The module takes the shapes of all its profiles.
 
     def __init__(self, serialized: Any = b"") -> None:
         self._serialized = bytes(serialized)
@@ -41,16 +38,26 @@ class _Engine:
         saving.hand_over()
         return super().__reduce_ex__(protocol)
 
-    def __deepcopy__(self, memo: object) -> "_Engine":
+    def __deepcopy__(self, memo: object) -> "Engine":
         return self
 
     def __setstate__(self, state: tuple[list[bytes]]) -> None:
         self._serialized = base64.b64decode(state[0][-1])
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"No-GPU mode loads no engine, so it cannot give an engine's `{name}`")
+
+    @property
+    def streamable_device_memory_budget(self) -> int:
+        return len(self._serialized) or 1
+
+    def get_engine_layer_info(self) -> str:
+        return '{"Layers": []}'
+
     def serialize(self) -> bytes:
         return self._serialized
 
-    def create_serialization_config(self) -> "_Engine":
+    def create_serialization_config(self) -> "Engine":
         return self
 
     def serialize_with_config(self, config: object) -> bytes:
@@ -60,14 +67,17 @@ class _Engine:
         return None
 
     set_flag = clear_flag = get_aliased_input_tensor = set_output_tensors_as_unowned = _ignore
+    are_output_tensors_unowned = use_dynamically_allocated_resources = _ignore
+    update_runtime_settings = reset_captured_graph = set_active_profile = _ignore
+    enable_profiling = disable_profiling = set_profile_format = dump_engine_layer_info = _ignore
 
 
 class _Runtime:
     def __init__(self, logger: object) -> None:
         pass
 
-    def deserialize_cuda_engine(self, serialized: Any) -> _Engine | None:
-        return None if serialized is None else _Engine(serialized)
+    def deserialize_cuda_engine(self, serialized: Any) -> Engine | None:
+        return None if serialized is None else Engine(serialized)
 
 
 class _Refitter:
@@ -92,22 +102,23 @@ def install(wants_builds: Callable[[], bool]) -> None:
     tensorrt = sys.modules["tensorrt"]
     patches.replace(tensorrt, "Runtime", _Runtime)
     patches.replace(tensorrt, "Refitter", _Refitter)
-    patches.replace(torch_tensorrt.Device, "to", lambda self, kind: torch.device("cpu"))
-    for name in ("TorchTensorRTModule", "PythonTorchTensorRTModule"):
-        if module_class := vars(runtime).get(name):
-            patches.replace(module_class, "setup_engine", _setup_engine)
-            patches.replace(module_class, "forward", _forward)
-    for owner, name, stand_in in (
-        (_conversion, "convert_module", _convert_module),
-        (_conversion, "interpret_module_to_result", _interpret),
-        (_refit, "_refit_single_trt_engine_with_gm", _refit_engine),
-        (_TRTInterpreter.TRTInterpreter, "_populate_trt_builder_config", _builder_config),
-    ):
-        patches.wrap(owner, name, stand_in)
+    patches.replace(torch_tensorrt.Device, "to", _torch_device)
+    patches.wrap(utils, "to_torch_tensorrt_device", _target_device)
+    patches.wrap(_conversion, "interpret_module_to_result", _interpret)
+    patches.wrap(_TRTInterpreter.TRTInterpreter, "_populate_trt_builder_config", _builder_config)
     if hasattr(_compiler, "assert_predicted_kv_aliased"):  # From 2.14.
         patches.wrap(_compiler, "assert_predicted_kv_aliased", _only_if_built)
     patches.spread()
     logging.getLogger("torch_tensorrt [TensorRT Conversion Context]").addFilter(_is_news)
+
+
+def _torch_device(device: Any, kind: object) -> Any:
+    return placing.on_the_cpu(device.gpu_id) if (device.gpu_id or 0) > 0 else placing.CPU
+
+
+def _target_device(original: Callable[..., Any], device: Any) -> Any:
+    """A script may pass a tensor's device, which is the CPU here."""
+    return original(None if device == placing.CPU else device)
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -115,65 +126,18 @@ def _is_news(record: logging.LogRecord) -> bool:
     return record.levelno < logging.WARNING or bool(without_driver_noise(record.getMessage()))
 
 
-def _setup_engine(self: Any) -> None:
-    self.engine = _Engine(self.serialized_engine)
-    if (source := _refitted_source.get()) is not None:
-        vars(self)[_SOURCE] = source
-        _refitted_source.set(None)
-
-
-def _copy(module: Any) -> Any:
-    """Conversion deletes a module's frozen parameters. The copy shares its tensors."""
-    return torch.fx.GraphModule(module, copy.deepcopy(module.graph))
-
-
-def _refit_engine(original: Callable[..., Any], new_gm: Any, *args: Any, **kwargs: Any) -> None:
-    source = _copy(new_gm)
-    if _builds():
-        original(new_gm, *args, **kwargs)
-    _refitted_source.set(source)
-
-
-def _forward(self: Any, *inputs: Any) -> Any:
-    if _SOURCE not in vars(self):
-        raise RuntimeError("No-GPU mode can run only the modules that it compiled itself")
-    return vars(self)[_SOURCE](*inputs)
-
-
-def _convert_module(original: Callable[..., Any], module: Any, *args: Any, **kwargs: Any) -> Any:
-    source = _copy(module)
-    converted = original(module, *args, **kwargs)
-    _update_caches(source, getattr(converted, "settings", None))
-    vars(converted)[_SOURCE] = source  # Not a submodule: the compiler walks those.
-    if converted.engine is None and not converted.serialized_engine:
-        converted.setup_engine()
-    return converted
-
-
-def _update_caches(source: Any, settings: Any) -> None:
-    """A real engine writes a key-value cache in place, where its graph only returns the new one."""
-    if caches := writes.cache_writes(source, settings):
-        with source.graph.inserting_before(source.graph.output_node()):
-            for cache, value in caches.items():
-                source.graph.call_function(torch.ops.aten.copy_.default, (cache, value))
-        source.recompile()
-
-
-def _builds() -> bool:
+def builds() -> bool:
     return _wants_builds() and not builder_needs_a_gpu
 
 
 def _only_if_built(original: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
-    if _builds():
+    if builds():
         original(*args, **kwargs)
 
 
 def _interpret(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if _builds():
-        try:
-            return original(*args, **kwargs)
-        finally:
-            _refitted_source.set(None)  # A cache hit refits, but for no module.
+    if builds():
+        return original(*args, **kwargs)
     result = _conversion.SerializedInterpreterResult
     nothing = {"serialized_engine": b"", "input_names": [], "output_names": []}
     return result(**dict.fromkeys(result._fields) | result._field_defaults | nothing)

@@ -1,5 +1,6 @@
 """The switch for no-GPU mode. It imports no torch, so it works before the compiler loads."""
 
+import os
 import sys
 from dataclasses import dataclass
 
@@ -18,14 +19,13 @@ class Mode:
 
 
 current: Mode | None = None
-guesses: dict[str, None] = {}  # About what a GPU would do, made during the latest compilation.
 
 
 def enable_no_gpu(target_gpu: str | None = None, *, build: bool | None = None) -> None:
     """Lets Torch-TensorRT compile with no driver, for the rest of the process.
 
-    Call it before importing `torch_tensorrt`. Lowering, the partitioners and, with TensorRT-RTX,
-    the converters and the builder are real; calling the result runs PyTorch on the CPU.
+    Call it before importing `torch_tensorrt`. Whatever the script puts on the GPU stays on the CPU.
+    Lowering, the partitioners and, with TensorRT-RTX, the converters and the builder are real.
     `target_gpu` is a compute capability such as "8.9". `build=False` stops before each engine.
     """
     global current
@@ -37,7 +37,9 @@ def enable_no_gpu(target_gpu: str | None = None, *, build: bool | None = None) -
         build = variables.no_gpu_build()
     first, current = current is None, Mode(capability, build)
     if first:
-        importing.before(importing.COMPILER, _stand_in_for_the_device)
+        _hide_the_gpu()
+        importing.after("torch", _stand_in_for_the_device)
+        importing.before(importing.COMPILER, _announce)
         importing.after(importing.COMPILER, _stand_in_for_engines)
 
 
@@ -46,26 +48,48 @@ def enable_if_asked() -> None:
         enable_no_gpu()
 
 
+def take_guesses(program: object) -> tuple[str, ...]:
+    """Where the mode could not model the GPU, in the compilation of `program` that just ended."""
+    if current is None:
+        return ()
+    from trt_otel.nogpu import guesses
+
+    return guesses.take(program)
+
+
 def _chosen() -> Mode:
     """Asked each time, since `enable_no_gpu` may be called again with another target."""
     assert current is not None
     return current
 
 
-def _stand_in_for_the_device() -> None:
-    from trt_otel.nogpu import device
+def _hide_the_gpu() -> None:
+    """So that a machine with one gives the same answer. A script may set the variable again."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
+
+def _stand_in_for_the_device() -> None:
+    from trt_otel.nogpu import autocast, device, libraries, placing, questions, saving, tracing
+
+    _hide_the_gpu()
+    placing.install()
+    device.install(lambda: _chosen().capability)
+    for part in (autocast, questions, tracing, saving, libraries):
+        part.install()
+
+
+def _announce() -> None:
+    _hide_the_gpu()
     print(
-        "trt_otel: no-GPU mode. No engine is loaded, and compiled modules run in PyTorch.",
+        "trt_otel: no-GPU mode. The CPU stands in for the GPU, and no engine is loaded.",
         file=sys.stderr,
     )
-    device.install(lambda: _chosen().capability)
 
 
 def _stand_in_for_engines() -> None:
-    from trt_otel.nogpu import attention, caches, engines, saving
+    from trt_otel.nogpu import attention, caches, engines, modules
 
     engines.install(lambda: _chosen().build)
+    modules.install()
     caches.install()
-    saving.install()
-    attention.install(lambda guess: guesses.setdefault(guess))
+    attention.install()

@@ -12,11 +12,9 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch._inductor
-from torch_tensorrt import _compile
-from torch_tensorrt.dynamo import _compiler, runtime
 
-from trt_otel.nogpu import diversion
+from trt_otel.nogpu import diversion, placing, programs
+from trt_otel.runtime import importing
 from trt_otel.runtime.patching import Patches
 
 # How Torch-TensorRT names one, and so the keys of its state, or its class if it is the whole model.
@@ -26,26 +24,46 @@ _in_a_save: ContextVar[bool] = ContextVar("trt_otel_in_a_save", default=False)
 
 
 def install() -> None:
-    patches = Patches()
-    stand_ins: list[tuple[Any, str, Callable[..., Any]]] = [
-        (_compile, "save", partial(_save, "file_path", lambda arguments: True)),
+    """A process that only exports, or only loads, never imports the compiler."""
+    _wrap(
         (torch, "save", partial(_save, "f", _pickles_a_compiled_module)),
-        (torch.export, "save", partial(_save, "f", _is_compiled)),
-        (torch.jit, "save", partial(_save, "f", _is_compiled)),
-        (torch.jit.RecursiveScriptModule, "save", partial(_save, "f", _is_compiled)),
-        (torch.jit.TopLevelTracedModule, "save", partial(_save, "f", _is_compiled)),
-        (torch._inductor, "aoti_compile_and_package", partial(_save, "package_path", _is_compiled)),
-        (_compile, "load", partial(_load, "file_path")),
+        (torch.export, "save", partial(_save, "f", _needs_a_gpu)),
+        (torch.jit, "save", partial(_save, "f", _needs_a_gpu)),
+        (torch.jit.RecursiveScriptModule, "save", partial(_save, "f", _needs_a_gpu)),
+        (torch.jit.TopLevelTracedModule, "save", partial(_save, "f", _needs_a_gpu)),
         *((owner, "load", partial(_load, "f")) for owner in (torch, torch.export, torch.jit)),
-        (torch._inductor, "aoti_load_package", partial(_load, "path")),
+    )
+    importing.after("torch._inductor", _divert_inductor)
+    importing.after(importing.COMPILER, _divert_the_compiler)
+
+
+def _divert_inductor() -> None:
+    inductor = sys.modules["torch._inductor"]
+    _wrap(
+        (inductor, "aoti_compile_and_package", partial(_save, "package_path", _needs_a_gpu)),
+        (inductor, "aoti_load_package", partial(_load, "path")),
+    )
+
+
+def _divert_the_compiler() -> None:
+    from torch_tensorrt import _compile
+    from torch_tensorrt.dynamo import _compiler, runtime
+
+    _wrap(
+        (_compile, "save", partial(_save, "file_path", lambda arguments: True)),
+        (_compile, "load", partial(_load, "file_path")),
         (_compiler, "compile_module", _marked),
         (_compiler, "convert_exported_program_to_serialized_trt_engine", _engine_bytes),
-    ]
-    for owner, name, stand_in in stand_ins:
-        patches.wrap(owner, name, stand_in)
+    )
     for name in ("TorchTensorRTModule", "PythonTorchTensorRTModule"):
         if module_class := vars(runtime).get(name):
-            patches.replace(module_class, "serialized_engine", property(_get_engine, _set_engine))
+            module_class.serialized_engine = property(_get_engine, _set_engine)
+
+
+def _wrap(*stand_ins: tuple[Any, str, Callable[..., Any]]) -> None:
+    patches = Patches()
+    for owner, name, stand_in in stand_ins:
+        patches.wrap(owner, name, stand_in)
     patches.spread()
 
 
@@ -60,7 +78,7 @@ def hand_over() -> None:
 
 def _save(
     parameter: str,
-    is_compiled: Callable[[dict[str, Any]], bool],
+    is_diverted: Callable[[dict[str, Any]], bool],
     original: Callable[..., Any],
     /,
     *args: Any,
@@ -71,7 +89,7 @@ def _save(
     nested = _in_a_save.get()
     token = _in_a_save.set(True)
     try:
-        ours = path and not nested and is_compiled(bound.arguments)
+        ours = path and not nested and is_diverted(bound.arguments)
         # A save into a folder that does not exist fails, as it would on a GPU.
         if ours and _is_a_path(path) and os.path.isdir(os.path.dirname(os.path.abspath(path))):
             bound.arguments[parameter] = diversion.for_writing(path, "the saved model")
@@ -104,10 +122,14 @@ def _marked(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return module
 
 
-def _is_compiled(arguments: dict[str, Any]) -> bool:
+def _needs_a_gpu(arguments: dict[str, Any]) -> bool:
     """Tracing leaves the engine modules' names, and export leaves the module's `meta` too."""
     saved = next(iter(arguments.values()))
+    if placing.gpu_was_named:  # The graph has the CPU written in it, wherever it had the GPU.
+        return True
     if isinstance(saved, torch.export.ExportedProgram):
+        if any(programs.settings_in(saved.graph)):
+            return True
         stacks = (str(node.meta.get("nn_module_stack")) for node in saved.graph.nodes)
         names = [*saved.graph_module.meta, *saved.constants, *stacks]
     else:

@@ -14,7 +14,7 @@ ENGINE = "engine"  # A module that runs one engine, with either runtime or in no
 
 _FUNCTION = re.compile(r"(.+)\((\d{1,9})\): (.+)")
 _ENGINE_MODULE = re.compile(r"nn\.Module: (Python)?TorchTensorRTModule_\d+")
-_ENGINE_FILE = re.compile(r"(.*/)?(_(Python)?TorchTensorRTModule|trt_otel/nogpu/engines)\.py")
+_ENGINE_FILE = re.compile(r"(.*/)?(_(Python)?TorchTensorRTModule|trt_otel/nogpu/modules)\.py")
 _FRAMEWORK = re.compile(
     r"(.*-packages/)?torch(_tensorrt)?/|(.*/)?trt_otel/(profiling|nogpu|hooks)/|<frozen "
     r"|.*/lib/python[\d.]+/(?!.*-packages/)"

@@ -28,9 +28,16 @@ def frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def places() -> Iterator[Location]:
+    return ((frame.f_code.co_filename, frame.f_lineno) for frame in frames())
+
+
 def caller() -> Location:
-    places = ((frame.f_code.co_filename, frame.f_lineno) for frame in frames())
-    return next((place for place in places if not is_framework(place[0])), ("", 0))
+    return next((place for place in places() if not is_framework(place[0])), ("", 0))
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def is_called_by(function: str) -> bool:
