@@ -103,6 +103,21 @@ def test_a_cpu_artifact_is_marked_and_not_failed_on(gate):
     assert "attention_for_cpu falls back only when traced on the CPU" in output
 
 
+@pytest.mark.parametrize("options", [[], ["--update"]])
+def test_a_guess_is_never_a_silent_pass(options, gate, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    guessed = compilation(fallback(count=2), no_gpu=True, caveats=("At m.py:3, it guessed.",))
+    code, output = gate(guessed, options=options)
+    assert (code, output.count("At m.py:3, it guessed."), "::warning " in output) == (0, 2, True)
+    assert "a GPU may give another result" in output
+
+
+def test_a_check_on_the_gpu_refuses_what_was_compiled_without_one(gate):
+    assert gate(compilation(fallback(count=2)), options=["--gpu"])[0] == 0
+    code, output = gate(compilation(fallback(count=2), no_gpu=True), options=["--gpu"])
+    assert (code, "compiled in no-GPU mode" in output) == (2, True)
+
+
 def test_graphs_add_up_and_repeats_do_not(check, tmp_path):
     graphs = [compilation(fallback(), file="model.py", line=line) for line in (3, 3, 9)]
     check(*graphs, *graphs, options=["--update"])
@@ -152,6 +167,8 @@ def test_a_broken_or_missing_baseline_is_an_error_and_is_left_alone(check, tmp_p
         (["text.pt2"], "is no exported program"),
         (["weights.pt2"], "torch.save or TorchScript wrote it"),
         (["text.pt2", "--target-gpu", "H100"], "--target-gpu='H100' is not valid"),
+        (["text.pt2", "--gpu", "--no-build"], "which --gpu turns off"),
+        (["--gpu", "--", "sh", "-c", "exit 1$TRT_OTEL_NO_GPU"], "exit code 10"),
         (["--set", "a=1", "--", "true"], "apply only to a .pt2"),
     ],
 )

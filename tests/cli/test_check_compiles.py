@@ -116,6 +116,7 @@ def test_it_stops_before_a_builder_that_needs_a_gpu(check, monkeypatch, tmp_path
         (["--set", "dryrun=true"], "no compile setting that check can use"),
         (["--set", "min_block_size=few"], "use a whole number"),
         (["--set", "min_block_size"], "use NAME=VALUE"),
+        (["--gpu"], "torch finds no GPU"),
         (["--import", "no_such_module"], "--import no_such_module failed"),
     ],
 )

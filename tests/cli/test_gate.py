@@ -29,6 +29,14 @@ def test_more_engines_fail(gate):
     assert (code, "engines are up from 1 to 3" in out) == (1, True)
 
 
+def test_a_save_that_lost_a_shape_is_shown_and_fails_nothing(gate):
+    built = replace(compilation(), model_name=samples.SAVED.model_name)
+    code, output = gate(
+        [built], [built, replace(samples.SAVED, narrowing="Only 4.", remedy="Mend.")]
+    )
+    assert (code, "build.py:9 lost a dynamic shape. Only 4. fix Mend." in output) == (0, True)
+
+
 def test_a_model_that_is_compiled_twice_passes(gate):
     assert gate([compilation()], [compilation(), samples.later(compilation(), 60)])[0] == 0
 

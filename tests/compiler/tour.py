@@ -68,6 +68,7 @@ def through_the_builder(folder):
     mutable = torch_tensorrt.MutableTorchTensorRTModule(torch.nn.Linear(8, 8), min_block_size=1)
     mutable(x)
     mutable.load_state_dict(torch.nn.Linear(8, 8).state_dict())
+    torch_tensorrt.save(compiled, f"{folder}/saved.pt2", inputs=[x])
     return structure(compiled), bool(engine), mutable(x).tolist()
 
 

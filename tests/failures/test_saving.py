@@ -30,6 +30,35 @@ def test_a_save_has_its_model_time_and_size(telemetry, saved, no_build, tmp_path
     assert telemetry.span("torchtrt.save").status.is_ok
 
 
+BATCHES = torch_tensorrt.Input(min_shape=(1, 8), opt_shape=(4, 8), max_shape=(16, 8))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"inputs": [example()]},
+        {"inputs": [BATCHES]},
+        {"inputs": [example()], "dynamic_shapes": {"x": {0: torch.export.Dim("n", max=16)}}},
+        {"inputs": [example()], "retrace": False},
+        {"inputs": [example()], "retrace": False, "use_legacy_exporter": False},
+    ],
+)
+def test_a_save_is_reported_if_what_loads_takes_one_size(
+    options, saved, no_build, tmp_path, caplog
+):
+    path = str(tmp_path / "model.pt2")
+    torch_tensorrt.save(compile_model(Gamma(), BATCHES), path, **options)
+    try:
+        torch_tensorrt.load(path).module()(torch.ones(8, 8))
+    except (AssertionError, RuntimeError):
+        said = "only the size 4 in dimension 0 of `x` (compiled for sizes up to 16)"
+        assert said in saved[0].narrowing
+        assert "`dynamic_shapes`" in saved[0].remedy
+        assert f"{__file__}:{saved[0].line}: The saved module takes {said}" in caplog.text
+    else:
+        assert (saved[0].narrowing, saved[0].remedy) == ("", "")
+
+
 def test_a_save_to_a_buffer_has_no_size(saved):
     torch_tensorrt.save(torch.export.export(Gamma(), (example(),)), io.BytesIO())
     assert [(record.model_name, record.size_bytes) for record in saved] == [("Gamma", None)]

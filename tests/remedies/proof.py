@@ -12,7 +12,15 @@ import torch
 import trt_otel
 from tests.compiler import torch_tensorrt
 from tests.remedies import calls
-from trt_otel.advice.entries import ChangesAnswer, Fails, FallsBack, Ignored, Slow, Untraced
+from trt_otel.advice.entries import (
+    ChangesAnswer,
+    Fails,
+    FallsBack,
+    Ignored,
+    Narrowed,
+    Slow,
+    Untraced,
+)
 from trt_otel.nogpu import mode
 from trt_otel.runtime.session import session
 from trt_otel.settings import variables
@@ -22,6 +30,7 @@ from trt_otel.settings import variables
 class Run:
     compilations: list = dataclasses.field(default_factory=list)
     sites: list = dataclasses.field(default_factory=list)
+    narrowed: list = dataclasses.field(default_factory=list)
     calls: list = dataclasses.field(default_factory=list)
     error: Exception | None = None
 
@@ -56,8 +65,12 @@ class Run:
     def advice(self):
         """What was said about its sites, failures, hazards, slow causes and ignored settings."""
         settings = [remedy for c in self.compilations for remedy in c.ignored_settings_remedies]
-        records = self.sites + self.failures + self.hazards + self.slow_causes
+        records = self.sites + self.failures + self.hazards + self.slow_causes + self.narrowed
         return [found.remedy for found in records] + settings
+
+    def keep_if_narrowed(self, event):
+        if isinstance(event, trt_otel.SavedModule) and event.narrowing:
+            self.narrowed.append(event)
 
     def showing(self, symptom):
         """The records that have the symptom."""
@@ -78,6 +91,8 @@ class Run:
                 return [hazard for hazard in self.hazards if hazard.cause == cause]
             case Slow(cause):
                 return [found for found in self.slow_causes if found.cause == cause]
+            case Narrowed():
+                return self.narrowed
             case Ignored(keyword):
                 return [ignored for ignored in self.ignored if ignored == keyword]
 
@@ -101,6 +116,7 @@ def compiled(script, path, *, build, target_gpu="", times=calls.CALLS):
         stack.enter_context(mock.patch.dict(os.environ, TRT_OTEL_VERIFY="1"))
         stack.enter_context(trt_otel.on_compilation(run.compilations.append))
         stack.enter_context(trt_otel.on_untraced(run.sites.append))
+        stack.enter_context(trt_otel.on_event(run.keep_if_narrowed))
         try:
             run.calls = calls.run(script, path, times)
         except Exception as error:

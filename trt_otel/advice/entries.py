@@ -68,6 +68,10 @@ class Slow(_Table, frozen=True, tag="slow"):
     cause: str
 
 
+class Narrowed(_Table, frozen=True, tag="narrowed"):
+    """The program saves a module that takes fewer shapes than it was compiled for."""
+
+
 class Releases(_Table, frozen=True):
     """The releases of Torch-TensorRT that something applies to."""
 
@@ -97,7 +101,7 @@ class Forms(NamedTuple):
 class Pair(_Table, frozen=True):
     """One whole program, as a diff: the `-` lines have the symptom, and the `+` lines do not."""
 
-    symptom: FallsBack | Untraced | Fails | Ignored | ChangesAnswer | Slow
+    symptom: FallsBack | Untraced | Fails | Ignored | ChangesAnswer | Slow | Narrowed
     program: str
     releases: Releases = Releases()
     target_gpu: Version = ""

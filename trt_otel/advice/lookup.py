@@ -67,6 +67,11 @@ def for_slow_cause(name: str) -> str:
     return catalogue.remedies("slow")[name].advice_and_pointer
 
 
+def for_narrowed_save() -> str:
+    """The advice for a save that takes fewer shapes than the module did."""
+    return catalogue.remedies("settings")["saving_dynamic_shapes"].advice_and_pointer
+
+
 def for_phase(phase: str) -> list[Remedy]:
     """Those that say what shortens this phase of a compile."""
     return [remedy for remedy in catalogue.remedies("slow").values() if phase in remedy.aliases]

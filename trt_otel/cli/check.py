@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="expect the models of other commands too; with --update, drop their entries",
     )
+    add("--gpu", action="store_true", help="use this machine's GPU, which is otherwise hidden")
     add(
         "--target-gpu",
         metavar="CC",
@@ -97,6 +98,8 @@ def _judge(
 ) -> tuple[str, Verdict]:
     """The verdict, with the name that the baseline has for what was checked."""
     words, recording = _record(arguments)
+    if arguments.gpu and any(graph.no_gpu for graph in recording.compilations):
+        raise UsageError("--gpu was given, but the models were compiled in no-GPU mode")
     if words:
         command, runs = commands.name_of(words, path), recording.runs
         had_models = command in commands.models_by_command(allowed)
@@ -133,16 +136,19 @@ def _record(arguments: argparse.Namespace) -> tuple[list[str], Recording]:
     )
     if (arguments.settings or arguments.modules) and not is_program:
         raise UsageError("--set and --import apply only to a .pt2 exported program")
+    if arguments.gpu and (arguments.target_gpu or arguments.no_build):
+        raise UsageError("--target-gpu and --no-build are for no-GPU mode, which --gpu turns off")
     if arguments.target_gpu:
         variables.capability("--target-gpu", arguments.target_gpu)
     if is_command:
         return targets, _run(targets, arguments)
     if is_program:
-        mode.enable_no_gpu(arguments.target_gpu, build=False if arguments.no_build else None)
-        os.environ.update(_verification(arguments))
+        if not arguments.gpu:
+            mode.enable_no_gpu(arguments.target_gpu, build=False if arguments.no_build else None)
+        os.environ.update(_variables(arguments))
         variables.check()
         graphs = exported_program.compile_file(
-            Path(targets[0]), arguments.settings, arguments.modules
+            Path(targets[0]), arguments.settings, arguments.modules, on_gpu=arguments.gpu
         )
         return [*targets, *sorted(arguments.settings)], Recording(ModelRun.by_model(graphs))
     if arguments.target_gpu or arguments.no_build:
@@ -152,14 +158,17 @@ def _record(arguments: argparse.Namespace) -> tuple[list[str], Recording]:
     return [], recording
 
 
-def _verification(arguments: argparse.Namespace) -> dict[str, str]:
-    return {variables.VERIFY: "0" if arguments.no_verify else "1"}
+def _variables(arguments: argparse.Namespace) -> dict[str, str]:
+    return {
+        variables.NO_GPU: "0" if arguments.gpu else "1",
+        variables.VERIFY: "0" if arguments.no_verify else "1",
+    }
 
 
 def _run(command: list[str], arguments: argparse.Namespace) -> Recording:
     from trt_otel.launch.process import record
 
-    overrides = {variables.NO_GPU: "1"} | _verification(arguments)
+    overrides = _variables(arguments)
     if arguments.target_gpu:
         overrides[variables.TARGET_GPU] = arguments.target_gpu
     if arguments.no_build:
@@ -167,7 +176,9 @@ def _run(command: list[str], arguments: argparse.Namespace) -> Recording:
     returncode, recording = record(command, environment=overrides, export=False)
     recordings.require_whole(recording)
     if returncode and all(graph.produced_module for graph in recording.compilations):
-        raise UsageError(f"the command failed with exit code {returncode}")
+        guesses = (guess for run in recording.runs for guess in run.guesses)
+        lines = [f"the command failed with exit code {returncode}", *dict.fromkeys(guesses)]
+        raise UsageError("\n".join(map(units.printable, lines)))
     return recording
 
 
@@ -176,4 +187,5 @@ def _show(result: Verdict, path: Path, *, updating: bool) -> int:
     console.write(changes.of_check(result, path, updating=updating), sys.stdout)
     if environment.text("GITHUB_ACTIONS") == "true":
         sys.stdout.writelines(f"{line}\n" for each in faults for line in changes.annotations(each))
+        sys.stdout.writelines(f"{changes.warning(w)}\n" for w in result.narrowed + result.guesses)
     return FINDING if faults else FINE

@@ -1,4 +1,4 @@
-"""Compiles a `.pt2` exported program in no-GPU mode, for `trt-otel check`."""
+"""Compiles a `.pt2` exported program, for `trt-otel check`."""
 
 import ast
 import contextlib
@@ -31,15 +31,23 @@ _WORDS = {
 _NOT_SETTINGS = ("exported_program", "inputs", "arg_inputs", "kwarg_inputs", "kwargs", "dryrun")
 
 
-def compile_file(path: Path, settings: Sequence[str], modules: Sequence[str]) -> list[Compilation]:
+def compile_file(
+    path: Path, settings: Sequence[str], modules: Sequence[str], *, on_gpu: bool
+) -> list[Compilation]:
     _require_archive(path)
     values = dict(map(_setting, settings))
     compiler.require()
+    if on_gpu and not compiler.has_gpu():
+        raise UsageError("--gpu was given, but torch finds no GPU on this machine")
     torch_tensorrt = compiler.load()
     _check_settings(values, torch_tensorrt.dynamo.compile)
     for module in modules:
         _import(module)
     program = _load(path)
+    if on_gpu:
+        from torch.export.passes import move_to_device_pass
+
+        program = move_to_device_pass(program, "cuda")
     arguments, keywords = program.example_inputs
     compilations: list[Compilation] = []
     trt_otel.instrument()
@@ -129,7 +137,7 @@ def _load(path: Path) -> Any:
             cause = cause.__cause__
         raise UsageError(
             f"{path} cannot be loaded: {type(cause).__name__}: {str(cause)[:400]}\n"
-            "It must be exported on the CPU, and --import must register its custom operators."
+            "If it has custom operators, --import must register them."
         ) from error
     finally:
         logging.getLogger("torch.export").removeFilter(swallowed)

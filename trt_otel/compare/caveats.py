@@ -54,7 +54,6 @@ def of_run(run: ModelRun) -> Iterator[str]:
                 f"{fallback.operator} falls back only when traced on the CPU, and is not counted. "
                 "The operator that a GPU uses instead may fall back too"
             )
-    yield from dict.fromkeys(caveat for graph in run.compilations for caveat in graph.caveats)
 
 
 def of_data(run: ModelRun, allowed: Allowance | None) -> Iterator[str]:

@@ -44,6 +44,8 @@ class Verdict:
     regressions: list[Difference] = field(default_factory=list)
     improvements: list[Difference] = field(default_factory=list)
     notes: list[Difference] = field(default_factory=list)
+    guesses: list[Difference] = field(default_factory=list)  # No-GPU mode's. They fail nothing.
+    narrowed: list[Difference] = field(default_factory=list)  # Nor do saves that lost a shape.
 
 
 class Comparison:

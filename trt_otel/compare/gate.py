@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from trt_otel.compare import caveats, commands, hazards, measuring, work
 from trt_otel.compare.comparison import Comparison, Difference, Verdict
-from trt_otel.records import Failure
+from trt_otel.records import Failure, SavedModule
 from trt_otel.records.model import ModelRun
 from trt_otel.storage.baseline import Allowance, Baseline
 
@@ -38,6 +38,8 @@ def judge(
         answer = hazards.verdict(run, accepted, accept, source)
         verdict.hazards += answer.hazards
         verdict.accepted += answer.accepted
+        verdict.guesses += (Difference(name, guess) for guess in run.guesses)
+        verdict.narrowed += (_narrowed(save) for save in run.saves if save.narrowing)
         raised = [failure for failure in run.failures if not failure.swallowed]
         if raised and name not in failed_before:
             verdict.failures += (_failure(run, failure) for failure in raised)
@@ -93,6 +95,11 @@ def _worst_comparison(run: ModelRun, now: Allowance, baseline: Baseline, source:
     entries: Sequence[Allowance | None] = commands.held_to(known, now.command) if known else [None]
     verdicts = (Comparison(run, now, entry, baseline, source).verdict() for entry in entries)
     return max(verdicts, key=lambda verdict: len(verdict.regressions))
+
+
+def _narrowed(save: SavedModule) -> Difference:
+    message = f"its save at {save.file}:{save.line} lost a dynamic shape. {save.narrowing}"
+    return Difference(save.model_name, message, advice=save.remedy)
 
 
 def _failure(run: ModelRun, failure: Failure) -> Difference:

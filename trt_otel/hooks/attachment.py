@@ -18,6 +18,7 @@ from trt_otel.hooks.torch_tensorrt import (
     partitioners,
     phases,
     resource_partitioner,
+    saves,
     support,
 )
 from trt_otel.runtime import guards, patching
@@ -27,6 +28,7 @@ NOT_IN_THIS_RELEASE = "not in this release"
 
 HOOKS = [
     *entry_points.HOOKS,
+    *saves.HOOKS,
     *tracing.HOOKS,
     *shared_graphs.HOOKS,
     *backend.HOOKS,

@@ -203,6 +203,11 @@ class ModelRun:
         return any(record.dry_run for record in self.compilations or self.untraced)
 
     @property
+    def guesses(self) -> tuple[str, ...]:
+        """Where no-GPU mode could not model what a GPU would do."""
+        return tuple(dict.fromkeys(each for graph in self.compilations for each in graph.caveats))
+
+    @property
     def no_gpu(self) -> bool:
         """Whether no-GPU mode was on."""
         return any(record.no_gpu for record in self.compilations or self.untraced or self.profiles)

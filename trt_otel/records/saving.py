@@ -29,4 +29,9 @@ class SavedModule(Timed):
     ] = None
     file: FilePath = ""  # The line that called `save`.
     line: LineNumber = 0
+    narrowing: Annotated[
+        str,
+        Attribute("torchtrt.save.narrowing", "Which dynamic dimensions the save fixed to one size"),
+    ] = ""
+    remedy: Annotated[str, Attribute("torchtrt.save.remedy", "How to keep them dynamic")] = ""
     trace_id: str = field(default="", compare=False)  # Only in a record read back from spans.

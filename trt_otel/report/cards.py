@@ -9,6 +9,7 @@ from trt_otel.records import (
     Failure,
     Fallback,
     Hazard,
+    SavedModule,
     SlowCause,
     UntracedSite,
     hazards,
@@ -47,6 +48,13 @@ def of_failures(run: ModelRun, selection: Selection) -> Iterator[Part]:
         yield Card([Words(failure_title(failure), "strong", "bad")], Facts.of(facts), tone="bad")
     if rest := len(run.failures) - len(shown):
         yield Paragraph(Words(f"And {units.count(rest, 'more failure')}.", "aside"))
+
+
+def of_narrowing(save: SavedModule) -> Card:
+    """A save that takes fewer shapes than the module was compiled for."""
+    at = Words(units.place(save.file, save.line) if save.file else "", "exact")
+    facts = Facts.of({"why": save.narrowing, "at": at, "fix": save.remedy})
+    return Card([Words("The save lost a dynamic shape", "strong")], facts, tone="warning")
 
 
 def of_findings(run: ModelRun, selection: Selection) -> Iterator[Part]:

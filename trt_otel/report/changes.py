@@ -28,6 +28,7 @@ from trt_otel.report.selection import TERMINAL
 from trt_otel.settings import environment
 
 _MOST_CONSEQUENCES = 5
+_GUESSED = "No-GPU mode had to guess, so a GPU may give another result. `check --gpu` uses one."
 
 _PROFILE_FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "latency_ms": ("latency", units.ms),
@@ -43,7 +44,7 @@ _PROFILE_FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 
 def of_check(verdict: Verdict, baseline: Path, *, updating: bool) -> Report:
-    """An update accepts every difference but a failure and a hazard, so it shows no others."""
+    """An update makes the baseline fit, so it leaves out the differences from the baseline."""
     models = units.count(len(verdict.measured), "model")
     if verdict.failures:
         end = "A model does not compile." + f" {baseline} is unchanged." * updating
@@ -55,7 +56,8 @@ def of_check(verdict: Verdict, baseline: Path, *, updating: bool) -> Report:
         tighten = " The baseline can be tightened with --update." if verdict.improvements else ""
         end = f"No new fallback in {models}.{tighten}"
     shown = replace(verdict, regressions=[], improvements=[], notes=[]) if updating else verdict
-    return Report([*_differences(shown), Paragraph(end), Paragraph(_of_answers(verdict))])
+    ends = end, _of_answers(verdict), _GUESSED * bool(verdict.guesses)
+    return Report([*_differences(shown), *map(Paragraph, ends)])
 
 
 def _of_answers(verdict: Verdict) -> str:
@@ -83,7 +85,8 @@ def of_diff(verdict: Verdict | None, pairs: Iterable[tuple[ModelRun, ModelRun]])
         return Report(figures)
     faults = (*verdict.hazards, *verdict.failures, *verdict.regressions)
     worse = list(dict.fromkeys(each.model for each in faults))
-    end: Line = Words("No new fallback.", tone="warning" if verdict.accepted else "good")
+    is_clear = not (verdict.accepted or verdict.guesses or verdict.narrowed)
+    end: Line = Words("No new fallback.", tone="good" if is_clear else "warning")
     if worse:
         end = Words("Worse than before: ", tone="bad"), Words(units.some(worse, 5), "exact"), "."
     return Report([*_differences(verdict), *figures, Paragraph(end)])
@@ -125,10 +128,18 @@ def annotations(fault: Difference) -> list[str]:
     return commands or [f"::error {title}::{_escape(message)}"]
 
 
+def warning(difference: Difference) -> str:
+    """The workflow command for what fails nothing, and would go unread in a passing job's log."""
+    message = f"{difference.model}: {difference.message}\n{difference.advice}".strip()
+    return f"::warning title=Torch-TensorRT::{_escape(message)}"
+
+
 def _differences(verdict: Verdict) -> Iterator[Card]:
     yield from (_card(each, "FAIL", "bad") for each in verdict.hazards)
     yield from (_card(each, "hazard", "warning") for each in verdict.accepted)
     yield from (_card(each, "FAIL", "bad") for each in (*verdict.failures, *verdict.regressions))
+    yield from (_card(each, "save", "warning") for each in verdict.narrowed)
+    yield from (_card(each, "guess", "warning") for each in verdict.guesses)
     yield from (_card(each, "better", "good") for each in verdict.improvements)
     yield from (_card(each, "note", "quiet") for each in verdict.notes)
 

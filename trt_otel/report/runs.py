@@ -28,6 +28,7 @@ def body(run: ModelRun, selection: Selection) -> Iterator[Part]:
         heading.append(Words(units.moment(run.profile.start_ns) * detail.in_depth, "aside"))
         yield Group(heading, list(measured.body(run.profile, findings.unexplained(run), detail)))
     yield from cards.of_findings(run, selection)
+    yield from (cards.of_narrowing(save) for save in run.saves if save.narrowing)
     yield from slow.of_causes(run, detail)
     yield from answers.of_the_comparison(run)
     yield from map(Note, dict.fromkeys(_notes(run)))
@@ -57,6 +58,8 @@ def badge(outcome: str, run: ModelRun) -> Words:
         return Words(f"{outcome}, with {units.count(len(run.hazards), 'hazard')}", "badge", "bad")
     if run.hazards_watched is False:
         return Words(f"{outcome}, hazards unknown", "badge", "warning")
+    if run.guesses and _TONES.get(outcome) == "good":
+        return Words(f"{outcome}, by a guess", "badge", "warning")
     return Words(outcome, "badge", _TONES.get(outcome, "quiet"))
 
 
@@ -231,7 +234,7 @@ def _notes(run: ModelRun) -> Iterator[str]:
             f"A share of nodes is not a share of time, and the work of {units.some(operators, 3)} "
             "cannot be estimated from the graph. `trt_otel.profile` will tell."
         )
-    yield from (caveat for graph in run.compilations for caveat in graph.caveats)
+    yield from run.guesses
     if run.omitted_fallbacks or run.omitted_nodes:
         pairs = units.count(run.omitted_fallbacks, "more fallback")
         yield (

@@ -134,6 +134,8 @@ def _concern(run: ModelRun) -> tuple[int, float, str]:
         return 2, 0, "Its result could not be seen; `trt-otel doctor` shows the hooks."
     if run.hazards_watched is False:
         return 2, 0, "The search for hazards failed; `trt-otel doctor` shows the hooks."
+    if any(save.narrowing for save in run.saves):
+        return 2, 0, "Its save lost a dynamic shape."
     if run.outcome == "none":
         return 2, 0, "All of it runs in PyTorch."
     if whole_functions and what == "nodes":
@@ -143,6 +145,8 @@ def _concern(run: ModelRun) -> tuple[int, float, str]:
         return 3, share, _in_part(run, share, what)
     if run.lacks_its_sites:
         return 3, share, "It has a graph break, whose line is not among these records."
+    if run.guesses:
+        return 4, 0, "No-GPU mode had to guess, so a GPU may give another result."
     if any(graph.ignored_settings for graph in run.compilations) or run.unmatched_exclusions:
         return 4, 1, "A setting had no effect."
     if run.slow_causes:

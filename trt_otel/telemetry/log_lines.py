@@ -1,8 +1,17 @@
-"""The log line of a compilation or an untraced site."""
+"""The log line of a compilation, an untraced site or a save."""
 
 import logging
 
-from trt_otel.records import Compilation, Event, Failure, Fallback, Hazard, SlowCause, UntracedSite
+from trt_otel.records import (
+    Compilation,
+    Event,
+    Failure,
+    Fallback,
+    Hazard,
+    SavedModule,
+    SlowCause,
+    UntracedSite,
+)
 from trt_otel.runtime.guards import logger
 from trt_otel.runtime.session import session
 
@@ -12,6 +21,9 @@ def log(event: Event) -> None:
         _log_compilation(event)
     elif isinstance(event, UntracedSite):
         _log_site(event)
+    elif isinstance(event, SavedModule) and event.narrowing:
+        place = f"{event.file}:{event.line}"
+        logger.warning("%s: %s: %s %s", event.model_name, place, event.narrowing, event.remedy)
 
 
 def _place(record: UntracedSite | Hazard | SlowCause) -> str:

@@ -1,22 +1,17 @@
 """The ahead-of-time ways into the compiler. However they nest, each call gives one root."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from trt_otel.analysis import compiler_settings, source
+from trt_otel.analysis import compiler_settings
 from trt_otel.analysis.graph import optimum_of
 from trt_otel.control import forcing
-from trt_otel.hooks import circumstances, lifecycle, result
-from trt_otel.hooks.draft import Draft, active
+from trt_otel.hooks import circumstances, result
+from trt_otel.hooks.draft import active
 from trt_otel.hooks.hook import Call, Hook, Steps
 from trt_otel.hooks.lifecycle import as_root, joined_or_root, joins_current
-from trt_otel.nogpu import diversion, mode
-from trt_otel.records import SavedModule
-from trt_otel.runtime import events, naming, stack
 from trt_otel.runtime.session import session
 
 
@@ -71,64 +66,6 @@ def _for_torch_compile(call: Call) -> Steps:
         circumstances.withheld[call.result] = withheld
 
 
-def _save(call: Call) -> Steps:
-    """Only a save that fails is recorded as a compilation."""
-    draft = Draft("save", stack.caller(), _name_of_saved(call["module"]))
-    with lifecycle.started(draft):
-        phase = draft.timeline.open("save")
-        yield
-        if call.error is not None:  # Otherwise the phase is no span, and must never be exported.
-            draft.close(phase, call.error)
-            lifecycle.finish(draft, call.error)
-            return
-    path = call["file_path"]
-    written = False
-    if isinstance(path, str | os.PathLike):
-        path = diversion.for_reading(path) if mode.current else path
-        written = os.path.isfile(path)
-        naming.saved_models[os.path.realpath(path)] = draft.model_name
-    events.publish(
-        SavedModule(
-            model_name=draft.model_name,
-            model_version=draft.model_version,
-            start_ns=phase.start_ns,
-            end_ns=draft.timeline.now(),
-            size_bytes=os.path.getsize(path) if written else None,
-            file=draft.location[0],
-            line=draft.location[1],
-        )
-    )
-
-
-def _name_of_saved(module: Any) -> str:
-    parts = module.modules() if isinstance(module, torch.nn.Module) else ()
-    names = (naming.engine_models[part] for part in parts if part in naming.engine_models)
-    return next(names, "") or source.class_name(module)
-
-
-def _load(call: Call) -> Steps:
-    """A file does not name its model. Unless this process saved it, its own name has to do."""
-    yield
-    file = call["f"]
-    path = file if isinstance(file, str | os.PathLike) else getattr(file, "name", None)
-    if call.error is not None or not isinstance(path, str | os.PathLike):
-        return
-    path = diversion.for_reading(path) if mode.current else path
-    # What no-GPU mode saves has no engine, but still has the names of the engines' modules.
-    nodes = call.result.graph.nodes
-    parts = (f"{node.target} {node.meta.get('nn_module_stack')}" for node in nodes)
-    if name := naming.saved_models.get(os.path.realpath(path)):
-        naming.engine_models[call.result] = name
-    elif any("execute_engine" in part or "_run_on_acc_" in part for part in parts):
-        naming.engine_models[call.result] = Path(path).stem
-
-
-def _loaded_module(call: Call) -> Steps:
-    yield
-    if call.error is None and (name := naming.engine_models.get(call["self"])):
-        naming.engine_models[call.result] = name
-
-
 def _compile_module(call: Call) -> Steps:
     yield from joined_or_root(call, "export", call["gm"], _one_graph(call))
 
@@ -169,9 +106,6 @@ _NEW_WEIGHTS = _argument(1, "new_weight_module")
 
 HOOKS = [
     Hook("compile", ("._compile:compile",), _top_level, ("module", "ir", "inputs")),
-    Hook("save_module", ("._compile:save",), _save, ("module", "file_path")),
-    Hook("load", ("torch.export:load",), _load, ("f",)),
-    Hook("loaded_module", ("torch.export:ExportedProgram.module",), _loaded_module, ("self",)),
     Hook(
         "compile_module",
         (f"{_COMPILER}:compile_module",),
