@@ -29,7 +29,7 @@ With no GPU, they come from running the lowered graph in PyTorch, so the test sa
 of an engine's speed or rounding: measure both on your own model.
 
 The examples use small CPU tensors. On a GPU, move the model and its inputs there. With no GPU, save
-one as `example.py` and run `TRT_OTEL_NO_GPU=1 trt-otel run -- python example.py`.
+one as `example.py` and run `trt-otel run --no-gpu -- python example.py`.
 [Compatibility](compatibility.md) says which releases have been run."""
 
 

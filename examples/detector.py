@@ -22,7 +22,7 @@ class Detector(nn.Module):
 def main() -> None:
     import torch_tensorrt
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = "cuda"
     model = Detector().eval().requires_grad_(False).to(device)
     torch_tensorrt.compile(model, inputs=[torch.randn(1, 3, 64, 64, device=device)])
 

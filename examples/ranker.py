@@ -18,7 +18,7 @@ class Ranker(nn.Module):
         return x.max(dim=1)
 
 
-device = "cuda" if torch.cuda.is_available() else "cpu"
+device = "cuda"
 model, x = Ranker().eval().to(device), torch.randn(8, 64, device=device)
 with torch.no_grad():
     torch.compile(model, backend="tensorrt")(x)

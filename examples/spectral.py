@@ -16,7 +16,7 @@ class Spectral(nn.Module):
         return torch.fft.irfft2(torch.complex(parts[:, :8], parts[:, 8:]), s=(16, 16))
 
 
-device = "cuda" if torch.cuda.is_available() else "cpu"
+device = "cuda"
 model, maps = Spectral().eval().to(device), torch.randn(1, 8, 16, 16, device=device)
 with torch.no_grad():
     torch_tensorrt.compile(model, ir="dynamo", inputs=[maps], opt_level=5)

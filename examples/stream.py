@@ -14,6 +14,6 @@ class Stream(torch.nn.Module):
         return (x + self.total).tanh()
 
 
-device = "cuda" if torch.cuda.is_available() else "cpu"
+device = "cuda"
 compiled = torch.compile(Stream().to(device), backend="tensorrt", options={"min_block_size": 1})
 compiled(torch.ones(8, device=device))

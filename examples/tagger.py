@@ -15,6 +15,6 @@ class Tagger(nn.Module):
         return self.out(states).softmax(-1)
 
 
-device = "cuda" if torch.cuda.is_available() else "cpu"
+device = "cuda"
 with torch.no_grad():
     torch_tensorrt.compile(Tagger().eval().to(device), inputs=[torch.randn(1, 32, 16).to(device)])

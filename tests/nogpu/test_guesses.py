@@ -2,6 +2,7 @@
 
 import io
 
+import psutil
 import pytest
 import torch
 from torch import nn
@@ -152,3 +153,11 @@ def test_an_assertion_that_a_tensor_is_on_the_gpu_holds(telemetry, no_build):
     assert not x.cpu().is_cuda
     Careful()(x), compile_model(Careful()), torch_compile(Careful())(x)
     assert [(each.outcome, each.caveats) for each in telemetry.compilations] == [("full", ())] * 2
+
+
+def test_what_is_on_the_gpu_is_not_charged_to_the_hosts_memory(telemetry, no_build):
+    _held = torch.ones(256 << 20, dtype=torch.uint8, device="cuda")
+    budget = psutil.Process().memory_info().rss - (128 << 20)
+    compile_model(nn.Linear(8, 8), enable_resource_partitioning=True, cpu_memory_budget=budget)
+    (caveat,) = telemetry.only.caveats
+    assert "`cpu_memory_budget`" in caveat

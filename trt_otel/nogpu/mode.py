@@ -87,9 +87,8 @@ def _announce() -> None:
 
 
 def _stand_in_for_engines() -> None:
-    from trt_otel.nogpu import attention, caches, engines, modules
+    from trt_otel.nogpu import attention, caches, engines, host_memory, modules
 
     engines.install(lambda: _chosen().build)
-    modules.install()
-    caches.install()
-    attention.install()
+    for part in (modules, caches, attention, host_memory):
+        part.install()
