@@ -22,6 +22,7 @@ from trt_otel.advice.entries import (
     Untraced,
 )
 from trt_otel.nogpu import mode
+from trt_otel.runtime import events
 from trt_otel.runtime.session import session
 from trt_otel.settings import variables
 
@@ -116,7 +117,7 @@ def compiled(script, path, *, build, target_gpu="", times=calls.CALLS):
         stack.enter_context(mock.patch.dict(os.environ, TRT_OTEL_VERIFY="1"))
         stack.enter_context(trt_otel.on_compilation(run.compilations.append))
         stack.enter_context(trt_otel.on_untraced(run.sites.append))
-        stack.enter_context(trt_otel.on_event(run.keep_if_narrowed))
+        stack.enter_context(events.on_event(run.keep_if_narrowed))
         try:
             run.calls = calls.run(script, path, times)
         except Exception as error:
