@@ -2,6 +2,9 @@
 
 import os
 import pickle
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -50,7 +53,7 @@ ROUTES = {
     ),
     "jit method": (
         lambda module, path: torch.jit.trace(module, example()).save(str(path)),
-        torch.jit.load,
+        lambda path: torch.jit.load(path, map_location="cuda"),
     ),
 }
 
@@ -65,6 +68,38 @@ def test_a_save_leaves_the_real_file_and_loads_again(route, deployed, no_build, 
     x = example()
     torch.testing.assert_close(load(deployed)(x), Gamma()(x), equal_nan=True)
     assert capsys.readouterr().err.count("is loaded from") == 1
+
+
+@pytest.mark.parametrize("exists", [True, False])
+@pytest.mark.parametrize(
+    "publish",
+    [
+        lambda old, new: os.replace(old, new),
+        lambda old, new: Path(old).rename(new),
+        lambda old, new: shutil.move(old, new),
+        lambda old, new: (shutil.copy2(old, new), os.remove(old)),
+        lambda old, new: (shutil.copyfile(old, new), Path(old).unlink()),
+    ],
+)
+def test_a_save_that_is_moved_into_place_leaves_the_real_file(publish, exists, deployed, no_build):
+    temporary = "new.pt2"
+    if exists:
+        with tempfile.NamedTemporaryFile(dir=".", suffix=".pt2", delete=False) as file:
+            temporary = file.name
+    torch_tensorrt.save(compile_model(Gamma()), temporary, inputs=[example()])
+    assert os.path.getsize(temporary) == Path(temporary).stat().st_size > 1000
+    publish(temporary, deployed)
+    assert (os.listdir(), deployed.read_bytes()) == (["model.pt2"], REAL)
+    assert torch.export.load(deployed).module()(example()).shape == Gamma()(example()).shape
+
+
+def test_an_engine_that_the_script_writes_itself_leaves_the_real_one(deployed):
+    deployed = deployed.rename("model.engine")
+    assert Path(shutil.copy(deployed, "backup.engine")).read_bytes() == REAL
+    with open(deployed, "wb") as file:
+        file.write(b"no engine")
+    deployed.write_bytes(b"nor this")
+    assert (deployed.read_bytes(), os.path.getsize(deployed)) == (REAL, 8)
 
 
 @pytest.mark.parametrize("route", ["export", "pickle", "jit"])

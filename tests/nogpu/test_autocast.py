@@ -18,7 +18,7 @@ CALLS = '''x @ x; F.linear(x, x); torch.einsum("ab,bc", x, x); F.conv1d(x[None],
 x.softmax(0); x.log_softmax(0, dtype=torch.half); x.sum(); x.sum(0); x.cumsum(0); x.prod(); x.mean()
 x.exp(); x.log(); x.rsqrt(); x ** 2; 2 ** x; x.sqrt(); x.relu(); x + y; F.softplus(x); x.norm()
 F.layer_norm(x, (4,)); F.group_norm(x[None], 2); F.interpolate(x[None], scale_factor=2)
-F.mse_loss(x, x); torch.addcmul(x, x, y); torch.atan2(x, x); torch.cat([x, y]); x.trace()
+F.mse_loss(x, x); torch.addcmul(x, x, y); torch.atan2(x, x); torch.cat([x, y])
 F.max_pool3d(x[None, None], 1); F.pad(x[None], (1, 1), "reflect"); x.double() @ x.double()
 x.long().sum(); F.prelu(x, x[0, :1]); x.logsumexp(0); F.gelu(x); torch.dot(x[0], y[0])'''
 

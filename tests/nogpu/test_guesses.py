@@ -24,6 +24,13 @@ def is_on_a_gpu(x):
     return kind == "cuda"  # compares
 
 
+GPU, HOST = torch.device("cuda", 0), torch.device("cpu")
+
+
+def device_of(x):
+    return x.device
+
+
 def guessed(x, way):
     x = x.cuda().relu()
     if way == "cpu()":
@@ -40,6 +47,12 @@ def guessed(x, way):
         x = x.sin() if x.is_cpu else x  # is_cpu
     elif way == "compares":
         x = x.sin() if is_on_a_gpu(x) else x
+    elif way == "returned":
+        x = x.sin() if device_of(x).type == "cuda" else x  # returned
+    elif way == "constant":
+        x = x.sin() if x.device == GPU else x  # constant
+    elif way == "to a constant":
+        x = x.to(HOST)  # to a constant
     elif way == "second GPU":
         x = x.to("cuda:1")  # second GPU
     elif way == "second by number":
@@ -53,7 +66,8 @@ def guessed(x, way):
 
 SAID = {
     **dict.fromkeys(("cpu()", "to text", "to a device", "factory"), "puts a tensor on the CPU"),
-    **dict.fromkeys(("is_cuda", "is_cpu", "compares"), "asks which device"),
+    "to a constant": "puts a tensor on the CPU",
+    **dict.fromkeys(("is_cuda", "is_cpu", "compares", "returned", "constant"), "asks which device"),
     **dict.fromkeys(("second GPU", "second by number"), "names `cuda:1`"),
     **dict.fromkeys(("kernel", "operator"), "`nogpu_tests::double`, which has only a CUDA kernel"),
 }
@@ -107,7 +121,7 @@ def test_what_a_script_does_outside_its_model_is_no_guess(telemetry, no_build, t
     assert x.cpu().is_cpu
     compiled = compile_model(Model(""), x, device=x.device)
     torch_tensorrt.save(compiled, tmp_path / "model.pt2", inputs=[x])
-    compiled(x).to("cpu")
+    compiled(x.to(x.get_device())).to("cpu")
     compile_model(Model(""))
     assert [each.caveats for each in telemetry.compilations] == [(), ()]
 
@@ -146,12 +160,16 @@ def test_an_assertion_that_a_tensor_is_on_the_gpu_holds(telemetry, no_build):
     class Careful(nn.Module):
         def forward(self, x):
             assert x.is_cuda and x.device.type == "cuda"
+            assert x.device.type != "cpu" and not self.training
+            if not x.is_cuda:
+                raise ValueError("it needs a GPU")
             return x + 1
 
     x = example().cuda()
     assert x.is_cuda
     assert not x.cpu().is_cuda
-    Careful()(x), compile_model(Careful()), torch_compile(Careful())(x)
+    model = Careful().eval()
+    model(x), compile_model(model), torch_compile(model)(x)
     assert [(each.outcome, each.caveats) for each in telemetry.compilations] == [("full", ())] * 2
 
 

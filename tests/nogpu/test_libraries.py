@@ -9,6 +9,7 @@ from torch import nn
 
 from tests.compiler import torch_tensorrt
 from tests.compiler.models import compile_model, example
+from trt_otel.analysis import source
 
 
 @pytest.fixture(autouse=True)
@@ -75,3 +76,7 @@ def test_a_program_that_was_exported_on_a_gpu(telemetry, no_build):
     compiled = torch_tensorrt.dynamo.compile(program, inputs=[x], min_block_size=1)
     torch.testing.assert_close(compiled(x), model(x))
     assert (telemetry.only.outcome, telemetry.only.caveats) == ("full", ())
+
+
+def test_a_scripted_module_has_a_name():
+    assert source.class_name(torch.jit.trace(nn.ReLU(), example()))

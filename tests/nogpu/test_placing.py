@@ -7,6 +7,7 @@ import zipfile
 import pytest
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tests.compiler.models import compile_model, example, structure, torch_compile
 from trt_otel.nogpu import placing
@@ -119,6 +120,25 @@ def test_the_queries_answer():
     assert "no GPU memory" in cuda.memory_summary()
     assert cuda.mem_get_info()[1] == cuda.get_device_properties(device).total_memory
     assert (cuda.get_device_name(0), cuda.get_device_capability("cuda")) == ("none", (8, 9))
+
+
+def test_a_profile_of_the_gpu_alone():
+    with (
+        torch.cuda.profiler.profile(),
+        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile,
+    ):
+        example().cuda().relu()
+    assert "aten::relu" in profile.key_averages().table()
+
+
+def test_attention_that_allows_only_a_gpus_kernel(telemetry, no_build):
+    def attend(x):
+        with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+            return nn.functional.scaled_dot_product_attention(x, x, x)
+
+    x = torch.randn(1, 2, 4, 8, device="cuda")
+    torch.testing.assert_close(torch_compile(attend)(x), attend(x))
+    assert (telemetry.only.outcome, torch.backends.cuda.math_sdp_enabled()) == ("full", True)
 
 
 def test_streams_and_events_work_and_say_once_that_times_mean_nothing(capsys):

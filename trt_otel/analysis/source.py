@@ -128,7 +128,8 @@ def class_name(model: Any) -> str:
 def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
     """The user's model, from inside those wrappers that only distribute, average or compile it."""
     for kind in type(module).__mro__:
-        if (inner := module._modules.get(_WRAPPERS.get(kind.__name__, ""))) is not None:
+        name = _WRAPPERS.get(kind.__name__)
+        if name and (inner := module._modules.get(name)) is not None:
             return unwrapped(inner)
     return module
 

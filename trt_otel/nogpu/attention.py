@@ -16,10 +16,12 @@ from torch.utils import _pytree
 
 from trt_otel.nogpu import attention_choice, guesses
 from trt_otel.nogpu.attention_choice import TORCH, Attention
+from trt_otel.runtime.patching import Patches
 
 _aten = torch.ops.aten
 _ALIGNMENT = 8
 _HIDDEN_FROM_CUDNN = -math.inf if TORCH >= (2, 12) else -65504.0
+_allowed = {SDPBackend.MATH: torch.backends.cuda.math_sdp_enabled()}
 
 _library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
 
@@ -31,6 +33,14 @@ def install() -> None:
     for name in ("efficient", "flash", "cudnn"):
         kernel = getattr(_aten, f"_scaled_dot_product_{name}_attention").default
         _library.impl(kernel, functools.partial(_run_on_the_cpu, kernel), "CPU")
+    # A script may allow only a GPU's kernels, and an eager call would then have none to run on.
+    patches = Patches()
+    patches.replace(
+        torch._C, "_set_sdp_use_math", functools.partial(_allowed.__setitem__, SDPBackend.MATH)
+    )
+    patches.replace(
+        torch._C, "_get_math_sdp_enabled", functools.partial(_allowed.get, SDPBackend.MATH)
+    )
 
 
 def _lower(*args: Any, **kwargs: Any) -> Any:
@@ -40,6 +50,8 @@ def _lower(*args: Any, **kwargs: Any) -> Any:
     if doubt := attention_choice.doubt():
         guesses.note(doubt)
     if kernel == SDPBackend.MATH:
+        if not _allowed[kernel]:
+            raise RuntimeError("No available kernel. A GPU has none for this attention either.")
         return _unfused(args, kwargs)
     output = _fused(call, kernel)
     return output if call is given else output.squeeze(0)

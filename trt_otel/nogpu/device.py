@@ -22,7 +22,7 @@ _WITH_NO_EFFECT = (
     *("_cuda_setDevice", "_cuda_ipc_collect", "_cuda_setMemoryFraction", "_host_emptyCache"),
     *("_cuda_resetPeakMemoryStats", "_cuda_resetAccumulatedMemoryStats"),
     *("_accelerator_setDeviceIndex", "_accelerator_resetPeakStats"),
-    "_accelerator_resetAccumulatedStats",
+    *("_accelerator_resetAccumulatedStats", "_cuda_record_memory_history"),
 )
 _ZERO = (
     *("_cuda_getDevice", "_cuda_isCurrentStreamCapturing", "_accelerator_getDeviceIndex"),
@@ -54,6 +54,9 @@ def install(capability: Callable[[], tuple[int, int]]) -> None:
         patches.replace(cuda, name, stand_in, copies=True)
     patches.replace(cuda, "default_generators", (torch.Generator(),))
     patches.wrap(torch.nn.DataParallel, "__init__", _data_parallel)
+    for name in ("start", "stop"):
+        patches.replace(cuda.profiler, name, _answering(None))
+    patches.wrap(torch.profiler.profile, "__init__", _profile)
     streams.install(patches)
     patches.spread()
     _hide_the_plugin_module_from_2_11()
@@ -84,11 +87,21 @@ class _Properties(SimpleNamespace):
         super().__init__(name="none", major=major, minor=minor, total_memory=_MEMORY)
         vars(self).update(multi_processor_count=128, max_threads_per_multi_processor=2048)
         vars(self).update(warp_size=32, is_integrated=0, is_multi_gpu_board=0, uuid="none")
+        vars(self).update(L2_cache_size=48 << 20, shared_memory_per_block=48 << 10)
 
 
 def _data_parallel(initialize: Callable[..., None], *args: Any, **kwargs: Any) -> None:
     placing.note_several_gpus("the script uses `DataParallel`")
     initialize(*args, **kwargs)
+
+
+def _profile(initialize: Callable[..., None], profiler: Any, **options: Any) -> None:
+    """A profile of the GPU alone would have nothing to record, which is an error."""
+    kinds = torch.profiler.ProfilerActivity
+    if kinds.CUDA in (options.get("activities") or ()):
+        streams.say_that_times_mean_nothing()
+        options["activities"] = [kinds.CPU]
+    initialize(profiler, **options)
 
 
 def _hide_the_plugin_module_from_2_11() -> None:

@@ -26,7 +26,9 @@ def for_reading(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
     ours = _stand_in(path)
     if is_ours(path) or not ours.is_file():
         return path
-    is_newer = os.path.exists(path) and os.path.getmtime(path) > ours.stat().st_mtime
+    is_newer = (
+        os.path.lexists(os.path.realpath(path)) and os.path.getmtime(path) > ours.stat().st_mtime
+    )
     return path if is_newer else str(ours)
 
 

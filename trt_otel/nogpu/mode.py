@@ -69,12 +69,21 @@ def _hide_the_gpu() -> None:
 
 
 def _stand_in_for_the_device() -> None:
-    from trt_otel.nogpu import autocast, device, libraries, placing, questions, saving, tracing
+    from trt_otel.nogpu import (
+        autocast,
+        device,
+        files,
+        libraries,
+        placing,
+        questions,
+        saving,
+        tracing,
+    )
 
     _hide_the_gpu()
     placing.install()
     device.install(lambda: _chosen().capability)
-    for part in (autocast, questions, tracing, saving, libraries):
+    for part in (autocast, questions, tracing, saving, files, libraries):
         part.install()
 
 

@@ -20,6 +20,7 @@ from trt_otel.runtime import stack
 from trt_otel.runtime.patching import Patches
 
 PROGRAM = "_no_gpu_program"
+_WEIGHT = "_no_gpu_weight_"
 _CUDA_GRAPHS = "torch_tensorrt.dynamo.runtime._CudaGraphsTorchTensorRTModule"
 # A refit knows only the engine. The module that it belongs to is set up again straight afterwards.
 _refitted: ContextVar[Any] = ContextVar("trt_otel_refitted", default=None)
@@ -34,6 +35,7 @@ def install() -> None:
             patches.replace(module_class, "get_extra_state", _get_state)
             patches.replace(module_class, "set_extra_state", _set_state)
     patches.replace(sys.modules[_CUDA_GRAPHS].CudaGraphsTorchTensorRTModule, "forward", _replay)
+    patches.replace(_exporter, "InputSpec", partial(_input_spec, _exporter.InputSpec))
     for owner, name, stand_in in (
         (_conversion, "convert_module", _convert_module),
         (_exporter, "inline_trt_modules", _inline),
@@ -154,7 +156,7 @@ def _replace(gm: Any, node: Any, program: Program) -> None:
     fake_mode = torch._guards.detect_fake_mode(values)
     weights = []
     for index, weight in enumerate(program.weights):
-        gm.register_buffer(name := f"{node.name}_weight_{index}", weight)
+        gm.register_buffer(name := f"{node.name}{_WEIGHT}{index}", weight)
         weights.append(gm.graph.get_attr(name))
         weights[-1].meta["val"] = fake_mode.from_tensor(weight, static_shapes=True)
     outputs = program.call(node.args, weights, partial(_add_node, gm.graph, fake_mode))
@@ -164,6 +166,13 @@ def _replace(gm: Any, node: Any, program: Program) -> None:
             gm.graph.erase_node(user)
     node.replace_all_uses_with(outputs[0])
     gm.graph.erase_node(node)
+
+
+def _input_spec(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Release 2.11 cannot export a buffer, which a real engine does not need."""
+    if _WEIGHT in str(kwargs.get("target")):
+        kwargs.setdefault("persistent", True)
+    return original(*args, **kwargs)
 
 
 def _add_node(graph: Any, fake_mode: Any, target: Any, *args: Any) -> Any:

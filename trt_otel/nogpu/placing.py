@@ -65,7 +65,8 @@ def on_the_cpu(device: Any) -> Any:
         return device
     global gpu_was_named
     gpu_was_named = True
-    if index := device if isinstance(device, int) else torch.device(device).index:
+    index = device if isinstance(device, int) else torch.device(device).index or 0
+    if index > 0:  # `get_device()` gives -1 here.
         note_several_gpus(f"the script names `cuda:{index}`")
     return CPU
 

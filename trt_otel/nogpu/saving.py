@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from trt_otel.nogpu import diversion, placing, programs
+from trt_otel.nogpu import diversion, files, placing, programs
 from trt_otel.runtime import importing
 from trt_otel.runtime.patching import Patches
 
@@ -71,8 +71,8 @@ def hand_over() -> None:
     """The script is being given an engine, and we cannot know where it will put it."""
     if not _in_a_save.get():
         diversion.say(
-            "the engine that this script now holds was not built for a GPU. trt_otel cannot "
-            "divert what the script writes itself, so do not deploy that file."
+            "what this script now holds was not built for a GPU. If the script writes it to a "
+            "file that trt_otel does not divert, do not deploy that file."
         )
 
 
@@ -92,14 +92,14 @@ def _save(
         ours = path and not nested and is_diverted(bound.arguments)
         # A save into a folder that does not exist fails, as it would on a GPU.
         if ours and _is_a_path(path) and os.path.isdir(os.path.dirname(os.path.abspath(path))):
-            bound.arguments[parameter] = diversion.for_writing(path, "the saved model")
+            bound.arguments[parameter] = files.divert(path, "the saved model")
         result = original(*bound.args, **bound.kwargs)
     finally:
         _in_a_save.reset(token)
     if ours and not _is_a_path(path):
         hand_over()
     elif not ours and not nested and _is_a_path(path):
-        diversion.discard(path)
+        files.forget(path)
     return result
 
 
@@ -109,6 +109,8 @@ def _load(parameter: str, original: Callable[..., Any], /, *args: Any, **kwargs:
     if path and _is_a_path(path) and (ours := diversion.for_reading(path)) is not path:
         diversion.say(f"{os.fspath(path)} is loaded from {ours}.")
         bound.arguments[parameter] = ours
+    if "map_location" in bound.arguments:
+        bound.arguments["map_location"] = placing.on_the_cpu(bound.arguments["map_location"])
     return original(*bound.args, **bound.kwargs)
 
 

@@ -22,7 +22,7 @@ _EXPORT = "torch._export.non_strict_utils"
 _DYNAMO = "torch._dynamo.output_graph"
 _RECURRENT = frozenset({"lstm", "gru", "rnn_tanh", "rnn_relu"})
 _RUNS_ON_THE_CPU = ("CPU", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
-_LITERAL_CPU = re.compile(r"""["']cpu["']""")
+_NAMES_THE_CPU = re.compile("cpu|host", re.IGNORECASE)
 
 
 def install() -> None:
@@ -108,7 +108,7 @@ def _asks_for_the_cpu(device: Any, line: Callable[[], Location | None]) -> bool:
         return device == "cpu"
     is_cpu = isinstance(device, torch.device) and device == placing.CPU
     place = line() if is_cpu and device is not placing.CPU else None
-    return bool(place and _LITERAL_CPU.search(linecache.getline(*place)))
+    return bool(place and _NAMES_THE_CPU.search(linecache.getline(*place)))
 
 
 def _only_for_cuda(target: Any) -> str:
