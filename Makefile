@@ -50,7 +50,7 @@ test-operators: $(READY)
 
 test-stack: $(READY)
 	bash tests/stack/provision.sh
-	$(BIN)/pytest tests/stack
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile tests/stack
 
 test-gpu: $(READY)
 	$(BIN)/pytest -m gpu tests/test_gpu.py

@@ -37,7 +37,9 @@ def program(name):
 
 def free_port():
     """Returns a port below the ephemeral range, so no client takes it while its server is down."""
-    for port in random.SystemRandom().sample(range(15000, 32000), 200):
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    own = range(15000 + worker, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    for port in random.SystemRandom().sample(own, 200):
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
