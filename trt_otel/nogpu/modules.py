@@ -79,7 +79,9 @@ def _set_state(self: Any, state: Any) -> None:
 
 def _copy(module: Any) -> Any:
     """Conversion deletes a module's frozen parameters. The copy shares its tensors."""
-    return torch.fx.GraphModule(module, copy.deepcopy(module.graph))
+    graph = copy.deepcopy(module.graph)
+    graph.set_codegen(torch.fx.graph.CodeGen())  # An engine's inputs and outputs are never nested.
+    return torch.fx.GraphModule(module, graph)
 
 
 def _convert_module(
