@@ -14,14 +14,14 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.nn.attention import SDPBackend
 from torch.utils import _pytree
 
-from trt_otel.nogpu import attention_choice, guesses
+from trt_otel.nogpu import attention_choice, guesses, unseen
 from trt_otel.nogpu.attention_choice import TORCH, Attention
 from trt_otel.runtime.patching import Patches
 
 _aten = torch.ops.aten
 _ALIGNMENT = 8
 _HIDDEN_FROM_CUDNN = -math.inf if TORCH >= (2, 12) else -65504.0
-_allowed = {SDPBackend.MATH: torch.backends.cuda.math_sdp_enabled()}
+_math_is_allowed = torch.backends.cuda.math_sdp_enabled()
 
 _library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
 
@@ -35,12 +35,14 @@ def install() -> None:
         _library.impl(kernel, functools.partial(_run_on_the_cpu, kernel), "CPU")
     # A script may allow only a GPU's kernels, and an eager call would then have none to run on.
     patches = Patches()
-    patches.replace(
-        torch._C, "_set_sdp_use_math", functools.partial(_allowed.__setitem__, SDPBackend.MATH)
-    )
-    patches.replace(
-        torch._C, "_get_math_sdp_enabled", functools.partial(_allowed.get, SDPBackend.MATH)
-    )
+    patches.replace(torch._C, "_set_sdp_use_math", _allow_math)
+    patches.replace(torch._C, "_get_math_sdp_enabled", unseen.by_dynamo(lambda: _math_is_allowed))
+
+
+@unseen.by_dynamo
+def _allow_math(allowed: bool) -> None:
+    global _math_is_allowed
+    _math_is_allowed = allowed
 
 
 def _lower(*args: Any, **kwargs: Any) -> Any:
@@ -50,7 +52,7 @@ def _lower(*args: Any, **kwargs: Any) -> Any:
     if doubt := attention_choice.doubt():
         guesses.note(doubt)
     if kernel == SDPBackend.MATH:
-        if not _allowed[kernel]:
+        if not _math_is_allowed:
             raise RuntimeError("No available kernel. A GPU has none for this attention either.")
         return _unfused(args, kwargs)
     output = _fused(call, kernel)

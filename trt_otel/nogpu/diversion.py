@@ -26,9 +26,8 @@ def for_reading(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
     ours = _stand_in(path)
     if is_ours(path) or not ours.is_file():
         return path
-    is_newer = (
-        os.path.lexists(os.path.realpath(path)) and os.path.getmtime(path) > ours.stat().st_mtime
-    )
+    exists = os.path.lexists(os.path.realpath(path))  # `os.path.exists` would find our file.
+    is_newer = exists and os.path.getmtime(path) > ours.stat().st_mtime
     return path if is_newer else str(ours)
 
 

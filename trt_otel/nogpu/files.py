@@ -16,7 +16,7 @@ from typing import Any
 
 from trt_otel.nogpu import diversion, unseen
 from trt_otel.runtime import stack
-from trt_otel.runtime.patching import Patches
+from trt_otel.runtime.patching import Patches, wrap_for_good
 
 _ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 _saved: dict[str, str] = {}  # What this process has diverted, by the real path that it asked for.
@@ -36,6 +36,11 @@ def divert(path: Any, what: str) -> str:
     return ours
 
 
+def has_a_folder(path: Any) -> bool:
+    """A write into a folder that does not exist is not diverted, so it fails as on a GPU."""
+    return os.path.isdir(os.path.dirname(os.path.abspath(path)))
+
+
 def forget(path: Any) -> None:
     """The real file has just been written."""
     _saved.pop(os.path.realpath(path), None)
@@ -48,7 +53,7 @@ def _open(original: Callable[..., Any], file: Any, *args: Any, **kwargs: Any) ->
     if mode in ("wb", "wb+", "w+b") and _name(file).lower().endswith(_ENGINE_SUFFIXES):
         # These only move an engine that was really built.
         is_a_copy = stack.module_of(sys._getframe(1)) in ("shutil", "tarfile", "zipfile")
-        if not is_a_copy and os.path.isdir(os.path.dirname(os.path.abspath(file))):
+        if not is_a_copy and has_a_folder(file):
             file = divert(file, "the engine")
     return original(file, *args, **kwargs)
 
@@ -64,17 +69,13 @@ def _ours(path: Any) -> str | None:
 
 @cache
 def _follow() -> None:
-    patches = Patches()
-    for owner, names, stand_in in (
-        (os, ("rename", "replace"), _move),
-        (os, ("remove", "unlink"), _remove),
-        (shutil, ("copyfile", "copy", "copy2"), _copy),
-        (os.path, ("getsize", "exists", "isfile"), _ask),
-        (pathlib.Path, ("stat",), _ask_a_path),
-    ):
-        for name in names:
-            patches.wrap(owner, name, stand_in)
-    patches.spread()
+    wrap_for_good(
+        *((os, name, _move) for name in ("rename", "replace")),
+        *((os, name, _remove) for name in ("remove", "unlink")),
+        *((shutil, name, _copy) for name in ("copyfile", "copy", "copy2")),
+        *((os.path, name, _ask) for name in ("getsize", "exists", "isfile")),
+        (pathlib.Path, "stat", _ask_a_path),
+    )
 
 
 def _move(original: Callable[..., None], src: Any, dst: Any, **options: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from trt_otel.nogpu import guesses, placing
 from trt_otel.runtime import importing, stack
-from trt_otel.runtime.patching import Patches
+from trt_otel.runtime.patching import wrap_for_good
 
 
 def install() -> None:
@@ -17,9 +17,7 @@ def install() -> None:
 
 def _wrap(module: str, name: str, stand_in: Callable[..., Any]) -> None:
     if hasattr(sys.modules[module], name):  # A script may have a `kernels.py` of its own.
-        patches = Patches()
-        patches.wrap(sys.modules[module], name, stand_in)
-        patches.spread()
+        wrap_for_good((sys.modules[module], name, stand_in))
 
 
 def _open(

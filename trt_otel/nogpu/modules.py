@@ -17,7 +17,7 @@ from trt_otel.analysis.hazards import writes
 from trt_otel.nogpu import engines, guesses, programs, streams
 from trt_otel.nogpu.programs import Program
 from trt_otel.runtime import stack
-from trt_otel.runtime.patching import Patches
+from trt_otel.runtime.patching import Patches, wrap_for_good
 
 PROGRAM = "_no_gpu_program"
 _WEIGHT = "_no_gpu_weight_"
@@ -36,14 +36,12 @@ def install() -> None:
             patches.replace(module_class, "set_extra_state", _set_state)
     patches.replace(sys.modules[_CUDA_GRAPHS].CudaGraphsTorchTensorRTModule, "forward", _replay)
     patches.replace(_exporter, "InputSpec", partial(_input_spec, _exporter.InputSpec))
-    for owner, name, stand_in in (
+    wrap_for_good(
         (_conversion, "convert_module", _convert_module),
         (_exporter, "inline_trt_modules", _inline),
         (_refit, "_refit_single_trt_engine_with_gm", _refit_engine),
         (_refit, "refit_module_weights", _refit_module),
-    ):
-        patches.wrap(owner, name, stand_in)
-    patches.spread()
+    )
 
 
 def _forward(self: Any, *inputs: Any) -> Any:

@@ -5,9 +5,8 @@ Inside a model, that line is noted.
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from types import CodeType, FrameType
+from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import torch
@@ -16,11 +15,10 @@ from torch._subclasses.fake_tensor import FakeTensor
 from trt_otel.nogpu import device_lines, guesses, unseen
 from trt_otel.runtime import importing, stack
 from trt_otel.runtime.patching import Patches
+from trt_otel.runtime.stack import Location
 
 _DYNAMO = "torch._dynamo.variables.tensor"
 _ON_A_GPU = {"is_cuda": True, "is_cpu": False, "device": torch.device("cuda", 0)}
-
-Asker = tuple[CodeType, int]
 
 
 def install() -> None:
@@ -37,7 +35,9 @@ def _property(name: str, real: Any) -> property:
         if stack.is_framework(asker.f_code.co_filename):
             return real.__get__(tensor)
         is_traced = torch.compiler.is_exporting()
-        return _answer(name, real.__get__(tensor), _running(asker), is_traced)
+        above = asker.f_back or asker
+        caller = above.f_code.co_filename, above.f_lineno
+        return _answer(name, real.__get__(tensor), asker.f_code, asker.f_lineno, caller, is_traced)
 
     return property(get, real.__set__)
 
@@ -54,16 +54,17 @@ def _for_dynamo(name: str) -> Callable[[Any, Any], Any]:
             return None
         answer = device if name == "device" else name == f"is_{device.type}"
         if not stack.is_framework(tx.f_code.co_filename):
-            answer = _answer(name, answer, _traced(tx), is_traced=True)
+            above = tx.parent or tx
+            caller = above.f_code.co_filename, above.lineno
+            answer = _answer(name, answer, tx.f_code, tx.lineno, caller, is_traced=True)
         return sys.modules[_DYNAMO].ConstantVariable.create(answer)
 
     return get
 
 
-def _answer(name: str, true: Any, askers: Iterable[Asker], is_traced: bool) -> Any:
-    """`askers` has the code that asks and its line, and then those of its callers."""
-    askers = iter(askers)
-    code, line = next(askers)
+def _answer(
+    name: str, true: Any, code: CodeType, line: int, caller: Location, is_traced: bool
+) -> Any:
     asserting, comparing = device_lines.of(code.co_filename)
     if line in asserting:  # The script works on a GPU, so what it asserts there holds.
         return _ON_A_GPU[name]
@@ -74,8 +75,7 @@ def _answer(name: str, true: Any, askers: Iterable[Asker], is_traced: bool) -> A
         # A function may read the device on one line and test it on another, or return it.
         own = comparing.intersection(each for _, _, each in code.co_lines())
         places = [(code.co_filename, each) for each in sorted(own)]
-        callers = ((caller.co_filename, at) for caller, at in islice(askers, 1))
-        places += [(file, at) for file, at in callers if _compares(file, at)]
+        places += [caller] if _compares(*caller) else []
     for place in places:
         guesses.note_at(
             place,
@@ -87,15 +87,3 @@ def _answer(name: str, true: Any, askers: Iterable[Asker], is_traced: bool) -> A
 
 def _compares(file: str, line: int) -> bool:
     return not stack.is_framework(file) and line in device_lines.of(file).comparing
-
-
-def _running(frame: FrameType | None) -> Iterator[Asker]:
-    while frame:
-        yield frame.f_code, frame.f_lineno
-        frame = frame.f_back
-
-
-def _traced(tx: Any) -> Iterator[Asker]:
-    while tx:
-        yield tx.f_code, tx.lineno
-        tx = tx.parent

@@ -15,7 +15,7 @@ import torch
 
 from trt_otel.nogpu import diversion, files, placing, programs
 from trt_otel.runtime import importing
-from trt_otel.runtime.patching import Patches
+from trt_otel.runtime.patching import wrap_for_good
 
 # How Torch-TensorRT names one, and so the keys of its state, or its class if it is the whole model.
 _ENGINE_MODULE = re.compile("_run_on_acc_|TorchTensorRTModule")
@@ -25,7 +25,7 @@ _in_a_save: ContextVar[bool] = ContextVar("trt_otel_in_a_save", default=False)
 
 def install() -> None:
     """A process that only exports, or only loads, never imports the compiler."""
-    _wrap(
+    wrap_for_good(
         (torch, "save", partial(_save, "f", _pickles_a_compiled_module)),
         (torch.export, "save", partial(_save, "f", _needs_a_gpu)),
         (torch.jit, "save", partial(_save, "f", _needs_a_gpu)),
@@ -39,7 +39,7 @@ def install() -> None:
 
 def _divert_inductor() -> None:
     inductor = sys.modules["torch._inductor"]
-    _wrap(
+    wrap_for_good(
         (inductor, "aoti_compile_and_package", partial(_save, "package_path", _needs_a_gpu)),
         (inductor, "aoti_load_package", partial(_load, "path")),
     )
@@ -49,7 +49,7 @@ def _divert_the_compiler() -> None:
     from torch_tensorrt import _compile
     from torch_tensorrt.dynamo import _compiler, runtime
 
-    _wrap(
+    wrap_for_good(
         (_compile, "save", partial(_save, "file_path", lambda arguments: True)),
         (_compile, "load", partial(_load, "file_path")),
         (_compiler, "compile_module", _marked),
@@ -58,13 +58,6 @@ def _divert_the_compiler() -> None:
     for name in ("TorchTensorRTModule", "PythonTorchTensorRTModule"):
         if module_class := vars(runtime).get(name):
             module_class.serialized_engine = property(_get_engine, _set_engine)
-
-
-def _wrap(*stand_ins: tuple[Any, str, Callable[..., Any]]) -> None:
-    patches = Patches()
-    for owner, name, stand_in in stand_ins:
-        patches.wrap(owner, name, stand_in)
-    patches.spread()
 
 
 def hand_over() -> None:
@@ -90,8 +83,7 @@ def _save(
     token = _in_a_save.set(True)
     try:
         ours = path and not nested and is_diverted(bound.arguments)
-        # A save into a folder that does not exist fails, as it would on a GPU.
-        if ours and _is_a_path(path) and os.path.isdir(os.path.dirname(os.path.abspath(path))):
+        if ours and _is_a_path(path) and files.has_a_folder(path):
             bound.arguments[parameter] = files.divert(path, "the saved model")
         result = original(*bound.args, **bound.kwargs)
     finally:

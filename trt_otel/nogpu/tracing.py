@@ -15,7 +15,7 @@ from torch.utils import _pytree
 
 from trt_otel.nogpu import guesses, placing
 from trt_otel.runtime import importing
-from trt_otel.runtime.patching import Patches
+from trt_otel.runtime.patching import Patches, wrap_for_good
 from trt_otel.runtime.stack import Location
 
 _EXPORT = "torch._export.non_strict_utils"
@@ -26,10 +26,10 @@ _NAMES_THE_CPU = re.compile("cpu|host", re.IGNORECASE)
 
 
 def install() -> None:
-    patches = Patches()
-    patches.wrap(torch.export, "export", guesses.keep_with_the_program)
-    patches.wrap(torch.export, "load", _loaded)
-    patches.spread()
+    wrap_for_good(
+        (torch.export, "export", guesses.keep_with_the_program),
+        (torch.export, "load", _loaded),
+    )
     importing.after(_EXPORT, _watch_export)
     importing.after(_DYNAMO, _watch_dynamo)
 

@@ -61,6 +61,14 @@ class Patches:
         self._copied.clear()
 
 
+def wrap_for_good(*stand_ins: tuple[Any, str, Callable[..., Any]]) -> None:
+    """`Patches.wrap` for each owner, name and stand-in, in every copy too, and with no way back."""
+    patches = Patches()
+    for owner, name, stand_in in stand_ins:
+        patches.wrap(owner, name, stand_in)
+    patches.spread()
+
+
 def _swap_in_every_module(by_id: dict[int, Any]) -> None:
     for module in list(sys.modules.values()) if by_id else ():
         # Neither isinstance nor vars: either would make a lazy module load itself.

@@ -74,12 +74,9 @@ def _load(call: Call) -> Steps:
     if call.error is not None or not isinstance(path, str | os.PathLike):
         return
     path = diversion.for_reading(path) if mode.current else path
-    # What no-GPU mode saves has no engine, but still has the names of the engines' modules.
-    nodes = call.result.graph.nodes
-    parts = (f"{node.target} {node.meta.get('nn_module_stack')}" for node in nodes)
     if name := naming.saved_models.get(os.path.realpath(path)):
         naming.engine_models[call.result] = name
-    elif any("execute_engine" in part or "_run_on_acc_" in part for part in parts):
+    elif any("execute_engine" in str(node.target) for node in call.result.graph.nodes):
         naming.engine_models[call.result] = Path(path).stem
 
 
