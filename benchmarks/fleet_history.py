@@ -1,7 +1,8 @@
 """A synthetic fleet's past, as OpenMetrics text: what its jobs sent, and what the rules recorded.
 
 There are ten teams. A fifth of the models are compiled by torch.compile and have graph breaks, and
-another fifth are profiled by every job.
+another fifth are profiled by every job. A third have a slow cause, and one job in 20 raises an
+alert.
 """
 
 import random
@@ -41,6 +42,9 @@ def job_series(model: int, versions: str, seconds: float, phase_buckets: bool) -
     for site in sites(model):
         yield Series("untraced_sites_total", "untraced_sites", 1, site)
     yield Series("engines_total", "engines", 3, 'torchtrt_cache_result="miss"')
+    if model % 3 == 0:
+        cause = 'torchtrt_slow_cause_cause="cache_miss"'
+        yield Series("slow_cause_time_seconds_total", "slow_cause_seconds", seconds / 2, cause)
     for placement, nodes in (("tensorrt", 400), ("pytorch", 2 * FALLBACKS)):
         where = f'torchtrt_placement="{placement}"'
         yield Series("graph_nodes_total", "graph_nodes", nodes, where)
@@ -152,6 +156,15 @@ class History:
                     self.write(f"torchtrt:{group}_run:{table}", [instance, *job.owned], 1, hour)
         if not live:
             self._remember(job)
+        if chance.random() < 0.05:
+            self._alert(job)
+
+    def _alert(self, job: Job) -> None:
+        at = job.reports[0]
+        labels = [*job.owned, 'alertname="TorchTRTCompileSlower"', 'torchtrt_topic="compile-time"']
+        for minute in range(at, at + HOUR, 60):
+            self.write("ALERTS", [*labels, 'alertstate="firing"'], 1, minute)
+            self.write("ALERTS_FOR_STATE", labels, at, minute)
 
     def _report(self, job: Job, name: str, labels: list[str], value: float) -> None:
         self.raw_series += 1

@@ -1,4 +1,4 @@
-"""Times every dashboard query, and the rules, on real Prometheus holding a synthetic fleet.
+"""Times every panel's queries, one after another, and the rules, on a synthetic fleet.
 
 Run `bash tests/stack/provision.sh`, then `python -m benchmarks.fleet_queries`.
 
@@ -88,17 +88,16 @@ def time_panels(prometheus: Any, days: int) -> None:
     timings = []
     for name, board in grafana.DASHBOARDS.items():
         variables = {"model": "model-7"} if name == "model" else {}
-        for panel in board["panels"]:
-            for target in panel["targets"]:
-                runs, cpu = [], own_metrics(prometheus)[CPU]
-                for _ in range(5):
-                    began = time.perf_counter()
+        for panel in grafana.panels(board):
+            runs, cpu = [], own_metrics(prometheus)[CPU]
+            for _ in range(5):
+                began = time.perf_counter()
+                for target in panel["targets"]:
                     grafana.run(prometheus, panel, target, end - days * DAY, end, **variables)
-                    runs.append(time.perf_counter() - began)
-                title = f"{name} / {panel['title']} / {target['refId']}"
-                cpu = (own_metrics(prometheus)[CPU] - cpu) / len(runs)
-                timings.append((statistics.median(runs), max(runs), cpu, title))
-    print(f"{len(timings)} queries over {days} days: median, worst and mean CPU of 5")
+                runs.append(time.perf_counter() - began)
+            cpu = (own_metrics(prometheus)[CPU] - cpu) / len(runs)
+            timings.append((statistics.median(runs), max(runs), cpu, f"{name} / {panel['title']}"))
+    print(f"{len(timings)} panels over {days} days: median, worst and mean CPU of 5")
     for median, worst, cpu, title in sorted(timings, reverse=True):
         print(f"  {median:6.3f} {worst:6.3f} {cpu:6.3f}  {title}")
 

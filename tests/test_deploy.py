@@ -9,7 +9,7 @@ import yaml
 
 from deploy.generate import settings
 from deploy.generate.__main__ import main
-from tests.stack import generated, grafana
+from tests.stack import grafana
 from trt_otel.telemetry import schema
 
 ROOT = Path(__file__).parents[1]
@@ -79,7 +79,7 @@ def test_the_runbooks_name_only_panels_that_exist():
     runbooks = " ".join((ROOT / "docs/runbooks.md").read_text().split())
     named = set(re.findall(r"\*\*(.+?)\*\*", runbooks))
     assert named
-    assert named <= {panel["title"] for board in DASHBOARDS for panel in board["panels"]}
+    assert named <= {panel["title"] for board in DASHBOARDS for panel in grafana.panels(board)}
 
 
 def test_every_alert_has_a_promtool_test():
@@ -95,42 +95,6 @@ def test_dashboards_are_tied_to_no_data_source():
 def test_prometheus_accepts_no_sample_that_the_rules_would_miss():
     config = yaml.safe_load((ROOT / "deploy/prometheus/prometheus.yml").read_text())
     assert config["storage"]["tsdb"]["out_of_order_time_window"] == settings.LATENESS
-
-
-def test_with_tempo_a_row_opens_its_traceql_in_explore(tmp_path):
-    dashboards = grafana.load(generated.deploy_folder(tmp_path, TRACE_BACKEND="tempo"))
-    assert "jaeger" not in json.dumps(dashboards).lower()
-    for board in dashboards.values():
-        (tempo,) = (each for each in board["templating"]["list"] if each["name"] == "tempo")
-        assert (tempo["type"], tempo["query"]) == ("datasource", "tempo")
-    row = {"torchtrt_model_name": "a&b #1", "service_name": "builder", "instance": "p"}
-    row["torchtrt_fallback_reason"] = "no_converter"
-
-    def pane(dashboard, title, heading):
-        panel = grafana.panel(dashboard, title, dashboards)
-        path, params = grafana.split(grafana.click(panel, heading, row, 1, 2, tempo="uid"))
-        assert (path, params["schemaVersion"]) == ("/explore", "1")
-        (only,) = json.loads(params["panes"]).values()
-        return only
-
-    of_the_model = (
-        '{ resource.service.name = "builder" && name = "torchtrt.compile"'
-        ' && span.torchtrt.model.name = "a&b #1" && '
-    )
-    query = {
-        "refId": "A",
-        "datasource": {"type": "tempo", "uid": "uid"},
-        "queryType": "traceql",
-        "query": of_the_model + "span.torchtrt.fallback.has.no_converter = true }",
-        "limit": 20,
-    }
-    assert pane("fleet", "Newly seen", "Operator") == {
-        "datasource": "uid",
-        "queries": [query],
-        "range": {"from": "1000", "to": "2000"},
-    }
-    (by_process,) = pane("compile-time", "Slowest compilations", "Process")["queries"]
-    assert by_process["query"] == of_the_model + 'resource.service.instance.id = "p" }'
 
 
 @pytest.mark.parametrize(

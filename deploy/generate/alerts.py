@@ -1,6 +1,6 @@
 """The alerts other than those on novelty, each with its runbook entry."""
 
-from deploy.generate import links, profiles, settings, usual
+from deploy.generate import links, profiles, searches, settings, usual
 from deploy.generate.promql import (
     ERROR_TYPE,
     HOOK,
@@ -24,7 +24,9 @@ from deploy.generate.rules import Alert, label
 from deploy.generate.runs import LEDGER_RUNS
 from deploy.generate.settings import BASELINE, MEMORY, RECENT, UNUSUAL_FACTOR
 from trt_otel.analysis.failures.killed import UNKNOWN_SIGNAL
+from trt_otel.telemetry import schema
 
+PIPELINE_DOWN = "TorchTRTPipelineDown"
 GATEWAYS = 'up{job=~"trt-otel-(collector|pushgateway)"}'
 EARLIER = f"{RECENT}1ms"  # Prometheus 2 would put a sample on the border into both windows.
 MODEL_DASHBOARD = links.from_owned_alert(links.MODEL, model=MODEL)
@@ -64,6 +66,8 @@ def _graph_fell_back() -> Alert:
         topic="fallback",
         summary=f"A whole graph of {label(MODEL)} runs in PyTorch",
         dashboard_url=MODEL_DASHBOARD,
+        problem="A graph has no engine",
+        traces=(searches.of_model({schema.OUTCOME: "none"}),),
         meaning=(
             f"A compilation in the last {RECENT} built no engine, which is not normal for this "
             f"model. One process had over {UNUSUAL_FACTOR} times as many such graphs as any in the "
@@ -87,6 +91,9 @@ def _compile_failed() -> Alert:
         topic="fallback",
         summary=f"Compiling {label(MODEL)} failed with {label(ERROR_TYPE)}",
         dashboard_url=MODEL_DASHBOARD,
+        problem="Compile failed",
+        is_broken=True,
+        traces=(searches.FAILURES,),
         meaning=(
             f"A compilation failed in the last {RECENT}. Under torch.compile the job may have "
             "carried on, with the whole graph in PyTorch. A signal's name, or Killed, means that "
@@ -112,6 +119,8 @@ def _coverage_dropped() -> Alert:
         topic="fallback",
         summary=f"{{{{ $value | humanizePercentage }}}} of {label(MODEL)}'s nodes left TensorRT",
         dashboard_url=MODEL_DASHBOARD,
+        problem="Coverage dropped",
+        traces=(searches.COMPILES,),
         meaning=(
             f"The share of the model's nodes in TensorRT in the last {RECENT} is more than "
             f"{settings.COVERAGE_DROP * 100:g} points below that of the {BASELINE} before. It "
@@ -120,8 +129,9 @@ def _coverage_dropped() -> Alert:
             f"PyTorch than any in the last {MEMORY}."
         ),
         steps=(
-            "Open the dashboard. **Versions** shows which model or compiler version lost nodes, "
-            "and **Fallbacks that differ between versions** shows the operators.",
+            "Open the dashboard. **Latest coverage** has the new share, **Versions** shows which "
+            "model or compiler version lost nodes, and **Fallbacks that differ between versions** "
+            "shows the operators.",
             "If unrelated graphs share one name, name them apart with `trt_otel.model()`.",
         ),
     )
@@ -139,13 +149,15 @@ def _slower_than_eager() -> Alert:
             "the eager model"
         ),
         dashboard_url=MODEL_DASHBOARD,
+        problem="Slower than eager",
+        traces=(searches.PROFILES,),
         meaning=(
             f"The model's latest profile, taken in the last {RECENT} by `trt_otel.profile(call, "
             f"eager=...)`, measured a speed-up under {settings.MIN_SPEEDUP:g}."
         ),
         steps=(
             "Open the dashboard, and start at the top of **Fallbacks by measured time**.",
-            "Click the model under **Profiles** for the `torchtrt.profile` span. If its "
+            "Open the alert's traces under **Alerts** for the `torchtrt.profile` span. If its "
             "`torchtrt.profile.bound_by` is `host`, try CUDA graphs first.",
         ),
     )
@@ -166,6 +178,8 @@ def _slower() -> Alert:
         topic="compile-time",
         summary=f'Compiling {label(MODEL)} takes {{{{ $value | printf "%.1f" }}}} times as long',
         dashboard_url=TIME_DASHBOARD,
+        problem="Compile got slower",
+        traces=(searches.COMPILES,),
         meaning=(
             f"The mean compile time in the last {RECENT} is over {settings.SLOWER_FACTOR} times "
             f"that of the {BASELINE} before, and over {settings.SLOWER_SECONDS} s longer. The "
@@ -194,13 +208,15 @@ def _stuck() -> Alert:
         topic="compile-time",
         summary=f"{label(MODEL)} has been compiling for {{{{ $value | humanizeDuration }}}}",
         dashboard_url=TIME_DASHBOARD,
+        problem="Compile is stuck",
+        traces=(searches.UNFINISHED,),
         meaning=(
             f"A compilation has run for over {settings.STUCK_SECONDS / 60:g} minutes and its "
             "process is still reporting. A job that was killed does not raise it."
         ),
         steps=(
-            "Open the dashboard. **Running now** gives the phase. Click the process for its trace, "
-            "which has the phases that have finished.",
+            "Open the dashboard, and click the phase under **Running or vanished**. Its trace has "
+            "the phases that have finished.",
             '`target_info{instance="…"}` names the host and the process.',
             "Take a stack with `py-spy dump --pid PID`.",
             "If this model's builds do take that long, raise `STUCK_SECONDS`.",
@@ -227,6 +243,9 @@ def _vanished() -> Alert:
             "{{ $value | humanizeDuration }}"
         ),
         dashboard_url=TIME_DASHBOARD,
+        problem="Compile vanished",
+        is_broken=True,
+        traces=(searches.UNFINISHED,),
         meaning=(
             f"A compilation was seen running, and for {settings.VANISHED_AFTER} it has neither "
             "gone on nor ended. Its pod or host was probably killed or lost. It is held back while "
@@ -234,8 +253,8 @@ def _vanished() -> Alert:
             "a kill of the same model."
         ),
         steps=(
-            "Open the dashboard and click the process under **Vanished**. Its trace has the "
-            "phases that had finished.",
+            "Open the dashboard, and then the alert's trace under **Alerts**. It has the phases "
+            "that had finished.",
             '`target_info{instance="…"}` names the host and the process. Ask your scheduler why '
             "it ended: the usual causes are memory, preemption and a time limit.",
             "If the job's folder is still there, `trt-otel report` shows the pass and the memory "
@@ -257,6 +276,8 @@ def _recompile_storm() -> Alert:
         topic="compile-time",
         summary=f"torch.compile keeps recompiling {label(MODEL)}",
         dashboard_url=TIME_DASHBOARD,
+        problem="Keeps recompiling",
+        traces=(searches.RECOMPILES,),
         meaning=(
             f"In the last {RECENT} one process recompiled the model "
             f"{settings.STORM_RECOMPILATIONS} times or more, or a frame reached Dynamo's "
@@ -265,7 +286,7 @@ def _recompile_storm() -> Alert:
             "first run does not raise it."
         ),
         steps=(
-            "Open the dashboard and click the model under **Recompilations**. "
+            "Open the dashboard, and then the model's traces under **Recompilations**. "
             "`torchtrt.dynamo.recompile_reason` on each trace is the guard that failed.",
             "If it is a size, mark that dimension with `torch._dynamo.mark_dynamic` or pad the "
             "inputs to a few sizes.",
@@ -285,6 +306,9 @@ def _blind() -> Alert:
             f"{{{{ else }}}}trt_otel could not see how {label(MODEL)} was compiled{{{{ end }}}}"
         ),
         dashboard_url=links.from_owned_alert(links.FLEET, model=MODEL),
+        problem="Instrumentation is blind",
+        is_broken=True,
+        traces=(searches.of_model({schema.OUTCOME: "unknown"}),),
         meaning=(
             f"In the last {RECENT} a hook failed or did not fit, or a compilation ended with the "
             "outcome unknown. Compiles are unharmed, but fallbacks may go unreported."
@@ -299,7 +323,7 @@ def _blind() -> Alert:
 
 def _pipeline_down() -> Alert:
     return Alert(
-        name="TorchTRTPipelineDown",
+        name=PIPELINE_DOWN,
         expr=(
             f"{GATEWAYS} == 0\n"
             'or otelcol_exporter_queue_size{job="trt-otel-collector"}'
@@ -313,6 +337,8 @@ def _pipeline_down() -> Alert:
             f"{label('exporter')}{{{{ else }}}}is down{{{{ end }}}}"
         ),
         dashboard_url=links.from_alert(links.FLEET),
+        problem="Pipeline is down",
+        is_broken=True,
         meaning=(
             "The Collector or Pushgateway cannot be scraped, or a queue in the Collector is over "
             "half full. Until that is mended, the other alerts may be silent for want of data."

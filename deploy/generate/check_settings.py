@@ -9,6 +9,7 @@ from deploy.generate import settings
 _TAKEN = re.compile(
     r"job|instance|le|bound|severity|alertname|alertstate|error_type|torchtrt_(?!gpu_).*"
     r"|model|reason|service|trials|jaeger|tempo|datasource|service_(name|namespace|instance_id)"
+    r"|search_start|row_.*"
 )
 
 

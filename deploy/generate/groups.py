@@ -2,7 +2,7 @@
 
 from deploy.generate import alerts, ledger, novelty, novelty_alerts, profiles, settings, usual
 from deploy.generate.promql import any_of, last_elapsed
-from deploy.generate.rules import Group
+from deploy.generate.rules import Alert, Group
 from deploy.generate.runs import LEDGER_RUNS
 
 
@@ -23,3 +23,7 @@ def build() -> list[Group]:
         Group("novelty", [*novelty.rules(), *novelty_alerts.rules()], settings.RECORDING_MINUTES),
         Group("alerts", alerts.rules()),
     ]
+
+
+def all_alerts() -> list[Alert]:
+    return [rule for group in build() for rule in group.rules if isinstance(rule, Alert)]

@@ -1,13 +1,14 @@
 """The alerts on the first sight of a hazard, a fallback or a site, each with its runbook entry."""
 
-from deploy.generate import links, novelty, settings
+from deploy.generate import links, novelty, searches, settings
 from deploy.generate.promql import CAUSE, HAZARD_CAUSE, KIND, MODEL, OPERATOR, REASON
-from deploy.generate.rules import Alert, label
+from deploy.generate.rules import TOPIC, Alert, label
 from trt_otel.records import reasons
 
+NEW_REASON = "TorchTRTNewFallbackReason"
 _OPEN_A_SITE = (
-    "For a graph break or skipped code, click the cause under **Newly seen untraced code**. The "
-    "trace's `torchtrt.untraced` span has the file, the line and the remedy."
+    "For a graph break or skipped code, the trace's `torchtrt.untraced` span has the file, the "
+    "line and the remedy."
 )
 
 
@@ -24,7 +25,7 @@ def _first_hour(alert: str, first_seen: str) -> str:
     interrupted = f"count_over_time({fired}[2h]) >= 3 unless last_over_time({lately})"
     return (
         f"{novelty.in_first_hour(f'last_over_time({first_seen}[2h])')}\n"
-        f"unless ignoring (alertname, alertstate, severity, torchtrt_topic) (\n  {interrupted}\n)"
+        f"unless ignoring (alertname, alertstate, severity, {TOPIC}) (\n  {interrupted}\n)"
     )
 
 
@@ -37,6 +38,9 @@ def _new_hazard() -> Alert:
         topic="hazard",
         summary=f"The compile changed the answer of {label(MODEL)}: {label(HAZARD_CAUSE)}",
         dashboard_url=links.from_owned_alert(links.MODEL, model=MODEL),
+        problem="Hazard: answer changed",
+        is_broken=True,
+        traces=(searches.HAZARDS,),
         meaning=(
             "Torch-TensorRT changed what a line of this model computes, so the compiled model can "
             "give wrong results with no error. The model has not had a hazard of this cause in the "
@@ -54,7 +58,7 @@ def _new_hazard() -> Alert:
 
 
 def _new_reason() -> Alert:
-    name = "TorchTRTNewFallbackReason"
+    name = NEW_REASON
     examples = f"topk(3, group by ({novelty.CASE}) ({novelty.PRESENT}{{{REASON}=%q}}))"
     return Alert(
         name=name,
@@ -68,13 +72,15 @@ def _new_reason() -> Alert:
             f" in {{{{ .Labels.{MODEL} }}}};{{{{ end }}}}"
         ),
         dashboard_url=links.from_alert(links.FLEET, reason=REASON),
+        problem="New fallback reason",
+        traces=searches.FALLBACKS,
         meaning=(
             f"No model in production has run work in PyTorch for this reason in the last "
             f"{settings.MEMORY}. The alert is about the whole fleet, so it has no owner."
         ),
         steps=(
-            "Open the dashboard. **Newly seen** lists each model, operator and service.",
-            "Click the operator, then open a trace. The `torchtrt.fallback` event on its "
+            "Open the dashboard. **Firing alerts** lists each model, owner and operator.",
+            "Open a row's traces. The `torchtrt.fallback` event on the "
             "`torchtrt.compile` span has the file, the line and the detail.",
             _OPEN_A_SITE,
             "Look up the reason [below](#reasons) for its remedy.",
@@ -97,6 +103,8 @@ def _new_fallback() -> Alert:
             f": {label(REASON)}{{{{ with $labels.{CAUSE} }}}} ({{{{ . }}}}){{{{ end }}}}"
         ),
         dashboard_url=links.from_owned_alert(links.MODEL, model=MODEL),
+        problem="New fallback",
+        traces=searches.FALLBACKS,
         meaning=(
             "The model has an operator in PyTorch for a reason, or untraced code with a cause, "
             f"that it has not had in the last {settings.MEMORY}. Collateral reasons, which follow "
@@ -127,6 +135,7 @@ def _learning_overdue() -> Alert:
         topic="telemetry",
         summary=f"The new-fallback alerts are still learning after {settings.LEARNING_OVERDUE}",
         dashboard_url=links.from_alert(links.FLEET),
+        problem="Learning is overdue",
         meaning=(
             f"Learning should end {settings.LEARNING_HOURS} hours after the first compilation in "
             "production. Until it does, no new fallback raises an alert."
@@ -135,6 +144,6 @@ def _learning_overdue() -> Alert:
             f"Raise Prometheus's retention to {settings.MEMORY} or more. The Prometheus Operator's "
             "default of 24 hours is too short. Check any limit on its size too.",
             "Check that Prometheus keeps its data on a volume, and has not been down for days.",
-            "**Hours of learning left** on the dashboard should then fall by one every hour.",
+            "The hours under **New-fallback alerts** on the dashboard should then count down.",
         ),
     )

@@ -1,6 +1,8 @@
 """Label names, and the expressions that rules and dashboards share."""
 
+import json
 import re
+from collections.abc import Iterable
 
 from deploy.generate import settings
 from trt_otel.telemetry import schema
@@ -45,6 +47,20 @@ def select(series: str, *matchers: str) -> str:
 def any_of(*names: str) -> str:
     """Selects the series of several metrics."""
     return '{__name__=~"' + "|".join(names) + '"}'
+
+
+def first_of(*exprs: str) -> str:
+    """The first of them that has any series."""
+    return " or on () ".join(f"({expr})" for expr in exprs)
+
+
+def relabelled(expr: str, label: str, value: str, source: str = "", pattern: str = "") -> str:
+    """Sets the label where `source` matches the pattern, or else everywhere."""
+    return f"label_replace({expr}, {', '.join(map(json.dumps, (label, value, source, pattern)))})"
+
+
+def joined(expr: str, label: str, separator: str, sources: Iterable[str]) -> str:
+    return f"label_join({expr}, {', '.join(map(json.dumps, (label, separator, *sources)))})"
 
 
 def reported(series: str) -> str:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from deploy.generate import settings
+from deploy.generate.searches import Search
+
+TOPIC = "torchtrt_topic"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Alert:
     summary: str
     description: str = ""
     dashboard_url: str
+    problem: str  # Its name in the dashboards' tables.
+    is_broken: bool = False  # Then that name is red.
+    traces: tuple[Search, ...] = ()
     meaning: str
     steps: tuple[str, ...]
 
@@ -40,7 +46,7 @@ class Alert:
             "alert": self.name,
             "expr": self.expr,
             **({"for": self.hold} if self.hold else {}),
-            "labels": {"severity": self.severity, "torchtrt_topic": self.topic},
+            "labels": {"severity": self.severity, TOPIC: self.topic},
             "annotations": annotations,
         }
 
@@ -54,8 +60,13 @@ class Group:
     minutes: int = 1
 
     def as_group(self) -> dict[str, object]:
-        rules = [rule.as_rule() for rule in self.rules]
+        rules = [rule.as_rule() for rule in (*self.rules, Record(loaded(self.name), "vector(1)"))]
         return {"name": f"torchtrt-{self.name}", "interval": f"{self.minutes}m", "rules": rules}
+
+
+def loaded(group: str) -> str:
+    """A series that each group writes, by which a dashboard tells missing rules from silence."""
+    return f"torchtrt:{group}:loaded"
 
 
 def label(name: str) -> str:

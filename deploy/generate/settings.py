@@ -5,8 +5,9 @@ Durations are written as in PromQL.
 
 # Where the links in alerts and dashboards lead, as a person's browser sees it.
 GRAFANA_URL = "http://localhost:3000"
-TRACE_BACKEND = "jaeger"  # Or "tempo", whose traces open in Grafana's Explore.
+TRACE_BACKEND = "jaeger"  # Or "tempo", which adds two dashboards that show its traces.
 JAEGER_URL = "http://localhost:16686"
+TEMPO_SEARCH_HOURS = 167  # Keep it under Tempo's max_duration for searches, by default 168 hours.
 DOCS_URL = "docs"  # Wherever your copy of docs/ is served.
 
 # Resource attributes that say whose a job is. With the service, they become labels of the alerts
@@ -45,3 +46,6 @@ STORM_RECOMPILATIONS = 10  # Over all of a process's frames, of which each may w
 # times the most that one process of the model has had in MEMORY.
 UNUSUAL_FACTOR = 1.5
 MIN_SPEEDUP = 1.0  # A profiled model's, over the eager model.
+
+# The Fleet dashboard stops saying "Reporting" once no job has reported for this long.
+SILENT_AFTER = "26h"

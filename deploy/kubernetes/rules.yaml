@@ -307,6 +307,8 @@ spec:
         unless torchtrt:engineless_graphs:peak <= (max_over_time(torchtrt:engineless_graphs:peak[15d] offset 1h) and max_over_time(torchtrt:pytorch_nodes:unusual[1h])
           or 1.5 * max_over_time(torchtrt:engineless_graphs:peak[15d] offset 1h))
         unless torchtrt:model:too_new
+    - record: torchtrt:ledger:loaded
+      expr: vector(1)
   - name: torchtrt-novelty
     interval: 2m
     rules:
@@ -442,6 +444,8 @@ spec:
         description: Learning should end 26 hours after the first compilation in production. Until it does, no new fallback raises an alert.
         dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now
         runbook_url: docs/runbooks.md#torchtrtlearningoverdue
+    - record: torchtrt:novelty:loaded
+      expr: vector(1)
   - name: torchtrt-alerts
     interval: 1m
     rules:
@@ -579,3 +583,5 @@ spec:
         description: The Collector or Pushgateway cannot be scraped, or a queue in the Collector is over half full. Until that is mended, the other alerts may be silent for want of data.
         dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now
         runbook_url: docs/runbooks.md#torchtrtpipelinedown
+    - record: torchtrt:alerts:loaded
+      expr: vector(1)

@@ -24,9 +24,19 @@ DEFAULTS = {
 }
 
 
+def panels(board):
+    """Those in folded rows too."""
+    return [inner for each in board["panels"] for inner in each.get("panels", [each])]
+
+
 def panel(dashboard, title, dashboards=DASHBOARDS):
-    (found,) = (each for each in dashboards[dashboard]["panels"] if each["title"] == title)
+    (found,) = (each for each in panels(dashboards[dashboard]) if each["title"] == title)
     return found
+
+
+def expression(target, **variables):
+    values = DEFAULTS | variables
+    return re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], target["expr"])
 
 
 def open_link(url):
@@ -46,9 +56,8 @@ def run(prometheus, panel, target, start, end, **variables):
     """Returns each series' labels and values, from whole seconds `start` to `end`."""
     ideal = (end - start) / panel.get("maxDataPoints", 1)
     step = min(STEPS, key=lambda step: abs(step - ideal))
-    values = DEFAULTS | variables
-    values |= {"__range": f"{end - start}s", "__interval": f"{step}s", "__from": f"{start}000"}
-    query = re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], target["expr"])
+    values = {"__range": f"{end - start}s", "__interval": f"{step}s", "__from": f"{start}000"}
+    query = expression(target, **variables, **values)
     if target["instant"]:
         return [(labels, [value]) for labels, value in prometheus.query(query, time=end)]
     # Grafana rounds both ends of a range down to the step.
@@ -63,21 +72,43 @@ def run(prometheus, panel, target, start, end, **variables):
     return points + [(each["metric"], [float(v) for _, v in each["values"]]) for each in graph]
 
 
+def overrides(panel):
+    """Returns the settings of each column or series that has its own, by its name."""
+    return {
+        override["matcher"]["options"]: {
+            each["id"]: each["value"] for each in override["properties"]
+        }
+        for override in panel["fieldConfig"]["overrides"]
+        if override["matcher"]["id"] == "byName"
+    }
+
+
 def links(panel):
     """Returns the address behind each of a table's columns that has one, by its heading."""
+    columns = overrides(panel).items()
+    return {heading: own["links"][0]["url"] for heading, own in columns if "links" in own}
+
+
+def texts(panel):
+    """Returns the words that a tile shows for some numbers."""
+    mappings = panel["fieldConfig"]["defaults"].get("mappings", [])
     return {
-        override["matcher"]["options"]: setting["value"][0]["url"]
-        for override in panel["fieldConfig"]["overrides"]
-        for setting in override["properties"]
-        if setting["id"] == "links"
+        float(number): result["text"]
+        for mapping in mappings
+        for number, result in mapping["options"].items()
     }
+
+
+def organized(panel):
+    (options,) = (each["options"] for each in panel["transformations"] if each["id"] == "organize")
+    return options
 
 
 def click(panel, heading, row, start, end, **variables):
     """Returns the address that one cell of a table leads to."""
-    hidden = panel["transformations"][-1]["options"]["excludeByName"]
-    values = {"jaeger": "", "datasource": "prometheus", **variables}
-    values |= {f"__data.fields.{name}": text for name, text in row.items() if name not in hidden}
+    dropped = organized(panel)["excludeByName"]
+    values = {"jaeger": "", "__data.fields.row_span": "", "datasource": "prometheus", **variables}
+    values |= {f"__data.fields.{name}": text for name, text in row.items() if name not in dropped}
     values |= {"__from": f"{start}000", "__to": f"{end}000", "__url_time_range": ""}
 
     def fill(match):

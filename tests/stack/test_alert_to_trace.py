@@ -19,6 +19,7 @@ from tests.stack.servers import DEPLOY, Stack, eventually
 
 POOL = "torch.ops.aten.avg_pool2d.default"
 REASON = "converter_rejected"
+SUBJECT = "Operator, or cause of untraced code"
 VISION = "team=vision,deployment.environment.name=production,service.namespace=ml"
 SPEECH = "team=speech,service.name=speech-server,torchtrt.treat_as_production=true"
 LAPTOP = "team=vision,service.name=laptop,torchtrt.treat_as_production=false"
@@ -90,7 +91,8 @@ def summaries(notifications):
 def rows(incident, dashboard, title, target=0, **variables):
     panel = grafana.panel(dashboard, title)
     prometheus = incident.stack.prometheus
-    return grafana.run(prometheus, panel, panel["targets"][target], *incident.span, **variables)
+    found = grafana.run(prometheus, panel, panel["targets"][target], *incident.span, **variables)
+    return [(row, values) for row, values in found if "row_note" not in row]
 
 
 def search(incident, dashboard, title, heading, row):
@@ -147,13 +149,13 @@ def test_every_link_of_each_alert_finds_that_jobs_trace(incident):
         dashboard, variables = grafana.open_link(alert["annotations"]["dashboard_url"])
         clicks = [
             (panel["title"], heading, row)
-            for panel in grafana.DASHBOARDS[dashboard]["panels"]
+            for panel in grafana.panels(grafana.DASHBOARDS[dashboard])
             if panel["type"] == "table"
             for heading, url in grafana.links(panel).items()
             if url.startswith("${jaeger")
             for row, _ in rows(incident, dashboard, panel["title"], **variables)
         ]
-        assert clicks, alert
+        assert alert["labels"]["alertname"] in {row.get("alertname") for _, _, row in clicks}
         for title, heading, row in clicks:
             assert row["job"] == alert["labels"].get("job", row["job"])
             traces = search(incident, dashboard, title, heading, row)
@@ -172,8 +174,8 @@ def test_a_new_graph_breaks_alert_leads_to_its_line(incident):
     sent = alerts(incident.notifications["speech"])
     (alert,) = (each for each in sent if each["labels"]["alertname"] == "TorchTRTNewFallback")
     dashboard, variables = grafana.open_link(alert["annotations"]["dashboard_url"])
-    ((row, _),) = rows(incident, dashboard, "Newly seen untraced code", **variables)
-    (trace,) = search(incident, dashboard, "Newly seen untraced code", "Cause", row)
+    ((row, _),) = rows(incident, dashboard, "Newly seen", **variables)
+    (trace,) = search(incident, dashboard, "Newly seen", SUBJECT, row)
     (span,) = (each for each in trace["spans"] if each["operationName"] == "torchtrt.untraced")
     assert 'print("encoded")' in source_line(as_dict(span["tags"]))
 
@@ -186,7 +188,11 @@ def test_the_alerts_link_leads_through_the_dashboard_to_the_line_of_code(inciden
     ((row, _),) = rows(incident, "fleet", "Newly seen", **variables)
     assert (row["torchtrt_model_name"], row["torchtrt_operator_name"]) == ("detector", POOL)
 
-    (trace,) = search(incident, "fleet", "Newly seen", "Operator", row)
+    ((alerting, _),) = rows(incident, "fleet", "Firing alerts", **variables)
+    assert alerting["row_owners"] == "vision, production"
+    (trace,) = search(incident, "fleet", "Firing alerts", "Traces", alerting)
+    (same,) = search(incident, "fleet", "Newly seen", SUBJECT, row)
+    assert same["traceID"] == trace["traceID"]
     (event,) = (as_dict(log["fields"]) for log in root(trace)["logs"])
     assert "avg_pool2d(" in source_line(event)
 
@@ -207,7 +213,7 @@ def test_the_trace_of_an_alert_becomes_a_report(incident, api, tmp_path):
 
 
 def test_the_model_dashboard_ties_the_fallback_to_the_new_version(incident):
-    ((row, _),) = rows(incident, "fleet", "Newly seen")
+    ((row, _),) = rows(incident, "fleet", "Newly seen", team="vision")
     url = grafana.click(grafana.panel("fleet", "Newly seen"), "Model", row, 0, 0)
     dashboard, variables = grafana.open_link(url)
     title = "Fallbacks that differ between versions"
@@ -229,9 +235,11 @@ def test_jaeger_finds_the_trace_by_model_by_reason_and_by_duration(incident):
 def test_the_percentile_graphs_exemplars_lead_to_the_traces(incident):
     panel = grafana.panel("compile-time", "Percentiles")
     # Grafana rounds the end down for exemplars too, and no query can move it, so this is later.
-    later = (moment + 3600 for moment in incident.span)
+    later = (moment + 3 * 3600 for moment in incident.span)
     chosen = {"model": "detector", "service": "ml/trt-otel"}
-    exemplars = grafana.run(incident.stack.prometheus, panel, panel["targets"][2], *later, **chosen)
+    exemplars = grafana.run(
+        incident.stack.prometheus, panel, panel["targets"][-1], *later, **chosen
+    )
     traces = {}
     for labels, (seconds,) in exemplars:
         trace = traces[labels["trace_id"]] = incident.stack.jaeger.trace(labels["trace_id"])
@@ -242,7 +250,7 @@ def test_the_percentile_graphs_exemplars_lead_to_the_traces(incident):
 def test_each_of_the_slowest_compilations_links_to_its_traces(incident):
     table = rows(incident, "compile-time", "Slowest compilations", team="vision")
     found = [
-        search(incident, "compile-time", "Slowest compilations", "Process", r) for r, _ in table
+        search(incident, "compile-time", "Slowest compilations", "Traces", r) for r, _ in table
     ]
     assert sorted(map(models, found)) == [
         [("detector", "1")],
@@ -262,4 +270,4 @@ def test_the_dashboards_count_the_real_compilations(incident):
     assert rows(incident, "fleet", "Compilations", team="vision") == [({}, [5])]
     assert rows(incident, "fleet", "Compilations", team="vision", trials=".*") == [({}, [6])]
     assert rows(incident, "fleet", "Nodes in PyTorch") == [({}, [2])]
-    assert rows(incident, "fleet", "Instrumentation errors") == []
+    assert rows(incident, "fleet", "Failed compiles") == [({}, [1])]

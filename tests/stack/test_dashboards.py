@@ -1,6 +1,7 @@
 """Every panel's query, on real Prometheus, against a small known fleet on all three routes."""
 
 import math
+import re
 import time
 
 import pytest
@@ -83,7 +84,7 @@ def play_fleet(stack):
 def fleet(tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("stack")) as stack:
         stack.start(stack.prometheus, stack.collector, stack.pushgateway)
-        # The graphs have a point for each hour, and one point must hold the whole fleet.
+        # The graphs have a point for every three hours, and one point must hold the whole fleet.
         if (left := -time.time() % 3600) < 60:
             time.sleep(left)
         play_fleet(stack)
@@ -117,29 +118,55 @@ MEASURED = {
     ],
     "Profiles": [{"detector": 0.8}, {"detector": 0.2}, {"detector": 0.99}],
 }
+DETECTORS_ALERTS = [
+    "TorchTRTNewHazard value_frozen detector",
+    "TorchTRTCompileFailed KeyError detector",
+    "TorchTRTSlowerThanEager detector",
+]
+RUNNING = [{"troubled ranker build": 77}]  # To vanish takes ten minutes: see test_unfinished.py.
+SILENT = [{"": "Nothing is reporting"}]
 WEEK = 7 * 86400
-UNNAMED = ("__name__", "job", "service_name")
+UNNAMED = re.compile("__name__|job|team|severity|torchtrt_topic|row_.*")
 
 # For each panel's queries: the value of each series, named by its label values in label order.
+# A graph's last query is the one that says why it is empty.
 KNOWN = {
     "fleet": {
         **MEASURED,
+        "Models with alerts": [6],
+        "Hazards found": [3],
+        "Failed compiles": [1],
+        "Compilations": [6],
+        "Telemetry": ["Hooks failed"],
+        "New-fallback alerts": ["Armed"],
+        "Firing alerts": [
+            dict.fromkeys(
+                [
+                    *DETECTORS_ALERTS,
+                    "TorchTRTNewHazard copy_removed ranker",
+                    "TorchTRTInstrumentationBlind partition",
+                    "TorchTRTGraphFellBack tiny",
+                    "TorchTRTRecompileStorm tiny",
+                    "TorchTRTNewFallback refused no_converter tiny lgamma",
+                    *(f"TorchTRTNewFallbackReason {each}" for each in (*ADDED_IN_V2, *SITES)),
+                ],
+                NOW,
+            )
+        ],
         "Hazards": [{"value_frozen detector": 2, "copy_removed ranker": 1}],
+        "Failures": [{"KeyError detector": 1}],
+        "Running or vanished": RUNNING,
+        "Costliest slow causes": [{"recompiled": 12}, {"recompiled": 1}],
+        "Newly seen": [
+            dict.fromkeys([*ADDED_IN_V2, "no_converter tiny lgamma", *SITES], NOW),
+            POOL_TIME,
+        ],
+        "Outcomes": [{"full": 1, "partial": 3, "none": 1, "failed": 1}, {}],
+        "Lowest coverage": [{"tiny": 0, "detector": 250 / 300, "ranker": 1}],
+        "Traced nodes in TensorRT": [300 / 400],
+        "Nodes in PyTorch": [100],
         "Untraced sites": [3],
         "Untraced code": [SITES],
-        "Newly seen untraced code": [dict.fromkeys(SITES, NOW)],
-        "Compilations": [6],
-        "Nodes in TensorRT": [300 / 400],
-        "Nodes in PyTorch": [100],
-        "Instrumentation errors": [2],
-        "New-fallback alerts": [1],
-        "Hours of learning left": [0],
-        "Newly seen": [dict.fromkeys([*ADDED_IN_V2, "no_converter tiny lgamma"], NOW), POOL_TIME],
-        "Outcomes": [{"full": 1, "partial": 3, "none": 1, "failed": 1}],
-        "Coverage": [300 / 400],
-        "Fallback by reason": [
-            {"no_converter": 80, "converter_rejected": 15, "block_too_small": 5}
-        ],
         "Fallback by operator": [
             {
                 "refused no_converter lgamma": lgamma,
@@ -152,61 +179,71 @@ KNOWN = {
             {"no_converter detector lgamma": 30, "no_converter tiny lgamma": 50}
             | dict(zip(ADDED_IN_V2, (15, 5), strict=True))
         ],
-        "Lowest coverage": [{"tiny": 0, "detector": 250 / 300, "ranker": 1}],
-        "Failures": [{"KeyError detector": 1}],
     },
     "model": {
         **MEASURED,
-        "Hazards": [{"value_frozen detector": 2}],
-        "Untraced sites": [2],
-        "Untraced code": [{"graph_break detector print": 2}],
-        "Newly seen untraced code": [{"graph_break detector print": NOW}],
-        "Compilations": [4],
-        "Nodes in TensorRT": [250 / 300],
-        "Engines per compilation": [6 / 4],
-        "Mean compile time": [20],
-        "Newly seen": [dict.fromkeys(ADDED_IN_V2, NOW), POOL_TIME],
-        "Failures": [{"KeyError detector": 1}],
-        "Versions": [
-            *[{"1 10 2.14": NOW, "2 10 2.15": NOW}] * 2,
-            {"1 10 2.14": 0.9, "2 10 2.15": 0.7},
+        "Latest compile": ["Failed"],
+        "Last success": [NOW],
+        "Hazards found": [2],
+        "Latest coverage": [250 / 300],
+        "Change in coverage": ["Nothing to compare"],  # See test_dashboard_states.py.
+        "Speed-up": [0.8],
+        "Alerts": [
+            dict.fromkeys(
+                [
+                    *DETECTORS_ALERTS,
+                    "TorchTRTNewFallback refused converter_rejected detector pool",
+                    "TorchTRTNewFallback untraced graph_break detector print",
+                ],
+                NOW,
+            )
         ],
+        "Hazards": [{"value_frozen detector": 2}],
+        "Failures": [{"KeyError detector": 1}],
+        "Coverage": [250 / 300, {}],
+        "Versions": [{"1 10 2.14": NOW, "2 10 2.15": NOW}, {"1 10 2.14": 0.9, "2 10 2.15": 0.7}],
+        "Newly seen": [dict.fromkeys([*ADDED_IN_V2, "graph_break detector print"], NOW), POOL_TIME],
         "Fallbacks that differ between versions": [
             {
-                "converter_rejected detector 2 pool 10 2.15": 1,
-                "block_too_small detector 2 relu 10 2.15": 1,
+                "converter_rejected detector 2 pool 10 2.15": NOW,
+                "block_too_small detector 2 relu 10 2.15": NOW,
             }
         ],
-        "Outcomes": [{"partial": 3, "failed": 1}],
-        "Coverage by version": [{"1 10 2.14": 0.9, "2 10 2.15": 0.7}],
-        "Compile time": [20],
+        "Compilations": [4],
+        "Engines in a graph": [2],
+        "Mean compile time": [20],
+        "Untraced sites": [2],
+        "Outcomes": [{"partial": 3, "failed": 1}, {}],
         "Fallbacks": [FALLBACKS, *[dict.fromkeys(FALLBACKS, NOW)] * 2],
+        "Untraced code": [{"graph_break detector print": 2}],
     },
     "compile-time": {
         "Median": [MEDIAN],
         "95th percentile": [P95],
         "Time spent compiling": [1000],
         "Engine cache hits": [3 / 6],
-        "Percentiles": [MEDIAN, P95, {}],  # Exemplars need spans: see test_alert_to_trace.py.
-        "Time by phase": [{"lower": 5, "build": 95}],
+        "Alerts": [{"TorchTRTRecompileStorm tiny": NOW}],
+        "Running or vanished": RUNNING,
+        "Recompilations": [{"ranker": 3, "tiny": 0}, {"ranker": 0, "tiny": 1}],
         "Slowest compilations": [
             {
-                "troubled detector failed": 900,
-                "upgraded detector partial": 48,
+                "troubled detector failed": seconds[0],
+                "upgraded detector partial": seconds[1],
+                "first detector partial": seconds[2],
                 "none tiny none": 25,
                 "full ranker full": 15,
-                "first detector partial": 8,
             }
+            for seconds in [(900, 48, 8), (28, 28, 28)]
         ],
-        "Running now": [{"troubled ranker build": 77}],
-        "Vanished": [{}],  # It takes ten minutes: see test_unfinished.py.
         "Slow causes": [{"ranker recompiled": 12}],
-        "Engines by cache result": [{"hit": 3, "miss": 3, "off": 1}],
-        "Recompilations": [{"ranker": 3, "tiny": 0}, {"ranker": 0, "tiny": 1}],
+        "Percentiles": [MEDIAN, P95, {}, {}],  # Exemplars need spans: see test_alert_to_trace.py.
+        "Time by phase": [{"lower": 5, "build": 95}, {}],
     },
 }
 PANELS = [
-    (name, each["title"]) for name, board in grafana.DASHBOARDS.items() for each in board["panels"]
+    (name, each["title"])
+    for name, board in grafana.DASHBOARDS.items()
+    for each in grafana.panels(board)
 ]
 
 
@@ -214,9 +251,14 @@ def results(fleet, dashboard, title, **variables):
     """Over the week up to now, which is what an alert's link opens."""
     prometheus, end = fleet
     panel = grafana.panel(dashboard, title)
+    texts = grafana.texts(panel)
+
+    def name(labels):
+        return " ".join(labels[key] for key in sorted(labels) if not UNNAMED.fullmatch(key))
+
     return [
         {
-            " ".join(labels[key] for key in sorted(labels) if key not in UNNAMED): round(value, 9)
+            name(labels): texts.get(value, round(value, 9))
             for labels, (value,) in grafana.run(
                 prometheus, panel, target, end - WEEK, end, **variables
             )
@@ -231,7 +273,10 @@ def test_a_panel_shows_the_known_numbers(fleet, dashboard, title):
     variables = {"model": "detector"} if dashboard == "model" else {}
     known = [each if isinstance(each, dict) else {"": each} for each in KNOWN[dashboard][title]]
     assert results(fleet, dashboard, title, **variables) == [
-        {name: value if value is NOW else round(value, 9) for name, value in each.items()}
+        {
+            name: round(value, 9) if isinstance(value, float) else value
+            for name, value in each.items()
+        }
         for each in known
     ]
 
@@ -245,9 +290,9 @@ def test_the_variables_narrow_the_fleet(fleet):
 
 def test_an_owner_narrows_every_dashboard(fleet):
     assert results(fleet, "fleet", "Compilations", team="vision") == [{"": 1}]
-    assert results(fleet, "model", "Compilations", model="detector", team="speech") == [{}]
-    assert results(fleet, "compile-time", "Running now", team="speech") == [{}]
-    assert results(fleet, "compile-time", "Time spent compiling", service="other") == [{}]
+    assert results(fleet, "model", "Compilations", model="detector", team="speech") == SILENT
+    assert results(fleet, "compile-time", "Running or vanished", team="speech") == [{}]
+    assert results(fleet, "compile-time", "Time spent compiling", service="other") == SILENT
 
 
 def test_trial_runs_can_be_shown_and_hidden(fleet):

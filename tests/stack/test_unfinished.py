@@ -38,13 +38,15 @@ def firing(stack, team):
     return [labels for labels, _ in stack.prometheus.query(ever)]
 
 
-def through_the_dashboard(stack, title, team, query=str):
+def through_the_dashboard(stack, state, team, query=str):
     """The one trace that the table's link to the process finds."""
-    panel, now = grafana.panel("compile-time", title), int(time.time())
+    panel, now = grafana.panel("compile-time", "Running or vanished"), int(time.time())
     target = panel["targets"][0] | {"expr": query(panel["targets"][0]["expr"])}
     rows = grafana.run(stack.prometheus, panel, target, now - 3600, now, team=team)
-    assert [row["torchtrt_phase"] for row, _ in rows] == ["build"]
-    _, params = grafana.split(grafana.click(panel, "Process", rows[0][0], now - 3600, now))
+    assert [(row.get("row_state"), row.get("torchtrt_phase")) for row, _ in rows] == [
+        (state, "build")
+    ]
+    _, params = grafana.split(grafana.click(panel, "Phase", rows[0][0], now - 3600, now))
     traces = stack.jaeger.get("/api/traces", **params)["data"]
     assert len(traces) == 1 and "torchtrt.convert" in names(traces[0])
     return traces[0]
@@ -65,7 +67,7 @@ def whole(stack, trace_id):
 def test_a_stuck_build_shows_how_far_it_got_and_is_whole_once_it_ends(stack, tmp_path):
     job = launch(stack, tmp_path, "stuck", [*RUN, "--", *CASES, "stuck"])
     try:
-        early = eventually(lambda: through_the_dashboard(stack, "Running now", "stuck"), 120)
+        early = eventually(lambda: through_the_dashboard(stack, "running", "stuck"), 120)
         time.sleep(14)  # Longer than it takes to vanish.
     finally:
         job.stdin.write("\n")
@@ -85,14 +87,16 @@ def test_a_pod_that_is_lost_raises_its_alert_and_its_disk_completes_its_trace(st
     code = "import trt_otel; trt_otel.configure(); from tests.slowness.cases import stuck; stuck()"
     job = launch(stack, tmp_path, "lost", [sys.executable, "-c", code])
     try:
-        eventually(lambda: through_the_dashboard(stack, "Running now", "lost"), 120)
+        eventually(lambda: through_the_dashboard(stack, "running", "lost"), 120)
     finally:
         job.kill()
         finish(job)
     (alert,) = eventually(lambda: firing(stack, "lost"))
     assert alert["alertname"] == "TorchTRTCompileVanished"
     assert (alert["torchtrt_model_name"], alert["torchtrt_phase"]) == ("Linear", "build")
-    trace = through_the_dashboard(stack, "Vanished", "lost", lambda q: q.replace("10m", "8s"))
+    trace = through_the_dashboard(
+        stack, "vanished", "lost", lambda q: q.replace("offset 10m", "offset 8s")
+    )
 
     assert "Killed in build (killed)" in cli("report", tmp_path, cwd=tmp_path).stdout
     sent = cli("send", tmp_path, cwd=tmp_path, OTEL_EXPORTER_OTLP_ENDPOINT=stack.collector.url)

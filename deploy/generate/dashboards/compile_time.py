@@ -1,23 +1,22 @@
-"""Compile time: how long, in which phase, and what is running now."""
+"""Compile time: what is slow, stuck or gone, and why."""
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from deploy.generate import ledger, links, settings
-from deploy.generate.dashboards import layout, shared
+from deploy.generate import ledger, links, searches
+from deploy.generate.dashboards import alerting, layout, shared, tables
 from deploy.generate.dashboards.panels import (
     AHEAD,
-    RANGE,
     SECONDS,
     SHARE,
     STEP,
-    Column,
     Panel,
-    bars,
+    as_bars,
     points,
     query,
     stat,
-    table,
 )
+from deploy.generate.dashboards.tables import WHOSE, Figure, Label, table
+from deploy.generate.dashboards.view import BROKEN, MODELS, RANGE
 from deploy.generate.promql import (
     CACHE_RESULT,
     MODEL,
@@ -25,55 +24,66 @@ from deploy.generate.promql import (
     PHASE,
     SLOW_CAUSE,
     SUCCEEDED,
-    running,
     select,
     share,
     total,
-    vanished,
 )
-from deploy.generate.runs import LEDGER_RUNS, RUN
-from trt_otel.telemetry import schema
+from deploy.generate.rules import TOPIC
 
-MODEL_NAMES = f'{MODEL}=~"$model"'
-MODELS = f"{MODEL_NAMES}, {layout.CHOSEN_JOBS}"
-NARROW = 120  # Pixels, at which five columns fit half a row.
+CHOSEN = MODELS.chosen
 ESTIMATE = "Estimated from histogram buckets, without dry runs and failures."
+# The phases that can be long. The others are grey.
+_PHASE_COLOURS = {
+    "build": "blue",
+    "export": "purple",
+    "dynamo": "super-light-purple",
+    "convert": "yellow",
+    "lower": "#2ec4d6",
+    "decompose": "#d96bc0",
+    "verify": "#a07850",
+}
 
 
 def build() -> Dashboard:
     variables = [layout.any_of(layout.variable("model", "Model", layout.ALL_MODELS, MODEL))]
     rows = [
         _totals(),
-        [_percentiles(), _phases()],
+        [alerting.history(MODELS, f'{TOPIC}="compile-time"').height(5)],
+        [shared.unfinished(MODELS), _recompilations()],
         [_slowest(), _slow_causes()],
-        [_running(), _vanished()],
-        [_cache(), _recompilations()],
+        [_percentiles(), _phases()],
     ]
     return layout.dashboard(links.COMPILE_TIME, "24h", variables, rows)
 
 
 def _percentile(quantile: float, window: str, offset: str = "") -> str:
-    buckets = total("compile_seconds_bucket", window, MODELS, by="le", offset=offset)
+    buckets = total("compile_seconds_bucket", window, CHOSEN, by="le", offset=offset)
     return f"histogram_quantile({quantile}, {buckets})"
 
 
 def _totals() -> list[Panel]:
-    hits = total("engines", RANGE, MODELS, f'{CACHE_RESULT}="hit"')
-    lookups = total("engines", RANGE, MODELS, f'{CACHE_RESULT}!="off"')
-    return [
-        stat("Median", ESTIMATE, _percentile(0.5, RANGE), SECONDS),
-        stat("95th percentile", ESTIMATE, _percentile(0.95, RANGE), SECONDS),
-        stat(
-            "Time spent compiling",
+    hits = total("engines", RANGE, CHOSEN, f'{CACHE_RESULT}="hit"')
+    lookups = total("engines", RANGE, CHOSEN, f'{CACHE_RESULT}!="off"')
+    times = {
+        "Median": (ESTIMATE, _percentile(0.5, RANGE)),
+        "95th percentile": (ESTIMATE, _percentile(0.95, RANGE)),
+        "Time spent compiling": (
             "Over all processes, failures included and dry runs left out.",
-            total("compile_seconds", RANGE, MODELS),
-            SECONDS,
+            total("compile_seconds", RANGE, CHOSEN),
+        ),
+    }
+    return [
+        *(
+            stat(title, description, MODELS, expr, SECONDS, otherwise="No build was timed")
+            for title, (description, expr) in times.items()
         ),
         stat(
             "Engine cache hits",
-            "Of the engines that were looked up. None, if the cache is off.",
+            "Of the engines that were looked up.",
+            MODELS,
             share(hits, lookups),
             SHARE,
+            otherwise="Cache not used",
         ),
     ]
 
@@ -83,102 +93,86 @@ def _percentiles() -> Panel:
         "Median": _percentile(0.5, STEP, AHEAD),
         "95th percentile": _percentile(0.95, STEP, AHEAD),
     }
-    description = (
+    graph = points(
+        "Percentiles",
         f"{ESTIMATE} Each diamond is a compilation sent over OTLP, by any owner, and opens its "
-        "trace. Those of the last interval have none yet: see Slowest compilations."
+        "trace. Those of the last interval have none yet: see Slowest compilations.",
+        MODELS,
+        series,
+        SECONDS,
+        otherwise="No build was timed",
+        colours=dict(zip(series, ("blue", "purple"), strict=True)),
     )
     # Exemplars hang on the raw series, which are too many to graph. Their look-up ignores the
     # offset, so this query fetches the exemplars and no samples.
     raw = select(
-        f"{ledger.DURATION}_bucket", MODEL_NAMES, 'job=~"$service"', ledger.REAL_BUILD, SUCCEEDED
+        f"{ledger.DURATION}_bucket", MODELS.model, 'job=~"$service"', ledger.REAL_BUILD, SUCCEEDED
     )
-    exemplars = query(f"{raw} offset 10y", len(series)).range().exemplar(True)
-    return points("Percentiles", description, series, SECONDS).with_target(exemplars)
+    exemplars = query(f"{raw} offset 10y", len(series) + 1).range().exemplar(True)
+    return graph.with_target(exemplars.legend_format("{{" + MODEL + "}}"))
 
 
 def _phases() -> Panel:
-    return bars(
+    seconds = total("phase_seconds", STEP, CHOSEN, by=PHASE, offset=AHEAD)
+    graph = points(
         "Time by phase",
         "Seconds spent by the compilations that finished in each interval, dry runs included.",
-        PHASE,
-        total("phase_seconds", STEP, MODELS, by=PHASE, offset=AHEAD),
+        MODELS,
+        {"{{" + PHASE + "}}": seconds},
         SECONDS,
+        otherwise="No compile finished",
+        colours=_PHASE_COLOURS,
     )
+    return as_bars(graph)
 
 
 def _slowest() -> Panel:
-    by = f"{MODEL}, {OUTCOME}, job, instance"
-    longest = f"max_over_time(torchtrt:compile_seconds:by_process{{{MODELS}}}[{RANGE}])"
+    def longest(*matchers: str) -> str:
+        series = select("torchtrt:compile_seconds:by_process", CHOSEN, *matchers)
+        return f"max_over_time({series}[{RANGE}])"
+
+    slowest = f"topk(20, max by ({MODEL}, {OUTCOME}, job, instance) ({longest()}))"
+    usual = f"quantile by ({MODEL}, job) (0.5, {longest(SUCCEEDED)})"
+    outcome = Label("Outcome", OUTCOME, 80, texts={"failed": ("failed", BROKEN)})
     return table(
         "Slowest compilations",
-        "The slowest of each process. Several that ended within minutes may show as their mean. "
-        "Click a process for its traces.",
-        by,
-        Column("Duration", f"topk(20, max by ({by}) ({longest}))", SECONDS),
-        links=shared.TO_MODEL | {"instance": ("Traces", links.process_traces())},
-    ).min_width(NARROW)
-
-
-def _running() -> Panel:
-    return _unfinished(
-        "Running now",
-        "A compilation joins this list within two minutes. A killed job leaves it after three.",
-        running(MODEL_NAMES),
+        "The slowest of each process, beside the median of the model's processes in the time "
+        "range. Several that ended within minutes may show as their mean.",
+        MODELS,
+        [tables.MODEL, outcome, tables.TRACES],
+        Figure("Duration", slowest, SECONDS),
+        Figure("Usual", f"0 * {slowest} + on ({MODEL}, job) group_left () {usual}", SECONDS),
+        traces=[searches.PROCESS],
+        otherwise="No build was timed",
     )
-
-
-def _vanished() -> Panel:
-    return _unfinished(
-        "Vanished",
-        f"Compilations that were running in the last {settings.RECENT}, and have been silent for "
-        f"{settings.VANISHED_AFTER} without ending.",
-        vanished(MODEL_NAMES),
-    )
-
-
-def _unfinished(title: str, description: str, elapsed: str) -> Panel:
-    by = f"{MODEL}, {PHASE}, job, instance"
-    chosen = f"{elapsed} and on ({RUN}) {select(LEDGER_RUNS.series, MODELS)}"
-    return table(
-        title,
-        f"{description} Click a process for the phases that it has finished.",
-        by,
-        Column("Elapsed", f"max by ({by}) ({chosen})", SECONDS),
-        links=shared.TO_MODEL | {"instance": ("Traces", links.unfinished_traces())},
-    ).min_width(NARROW)
 
 
 def _slow_causes() -> Panel:
-    by = f"{MODEL}, {SLOW_CAUSE}, job"
-    search = links.traces({schema.SLOW_CAUSE_HAS_PREFIX + links.cell(SLOW_CAUSE): True})
+    lost = total("slow_cause_seconds", RANGE, CHOSEN, by=f"{MODEL}, {SLOW_CAUSE}, {WHOSE}")
     return table(
         "Slow causes",
         "Compile time that a change could save. Click a cause for traces, whose "
         "torchtrt.slow_cause events have the line and the remedy.",
-        by,
-        Column("Time", total("slow_cause_seconds", RANGE, MODELS, by=by), SECONDS),
-        links=shared.TO_MODEL | {SLOW_CAUSE: ("Traces", search)},
-    )
-
-
-def _cache() -> Panel:
-    return bars(
-        "Engines by cache result",
-        "off: the engine cache was not in use.",
-        CACHE_RESULT,
-        total("engines", STEP, MODELS, by=CACHE_RESULT, offset=AHEAD),
+        MODELS,
+        [*tables.whose(MODELS), Label("Cause", SLOW_CAUSE, 125).to_traces()],
+        Figure("Time lost", lost, SECONDS),
+        traces=[searches.SLOW_CAUSES],
+        otherwise="No slow cause was found",
     )
 
 
 def _recompilations() -> Panel:
     by = f"{MODEL}, job"
-    recompilations = total("recompilations", RANGE, MODELS, by=by)
-    limit_hits = total("recompile_limit_hits", RANGE, MODELS, by=by)
+    recompilations = total("recompilations", RANGE, CHOSEN, by=by)
+    limit_hits = total("recompile_limit_hits", RANGE, CHOSEN, by=by)
     return table(
         "Recompilations",
-        "Under torch.compile. Click a model for traces, which name the guard that failed.",
-        by,
-        Column("Recompilations", f"{recompilations} or 0 * {limit_hits}"),
-        Column("Frames at the limit", f"{limit_hits} or 0 * {recompilations}"),
-        links={MODEL: ("Traces", links.traces({schema.RECOMPILATION: True}))},
+        "Under torch.compile, and how many frames reached Dynamo's limit. The traces name the "
+        "guard that failed.",
+        MODELS,
+        [tables.MODEL, tables.TRACES],
+        Figure("Recompiled", f"{recompilations} or 0 * {limit_hits}"),
+        Figure("At the limit", f"{limit_hits} or 0 * {recompilations}"),
+        traces=[searches.RECOMPILES],
+        otherwise="Nothing was recompiled",
     )

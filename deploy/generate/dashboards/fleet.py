@@ -1,26 +1,38 @@
-"""Fleet: did anything start falling back that didn't before?"""
+"""Fleet: is anything wrong, and whose is it?"""
 
-from grafana_foundation_sdk.models.common import BigValueColorMode
-from grafana_foundation_sdk.models.dashboard import Dashboard, ValueMap, ValueMappingResult
+from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from deploy.generate import links, novelty, settings
-from deploy.generate.dashboards import layout, measured, shared
-from deploy.generate.dashboards.panels import (
-    AHEAD,
+from deploy.generate import links, novelty, searches, settings
+from deploy.generate.alerts import PIPELINE_DOWN
+from deploy.generate.dashboards import alerting, layout, measured, shared, tables
+from deploy.generate.dashboards.panels import SECONDS, SHARE, Panel, colours_from, stat, state
+from deploy.generate.dashboards.tables import WHOSE, Figure, Label, table
+from deploy.generate.dashboards.view import (
+    BROKEN,
+    CHOSEN_JOBS,
+    DOUBTFUL,
+    FLEET,
+    GOOD,
+    NO_RULES,
+    NOT_REPORTING,
     RANGE,
-    SHARE,
-    STEP,
-    Column,
-    Panel,
-    bars,
-    points,
-    stat,
-    table,
+    RULES_MISSING,
 )
-from deploy.generate.promql import FALLBACK, KIND, MODEL, OPERATOR, REASON, any_of, coverage, total
+from deploy.generate.promql import (
+    FALLBACK,
+    KIND,
+    MODEL,
+    OPERATOR,
+    OUTCOME,
+    REASON,
+    SLOW_CAUSE,
+    any_of,
+    coverage,
+    total,
+)
 
-MODELS = f'{MODEL}=~"$model", {layout.CHOSEN_JOBS}'
-REASONS = f'{REASON}=~"$reason"'
+MODELS = FLEET.chosen
+_NO_FALLBACK = "No operator fell back"
 
 
 def build() -> Dashboard:
@@ -29,103 +41,138 @@ def build() -> Dashboard:
         layout.any_of(layout.variable("model", "Model", layout.ALL_MODELS, MODEL)),
         layout.any_of(layout.variable("reason", "Reason", with_reasons, REASON)),
     ]
+    tiles = [alerting.models(FLEET), shared.hazard_count(FLEET), _failed()]
     rows = [
-        [shared.hazards(MODELS)],
-        [shared.compilations(MODELS), *shared.coverage_stats(MODELS), _fallback_nodes()],
-        [_errors(), *_learning()],
-        [shared.newly_seen(MODELS, REASONS), shared.newly_seen_sites(MODELS, REASONS)],
-        [measured.fallbacks(MODELS, REASONS), measured.models(MODELS)],
-        [shared.outcomes(MODELS), *_graphs()],
-        _fallback_tables(),
-        [shared.sites(MODELS, REASONS)],
-        [_lowest_coverage(), shared.failures(MODELS)],
+        [*tiles, shared.compilations(FLEET), _telemetry(), _learning()],
+        [alerting.firing(FLEET).height(12)],
+        [shared.hazards(FLEET), shared.failures(FLEET)],
+        [shared.unfinished(FLEET).height(6), _slow_causes()],
+        [shared.newly_seen(FLEET)],
+        [shared.outcomes(FLEET), _lowest_coverage()],
     ]
-    return layout.dashboard(links.FLEET, "24h", variables, rows)
+    in_pytorch = [
+        [_coverage(), _fallback_nodes(), shared.site_count(FLEET)],
+        [measured.fallbacks(FLEET)],
+        [_by_operator()],
+        [_by_model()],
+        [shared.sites(FLEET)],
+        [measured.models(FLEET)],
+    ]
+    folded = {"What runs in PyTorch, and what it costs": in_pytorch}
+    return layout.dashboard(links.FLEET, "24h", variables, rows, folded)
+
+
+def _failed() -> Panel:
+    return stat(
+        "Failed compiles",
+        "In the time range, including killed ones and errors that torch.compile kept to itself.",
+        FLEET,
+        total("compilations", RANGE, MODELS, shared.FAILED),
+    ).thresholds(colours_from({1: BROKEN}))
+
+
+def _telemetry() -> Panel:
+    errors = total("instrumentation_errors", RANGE, CHOSEN_JOBS)
+    unknown = total("compilations", RANGE, MODELS, f'{OUTCOME}="unknown"')
+    return state(
+        "Telemetry",
+        "Whether this dashboard can be believed. If a hook failed in the time range, fallbacks "
+        "and hazards may have gone unreported: run `trt-otel doctor` in that job's environment.",
+        FLEET,
+        {
+            (NO_RULES, BROKEN): RULES_MISSING,
+            ("Pipeline down", BROKEN): f'ALERTS{{alertname="{PIPELINE_DOWN}"}}',
+            ("Hooks failed", BROKEN): f"{errors} or {unknown}",
+            (NOT_REPORTING, DOUBTFUL): FLEET.not_reporting,
+            (f"Silent for {settings.SILENT_AFTER}", DOUBTFUL): FLEET.silent,
+            ("Reporting", GOOD): "vector(1)",
+        },
+    )
+
+
+def _learning() -> Panel:
+    left = f"({settings.LEARNING_HOURS} - {novelty.HOURS_WATCHED}) * (1 - {novelty.ARMED})"
+    hours = range(1, settings.LEARNING_HOURS + 1)
+    return stat(
+        "New-fallback alerts",
+        "While they are learning, whatever falls back is taken as known and raises no alert. The "
+        "hours count from the first compilation in production.",
+        FLEET,
+        f"clamp_min({left}, 0) unless on () {RULES_MISSING}",
+        texts={0: ("Armed", GOOD)} | {n: (f"Learning, {n} h left", DOUBTFUL) for n in hours},
+    )
+
+
+def _slow_causes() -> Panel:
+    by_model = total("slow_cause_seconds", RANGE, MODELS, by=f"{SLOW_CAUSE}, {MODEL}, job")
+    return table(
+        "Costliest slow causes",
+        "Compile time that a change could save. Click a cause for the dashboard that names the "
+        "models.",
+        FLEET,
+        [Label("Cause", SLOW_CAUSE, link=links.between(links.COMPILE_TIME))],
+        Figure("Time lost", f"sum by ({SLOW_CAUSE}) ({by_model})", SECONDS),
+        Figure("Models", f"count by ({SLOW_CAUSE}) ({by_model})"),
+        otherwise="No slow cause was found",
+    )
+
+
+def _lowest_coverage() -> Panel:
+    shares = coverage(RANGE, MODELS, by=f"{MODEL}, {WHOSE}")
+    return table(
+        "Lowest coverage",
+        "The 100 models with the smallest share of their traced nodes in TensorRT, over all their "
+        "compiles in the time range.",
+        FLEET,
+        tables.whose(FLEET),
+        Figure("Traced nodes in TensorRT", f"bottomk(100, {shares})", SHARE),
+        order="ascending",
+        otherwise=shared.NO_BUILD,
+    )
+
+
+def _coverage() -> Panel:
+    return stat(
+        "Traced nodes in TensorRT",
+        "The share of compiled nodes that ended up in an engine. Untraced code has no nodes.",
+        FLEET,
+        coverage(RANGE, MODELS),
+        SHARE,
+        otherwise=shared.NO_BUILD,
+    )
 
 
 def _fallback_nodes() -> Panel:
     return stat(
         "Nodes in PyTorch",
         "Summed over compilations, for the chosen reasons.",
-        total("fallback_nodes", RANGE, MODELS, REASONS),
+        FLEET,
+        total("fallback_nodes", RANGE, MODELS, FLEET.reason),
     )
 
 
-def _errors() -> Panel:
-    return stat(
-        "Instrumentation errors",
-        "Whichever models are chosen. Above zero, fallbacks may have gone unreported.",
-        total("instrumentation_errors", RANGE, layout.CHOSEN_JOBS),
-    )
-
-
-def _learning() -> list[Panel]:
-    states = {
-        "0": ValueMappingResult(text="Learning", color="orange"),
-        "1": ValueMappingResult(text="Armed", color="green"),
-    }
-    state = stat(
-        "New-fallback alerts",
-        "While they are learning, whatever falls back is taken as known and raises no alert.",
-        novelty.ARMED,
-    )
-    state.mappings([ValueMap(states)]).color_mode(BigValueColorMode.VALUE)
-    left = f"({settings.LEARNING_HOURS} - {novelty.HOURS_WATCHED}) * (1 - {novelty.ARMED})"
-    return [
-        state.no_value("Rules not loaded"),
-        stat(
-            "Hours of learning left",
-            "The count starts with the first compilation in production.",
-            f"clamp_min({left}, 0)",
-        ),
-    ]
-
-
-def _graphs() -> list[Panel]:
-    return [
-        points(
-            "Coverage",
-            "The share of the nodes traced in each interval that ended up in an engine.",
-            {shared.IN_TENSORRT: coverage(STEP, MODELS, offset=AHEAD)},
-            SHARE,
-        ),
-        bars(
-            "Fallback by reason",
-            "Nodes left in PyTorch by the compilations of each interval.",
-            REASON,
-            total("fallback_nodes", STEP, MODELS, REASONS, by=REASON, offset=AHEAD),
-        ),
-    ]
-
-
-def _fallback_tables() -> list[Panel]:
+def _by_operator() -> Panel:
     by = f"{OPERATOR}, {REASON}, {KIND}"
-    by_model = total("fallback_nodes", RANGE, MODELS, REASONS, by=f"{by}, {MODEL}")
-    by_service = total("fallback_nodes", RANGE, MODELS, REASONS, by=f"{FALLBACK}, job")
-    return [
-        table(
-            "Fallback by operator",
-            "What one converter or decomposition would mend, and in how many models.",
-            by,
-            Column("Nodes", total("fallback_nodes", RANGE, MODELS, REASONS, by=by)),
-            Column("Models", f"count by ({by}) ({by_model})"),
-        ),
-        table(
-            "Fallback by model",
-            "The 100 largest. Click an operator for its traces.",
-            f"{FALLBACK}, job",
-            Column("Nodes", f"topk(100, {by_service})"),
-            links=shared.TO_MODEL | shared.TO_FALLBACK_TRACES,
-        ),
-    ]
-
-
-def _lowest_coverage() -> Panel:
+    by_model = total("fallback_nodes", RANGE, MODELS, FLEET.reason, by=f"{by}, {MODEL}")
     return table(
-        "Lowest coverage",
-        "The 100 models with the smallest share of their traced nodes in TensorRT.",
-        MODEL,
-        Column(shared.IN_TENSORRT, f"bottomk(100, {coverage(RANGE, MODELS, by=MODEL)})", SHARE),
-        links=shared.TO_MODEL,
-        descending=False,
+        "Fallback by operator",
+        "What one converter or decomposition would mend, and in how many models.",
+        FLEET,
+        [tables.OPERATOR, tables.REASON, Label("Kind", KIND, 110)],
+        Figure("Nodes", total("fallback_nodes", RANGE, MODELS, FLEET.reason, by=by)),
+        Figure("Models", f"count by ({by}) ({by_model})"),
+        otherwise=_NO_FALLBACK,
+    )
+
+
+def _by_model() -> Panel:
+    nodes = total("fallback_nodes", RANGE, MODELS, FLEET.reason, by=f"{FALLBACK}, {WHOSE}")
+    return table(
+        "Fallback by model",
+        "The 100 largest. Click an operator for its traces.",
+        FLEET,
+        [*tables.whose(FLEET), tables.OPERATOR.to_traces(), tables.REASON],
+        Figure("Nodes", f"topk(100, {nodes})"),
+        traces=searches.FALLBACKS,
+        otherwise=_NO_FALLBACK,
     )

@@ -1,6 +1,7 @@
 """What the dashboards share: variables, the links between them and the grid."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 from grafana_foundation_sdk.builders import dashboard as build
 from grafana_foundation_sdk.models import dashboard as model
@@ -8,26 +9,28 @@ from grafana_foundation_sdk.models import dashboard as model
 from deploy.generate import links, promql, settings, usual
 from deploy.generate.dashboards.panels import DATASOURCE, Panel
 
-# The matchers for the variables that every dashboard has.
-CHOSEN_JOBS = ", ".join(
-    [
-        *(f'{label}=~"${name}"' for name, label in links.OWNER_VARIABLES.items()),
-        f'{promql.SILENT}=~"$trials"',
-    ]
-)
+Rows = Sequence[Sequence[Panel]]
+
 # A model of which no graph was traced has no compilation.
 ALL_MODELS = promql.any_of("torchtrt:compilations:added", usual.ACTIVE)
+_WIDTH = 24
+_TITLES = {"deployment_environment_name": "Environment"}
 
 
 def dashboard(
     uid: str,
     since: str,
     variables: Sequence[build.QueryVariable],
-    rows: Sequence[Sequence[Panel]],
+    rows: Rows,
+    folded: Mapping[str, Rows] | None = None,
 ) -> model.Dashboard:
-    """Each row's panels share its width equally."""
+    """`folded` has the rows that stay shut until their title is clicked."""
     owners = [
-        any_of(variable(name, name.replace("_", " ").capitalize(), ALL_MODELS, label))
+        any_of(
+            variable(
+                name, _TITLES.get(name, name.replace("_", " ").capitalize()), ALL_MODELS, label
+            )
+        )
         for name, label in links.OWNER_VARIABLES.items()
     ]
     source = build.DatasourceVariable("datasource").label("Data source").type("prometheus")
@@ -39,12 +42,36 @@ def dashboard(
         .refresh("1m")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .links([_link(other) for other in links.TITLES if other != uid])
-        .variables([source, *variables, *owners, _trials(), _trace_backend()])
+        .variables([source, *variables, *owners, _trials(), *_trace_backend()])
+        .build()
     )
-    widths = [(panel, 24 // len(row)) for row in rows for panel in row]
-    for number, (panel, width) in enumerate(widths, start=1):
-        board.with_panel(panel.id(number).span(width))
-    return board.build()
+    numbers = itertools.count(1)
+    panels, top = _placed(rows, 0, numbers)
+    board.panels = [*panels]
+    for title, inside in (folded or {}).items():
+        place = model.GridPos(h=1, w=_WIDTH, x=0, y=top)
+        top += 1
+        shut, _ = _placed(inside, top, numbers)
+        board.panels.append(
+            model.RowPanel(
+                collapsed=True, title=title, grid_pos=place, id_val=next(numbers), panels=shut
+            )
+        )
+    return board
+
+
+def _placed(rows: Rows, top: int, numbers: Iterator[int]) -> tuple[list[model.Panel], int]:
+    """A row is as high as its first panel, and its panels share its width equally."""
+    panels = []
+    for row in rows:
+        first = row[0].build().grid_pos
+        assert first
+        width = _WIDTH // len(row)
+        for index, panel in enumerate(row):
+            place = model.GridPos(h=first.h, w=width, x=index * width, y=top)
+            panels.append(panel.id(next(numbers)).grid_pos(place).build())
+        top += first.h
+    return panels, top
 
 
 def _trials() -> build.CustomVariable:
@@ -63,12 +90,29 @@ def _trials() -> build.CustomVariable:
     )
 
 
-def _trace_backend() -> build.DatasourceVariable | build.TextBoxVariable:
-    if settings.TRACE_BACKEND == "tempo":
-        return build.DatasourceVariable("tempo").label("Tempo").type("tempo")
-    address = model.VariableOption(text=settings.JAEGER_URL, value=settings.JAEGER_URL)
-    jaeger = build.TextBoxVariable("jaeger").label("Jaeger")
-    return jaeger.default_value(settings.JAEGER_URL).current(address)
+def tempo() -> build.DatasourceVariable:
+    return build.DatasourceVariable("tempo").label("Tempo").type("tempo")
+
+
+def _trace_backend() -> list[
+    build.DatasourceVariable | build.QueryVariable | build.TextBoxVariable
+]:
+    if settings.TRACE_BACKEND == "jaeger":
+        address = model.VariableOption(text=settings.JAEGER_URL, value=settings.JAEGER_URL)
+        jaeger = build.TextBoxVariable("jaeger").label("Jaeger")
+        return [jaeger.default_value(settings.JAEGER_URL).current(address)]
+    # A link cannot do sums, so Prometheus works out where a search that Tempo accepts begins.
+    earliest = f"${{__to}} - {settings.TEMPO_SEARCH_HOURS} * 3600 * 1000"
+    start = (
+        build.QueryVariable(links.SEARCH_START)
+        .datasource(DATASOURCE)
+        .query(f"query_result(clamp_min(vector(${{__from}}), {earliest}))")
+        .regex(r"/\} (\d+) /")
+        .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .hide(model.VariableHide.HIDE_VARIABLE)
+    )
+    start.build().skip_url_sync = True
+    return [tempo(), start]
 
 
 def _link(uid: str) -> build.DashboardLink:

@@ -1,29 +1,35 @@
-"""Model: its history, and what changed with which version of the model or the compiler."""
+"""Model: what happened in its latest compile, and with which version that began."""
+
+from collections.abc import Iterator
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from deploy.generate import links
-from deploy.generate.dashboards import layout, measured, shared
+from deploy.generate import links, searches, settings
+from deploy.generate.dashboards import alerting, layout, measured, shared, tables
 from deploy.generate.dashboards.panels import (
+    AGO,
     AHEAD,
-    RANGE,
+    POINTS,
     SECONDS,
     SHARE,
     STEP,
-    TIME,
-    Column,
     Panel,
+    colours_from,
     points,
     stat,
-    table,
+    state,
 )
+from deploy.generate.dashboards.tables import Figure, Label, table
+from deploy.generate.dashboards.view import BROKEN, DOUBTFUL, ONE_MODEL, PLAIN, RANGE
 from deploy.generate.promql import (
     FALLBACK,
     KIND,
     MODEL,
     MODEL_VERSION,
     OPERATOR,
+    PLACEMENT,
     REASON,
+    SUCCEEDED,
     TENSORRT_VERSION,
     TORCH_TENSORRT_VERSION,
     VERSIONS,
@@ -31,64 +37,160 @@ from deploy.generate.promql import (
     mean_seconds,
     total,
 )
+from deploy.generate.settings import RECENT
 
-THIS_MODEL = f'{MODEL}="$model", {layout.CHOSEN_JOBS}'
+THIS_MODEL = ONE_MODEL.chosen
+_HOUR = 3600
+_LATEST = f"in the {RECENT} up to its last successful compile"
+_VERSIONS = [
+    Label("Model version", MODEL_VERSION, 120),
+    Label("Torch-TensorRT", TORCH_TENSORRT_VERSION, 125),
+    Label("TensorRT", TENSORRT_VERSION, 100),
+]
 
 
 def build() -> Dashboard:
     variables = [layout.variable("model", "Model", layout.ALL_MODELS, MODEL)]
     rows = [
-        [shared.hazards(THIS_MODEL)],
-        [shared.compilations(THIS_MODEL), *shared.coverage_stats(THIS_MODEL)],
-        [shared.newly_seen(THIS_MODEL), shared.newly_seen_sites(THIS_MODEL)],
-        [measured.fallbacks(THIS_MODEL), measured.models(THIS_MODEL)],
-        [shared.failures(THIS_MODEL), shared.sites(THIS_MODEL)],
-        [_versions(), _differences()],
-        _totals(),
-        [shared.outcomes(THIS_MODEL), *_history()],
+        [
+            *_latest_compile(),
+            shared.hazard_count(ONE_MODEL),
+            *_coverage(),
+            measured.speedup(ONE_MODEL),
+        ],
+        [alerting.history(ONE_MODEL).height(6)],
+        [shared.hazards(ONE_MODEL).height(4), shared.failures(ONE_MODEL)],
+        [_coverage_graph(), _versions()],
+        [shared.newly_seen(ONE_MODEL)],
+        [_differences()],
+        [measured.fallbacks(ONE_MODEL).height(6)],
         [_fallbacks()],
     ]
-    return layout.dashboard(links.MODEL, "7d", variables, rows)
+    history = [
+        [shared.compilations(ONE_MODEL), *_size(), shared.site_count(ONE_MODEL)],
+        [shared.outcomes(ONE_MODEL)],
+        [shared.sites(ONE_MODEL)],
+        [measured.models(ONE_MODEL).height(4)],
+    ]
+    folded = {"Totals, untraced code and profiles": history}
+    return layout.dashboard(links.MODEL, "7d", variables, rows, folded)
 
 
-def _totals() -> list[Panel]:
-    engines, compilations = (total(name, RANGE, THIS_MODEL) for name in ("engines", "compilations"))
+def _each_minute(ledger: str, *matchers: str, by: str = "job", window: str = "1m") -> str:
+    """For a subquery, which stops at the last whole minute. So each minute looks ahead."""
+    return total(ledger, window, THIS_MODEL, *matchers, by=by, offset="-1m")
+
+
+def _moment(which: str, ledger: str, *matchers: str, by: str = "job") -> str:
+    """The first ("min") or last ("max") minute of the range in which the ledger counted."""
+    return f"{which}_over_time(timestamp({_each_minute(ledger, *matchers, by=by)})[{RANGE}:1m])"
+
+
+def _latest(ledger: str, *matchers: str) -> str:
+    """Each service's total over the RECENT up to its last graph, which is what alerts judge."""
+    built = _each_minute("graph_nodes")
+    counted = _each_minute(ledger, *matchers, window=RECENT)
+    return f"last_over_time((({counted} or 0 * {built}) and {built})[{RANGE}:1m])"
+
+
+def _last_failure_and_success() -> Iterator[str]:
+    return (_moment("max", "compilations", kind) for kind in (shared.FAILED, SUCCEEDED))
+
+
+def _latest_compile() -> list[Panel]:
+    failure, success = _last_failure_and_success()
+    return [
+        state(
+            "Latest compile",
+            "Under torch.compile each graph is a compile, so a failure in the hour before the "
+            "last one is shown too. Of several services, this is the worst.",
+            ONE_MODEL,
+            {
+                ("Failed", BROKEN): f"{failure} unless {failure} < {success}",
+                ("Finished after a failure", DOUBTFUL): f"{success} - {failure} < {_HOUR}",
+                ("Finished", PLAIN): success,
+            },
+            otherwise="None has ended",
+        ),
+        stat(
+            "Last success",
+            "When the last compile that did not fail was counted.",
+            ONE_MODEL,
+            f"max({success}) * 1000",
+            AGO,
+            otherwise="None in this range",
+        ),
+    ]
+
+
+def _coverage() -> list[Panel]:
+    in_tensorrt = f'{PLACEMENT}="tensorrt"'
+    part, whole = _latest("graph_nodes", in_tensorrt), _latest("graph_nodes")
+    all_parts, all_wholes = (
+        total("graph_nodes", RANGE, THIS_MODEL, *matchers, by="job")
+        for matchers in ([in_tensorrt], [])
+    )
+    # Beside a compile that failed, the figure of an earlier one would read as health.
+    failure, success = _last_failure_and_success()
+    latest = f"({part} / {whole} unless {failure} - {success} >= {_HOUR})"
+    before = f"({all_parts} - {part} or 0 * {whole}) / ({all_wholes} - {whole} > 0)"
+    dropped = colours_from({-100 * settings.COVERAGE_DROP: PLAIN}, below=DOUBTFUL)
     return [
         stat(
-            "Engines per compilation",
-            "Each fallback in the middle of a graph adds one.",
-            f"{engines} / {compilations}",
+            "Latest coverage",
+            f"The share of traced nodes in TensorRT, {_LATEST}. Untraced code has no nodes. Of "
+            "several services, this is the lowest.",
+            ONE_MODEL,
+            f"min({latest})",
+            SHARE,
+            otherwise="Nothing was built",
+        ),
+        stat(
+            "Change in coverage",
+            "Against all the earlier compiles in the time range, in percentage points.",
+            ONE_MODEL,
+            f"100 * min({latest} - {before})",
+            POINTS,
+            otherwise="Nothing to compare",
+        ).thresholds(dropped),
+    ]
+
+
+def _size() -> list[Panel]:
+    graphs = _latest("compilations", SUCCEEDED)
+    return [
+        stat(
+            "Engines in a graph",
+            f"The rounded mean, {_LATEST}. Each fallback in the middle of a graph adds one.",
+            ONE_MODEL,
+            f"round(max({_latest('engines')} / ({graphs} > 0)))",
+            otherwise=shared.NO_BUILD,
         ),
         stat(
             "Mean compile time",
             "Without dry runs and failures.",
+            ONE_MODEL,
             mean_seconds(RANGE, THIS_MODEL),
             SECONDS,
+            otherwise=shared.NO_BUILD,
         ),
     ]
 
 
-def _seen(ledger: str, by: str) -> list[Column]:
-    """The first and the last minute of the range in which the ledger counted something."""
-    # A subquery stops at the last whole minute, so each minute looks ahead.
-    minutes = f"timestamp({total(ledger, '1m', THIS_MODEL, by=by, offset='-1m')})[{RANGE}:1m]"
-    return [
-        Column("Last", f"max_over_time({minutes}) * 1000", TIME),
-        Column("First", f"min_over_time({minutes}) * 1000", TIME),
-    ]
+def _seen(heading: str, which: str, ledger: str, by: str) -> Figure:
+    return Figure(heading, f"{_moment(which, ledger, by=by)} * 1000", AGO)
 
 
 def _versions() -> Panel:
     return table(
         "Versions",
-        "Each combination of model and compiler that was compiled in the time range.",
-        VERSIONS,
-        *_seen("version_nodes", VERSIONS),
-        Column(
-            shared.IN_TENSORRT,
-            coverage(RANGE, THIS_MODEL, by=VERSIONS, ledger="version_nodes"),
-            SHARE,
-        ),
+        "Each combination of model and compiler that was compiled in the time range, and the "
+        "share of its traced nodes in TensorRT.",
+        ONE_MODEL,
+        [each._replace(width=None) for each in _VERSIONS],
+        _seen("Last compiled", "max", "version_nodes", VERSIONS),
+        Figure("Coverage", coverage(RANGE, THIS_MODEL, by=VERSIONS, ledger="version_nodes"), SHARE),
+        otherwise=shared.NO_BUILD,
     )
 
 
@@ -98,33 +200,31 @@ def _differences() -> Panel:
     seen = f"group by ({by}, job) ({samples})"
     versions = f"scalar(count({total('version_nodes', RANGE, THIS_MODEL, by=VERSIONS)}))"
     partial = f"count by ({OPERATOR}, {REASON}) (group by ({by}) ({samples})) < {versions}"
+    differing = f"({seen} and on ({OPERATOR}, {REASON}) {partial})"
+    last = _moment("max", "version_nodes", by=VERSIONS)
     return table(
         "Fallbacks that differ between versions",
-        "Each row falls back in this combination of versions, and not in some other.",
-        f"{by}, job",
-        Column("Versions with it", f"{seen} * on ({OPERATOR}, {REASON}) group_left () ({partial})"),
-        links=shared.TO_FALLBACK_TRACES,
-        descending=False,
-    )
+        "Each row falls back in this combination of versions, and not in some other. Click an "
+        "operator for its traces.",
+        ONE_MODEL,
+        [tables.OPERATOR.to_traces(), tables.REASON, *_VERSIONS, tables.SERVICE],
+        Figure("Last compiled", f"{differing} * on ({VERSIONS}) group_left () {last} * 1000", AGO),
+        traces=searches.FALLBACKS,
+        otherwise="No fallback differs between the versions in this range",
+    ).height(6)
 
 
-def _history() -> list[Panel]:
-    names = (MODEL_VERSION, TORCH_TENSORRT_VERSION, TENSORRT_VERSION)
-    legend = "{} Torch-TensorRT {}, TensorRT {}".format(*("{{" + name + "}}" for name in names))
-    return [
-        points(
-            "Coverage by version",
-            "The share of traced nodes in TensorRT, by the version of the model and the compiler.",
-            {legend: coverage(STEP, THIS_MODEL, by=VERSIONS, offset=AHEAD, ledger="version_nodes")},
-            SHARE,
-        ),
-        points(
-            "Compile time",
-            "The mean of each interval, without dry runs and failures.",
-            {"Mean": mean_seconds(STEP, THIS_MODEL, offset=AHEAD)},
-            SECONDS,
-        ),
-    ]
+def _coverage_graph() -> Panel:
+    shares = coverage(STEP, THIS_MODEL, offset=AHEAD)
+    return points(
+        "Coverage",
+        "The share of the nodes traced in each interval that ended up in an engine.",
+        ONE_MODEL,
+        {"Traced nodes in TensorRT": shares},
+        SHARE,
+        otherwise=shared.NO_BUILD,
+        colours={"Traced nodes in TensorRT": "blue"},
+    ).max(1)
 
 
 def _fallbacks() -> Panel:
@@ -132,8 +232,11 @@ def _fallbacks() -> Panel:
     return table(
         "Fallbacks",
         "Everything that fell back in the time range. Click an operator for its traces.",
-        by,
-        Column("Nodes", total("fallback_nodes", RANGE, THIS_MODEL, by=by)),
-        *_seen("fallback_nodes", by),
-        links=shared.TO_FALLBACK_TRACES,
+        ONE_MODEL,
+        [tables.SERVICE, tables.OPERATOR.to_traces(), tables.REASON, Label("Kind", KIND, 110)],
+        Figure("Nodes", total("fallback_nodes", RANGE, THIS_MODEL, by=by)),
+        _seen("First", "min", "fallback_nodes", by),
+        _seen("Last", "max", "fallback_nodes", by),
+        traces=searches.FALLBACKS,
+        otherwise="No operator fell back",
     )

@@ -1,27 +1,40 @@
-"""The kinds of panel that the dashboards are made of."""
+"""Tiles and graphs, and what every panel has."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from string import ascii_uppercase
+from typing import Any, TypeVar
 
 from grafana_foundation_sdk.builders import common as common_build
+from grafana_foundation_sdk.builders import dashboard as build
 from grafana_foundation_sdk.builders import prometheus
 from grafana_foundation_sdk.builders.stat import Panel as Stat
 from grafana_foundation_sdk.builders.table import Panel as Table
 from grafana_foundation_sdk.builders.timeseries import Panel as Graph
 from grafana_foundation_sdk.models import common
-from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, DynamicConfigValue
-from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+from grafana_foundation_sdk.models import dashboard as model
 
-from deploy.generate import promql, settings
-from deploy.generate.links import SERVICE
+from deploy.generate import settings
+from deploy.generate.dashboards.view import (
+    NO_ANSWER,
+    NO_RULES,
+    NOT_REPORTING,
+    NOTE,
+    PLAIN,
+    QUIET,
+    RANGE,
+    RULES_MISSING,
+    SILENCE_COLOURS,
+    View,
+)
+from deploy.generate.promql import first_of
 
 Panel = Stat | Table | Graph
+Texts = Mapping[Any, tuple[str, str]]  # The words and the colour for each value.
+AnyPanel = TypeVar("AnyPanel", Stat, Table, Graph)
 
 DATASOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
-RANGE = "$__range"
 STEP = "$__interval"  # As the window too, so that every sample lands in exactly one point.
-# Grafana rounds a graph's end down to its step, which over a week is an hour. A point that looked
+# Grafana rounds a graph's end down to its step, which over a week is hours. A point that looked
 # back would leave out the newest samples, so each covers the step that follows it.
 AHEAD = f"-{STEP}"
 
@@ -29,124 +42,132 @@ COUNT = "locale"  # In full: an exact total should not be shown as "1.05 Mil".
 SHARE = "percentunit"
 SECONDS = "s"
 FACTOR = "suffix:x"
-TIME = "dateTimeAsIso"
+POINTS = "suffix:points"
+AGO = "dateTimeFromNow"
+DECIMALS = {COUNT: 0, SHARE: 1, SECONDS: 1, FACTOR: 2, POINTS: 1, AGO: 0}
 
-HEADINGS = {
-    promql.MODEL: "Model",
-    promql.OPERATOR: "Operator",
-    promql.REASON: "Reason",
-    promql.CAUSE: "Cause",
-    promql.HAZARD_CAUSE: "Hazard",
-    promql.SLOW_CAUSE: "Cause",
-    promql.KIND: "Kind",
-    promql.OUTCOME: "Outcome",
-    promql.ERROR_TYPE: "Error",
-    promql.PHASE: "Phase",
-    promql.MODEL_VERSION: "Model version",
-    promql.TORCH_TENSORRT_VERSION: "Torch-TensorRT",
-    promql.TENSORRT_VERSION: "TensorRT",
-    "instance": "Process",
-    SERVICE: "Service",
-}
-
-
-@dataclass(frozen=True)
-class Column:
-    heading: str
-    expr: str
-    unit: str = COUNT
-
-
-def with_service(expr: str) -> str:
-    """Adds the service's own name, by which its traces are found, to rows that have a `job`."""
-    return f'label_replace({expr}, "{SERVICE}", "$1", "job", "(?:[^/]*/)?(.*)")'
+# A tile shows only numbers, so these stand for its texts. No real figure is so low.
+NOTHING_HAPPENED = -1001
+_CODES = {NOT_REPORTING: -1002, NO_RULES: -1003}
 
 
 def query(expr: str, index: int = 0) -> prometheus.Dataquery:
     return prometheus.Dataquery().datasource(DATASOURCE).ref_id(ascii_uppercase[index]).expr(expr)
 
 
-def stat(title: str, description: str, expr: str, unit: str = COUNT) -> Stat:
+def described(panel: AnyPanel, title: str, description: str) -> AnyPanel:
+    """Grafana's own thresholds would make it green, and red from 80."""
+    panel.title(title).description(description).datasource(DATASOURCE).no_value(NO_ANSWER)
+    return panel.thresholds(colours_from({}))
+
+
+def colours_from(limits: Mapping[float, str], below: str = PLAIN) -> build.ThresholdsConfig:
+    """Each colour holds from its limit upwards."""
+    steps = [model.Threshold(value=limit, color=colour) for limit, colour in limits.items()]
+    lowest = model.Threshold(value=None, color=below)
+    return build.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps([lowest, *steps])
+
+
+def worded(texts: Texts) -> model.ValueMap:
+    """Shows each of these values as a text in a colour."""
+    results = (model.ValueMappingResult(text=text, color=colour) for text, colour in texts.values())
+    return model.ValueMap(dict(zip(map(str, texts), results, strict=True)))
+
+
+def fixed(colour: str) -> build.FieldColor:
+    return build.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color(colour)
+
+
+def stat(
+    title: str,
+    description: str,
+    view: View,
+    expr: str,
+    unit: str = COUNT,
+    *,
+    otherwise: str = "0",
+    texts: Texts | None = None,
+) -> Stat:
+    """A tile. It says `otherwise` if jobs report and `expr` has no value."""
+    value = first_of(
+        expr,
+        f"{RULES_MISSING} * {_CODES[NO_RULES]}",
+        f"{view.not_reporting} * {_CODES[NOT_REPORTING]}",
+        f"vector({0 if otherwise == '0' else NOTHING_HAPPENED})",
+    )
+    silences = {code: (text, SILENCE_COLOURS[text]) for text, code in _CODES.items()}
     return (
-        Stat()
-        .title(title)
-        .description(description)
-        .datasource(DATASOURCE)
-        .height(4)
+        described(Stat(), title, description)
+        .height(3)
         .unit(unit)
-        .no_value("0" if unit == COUNT else "none")
+        .decimals(DECIMALS[unit])
+        .mappings([worded({NOTHING_HAPPENED: (otherwise, QUIET), **silences, **(texts or {})})])
         .graph_mode(common.BigValueGraphMode.NONE)
-        .color_mode(common.BigValueColorMode.NONE)
+        .color_mode(common.BigValueColorMode.VALUE)
         .reduce_options(common_build.ReduceDataOptions().calcs(["lastNotNull"]))
-        .with_target(query(expr).instant())
+        .with_target(query(value).instant())
     )
 
 
-def points(title: str, description: str, series: Mapping[str, str], unit: str) -> Graph:
-    """A graph of each legend's expression. Compilations are sparse, so every point is drawn."""
+def state(
+    title: str,
+    description: str,
+    view: View,
+    states: Mapping[tuple[str, str], str],
+    otherwise: str = "0",
+) -> Stat:
+    """A tile with the text and colour of the first condition that holds."""
+    number = first_of(*(f"group({holds}) * {n}" for n, holds in enumerate(states.values())))
+    return stat(
+        title, description, view, number, otherwise=otherwise, texts=dict(enumerate(states))
+    )
+
+
+def points(
+    title: str,
+    description: str,
+    view: View,
+    series: Mapping[str, str],
+    unit: str,
+    *,
+    otherwise: str,
+    colours: Mapping[str, str],
+) -> Graph:
+    """A graph of each legend's expression. Compilations are sparse, so every point is drawn.
+
+    A series that has none of the `colours` is grey. An empty graph says why in its legend.
+    """
     legend = common_build.VizLegendOptions().show_legend(True)
     legend.display_mode(common.LegendDisplayMode.LIST).placement(common.LegendPlacement.BOTTOM)
     panel = (
-        Graph()
-        .title(title)
-        .description(description)
-        .datasource(DATASOURCE)
-        .height(8)
+        described(Graph(), title, description)
+        .height(7)
         .unit(unit)
         .min(0)
         .interval(f"{settings.RECORDING_MINUTES}m")
-        .max_data_points(200)
+        .max_data_points(60)
         .legend(legend)
         .show_points(common.VisibilityMode.ALWAYS)
-        .point_size(5)
+        .point_size(6)
+        .line_width(0)
+        .color_scheme(fixed(QUIET))
     )
     for index, (name, expr) in enumerate(series.items()):
         panel.with_target(query(expr, index).range().legend_format(name))
+    anything = next(iter(series.values())).replace(f" offset {AHEAD}", "").replace(STEP, RANGE)
+    note = query(f"({view.why_empty(otherwise)}) unless on () {anything}", len(series))
+    panel.with_target(note.instant().legend_format("{{" + NOTE + "}}"))
+    for name, colour in {**colours, **SILENCE_COLOURS}.items():
+        panel.override_by_name(name, [model.DynamicConfigValue("color", fixed(colour).build())])
     return panel
 
 
-def bars(title: str, description: str, label: str, expr: str, unit: str = COUNT) -> Graph:
+def as_bars(graph: Graph) -> Graph:
+    """Stacked. They are centred, so that the newest is never off the edge."""
     return (
-        points(title, description, {"{{" + label + "}}": expr}, unit)
-        .draw_style(common.GraphDrawStyle.BARS)
-        .bar_alignment(common.BarAlignment.AFTER)
-        .fill_opacity(80)
+        graph.draw_style(common.GraphDrawStyle.BARS)
+        .bar_alignment(common.BarAlignment.CENTER)
+        .fill_opacity(90)
         .show_points(common.VisibilityMode.NEVER)
         .stacking(common_build.StackingConfig().mode(common.StackingMode.NORMAL))
     )
-
-
-def table(
-    title: str,
-    description: str,
-    labels: str,
-    *columns: Column,
-    links: Mapping[str, tuple[str, str]] | None = None,
-    descending: bool = True,
-) -> Table:
-    """A row for each value of `labels`, sorted by the first column.
-
-    `links` gives a label's cells a title and an address. If `labels` has `job`, the table shows the
-    service, which links to traces need.
-    """
-    order = common_build.TableSortByFieldState().display_name(columns[0].heading).desc(descending)
-    panel = Table().title(title).description(description).datasource(DATASOURCE).height(9)
-    panel.sort_by([order]).filterable(True)
-    names = [SERVICE if label == "job" else label for label in labels.split(", ")]
-    headings = {name: HEADINGS[name] for name in names}
-    for index, column in enumerate(columns):
-        expr = with_service(column.expr) if SERVICE in names else column.expr
-        panel.with_target(query(expr, index).instant().format(PromQueryFormat.TABLE))
-        panel.override_by_name(column.heading, [DynamicConfigValue("unit", column.unit)])
-        field = f"Value #{ascii_uppercase[index]}" if len(columns) > 1 else "Value"
-        headings[field] = column.heading
-    for label, (text, url) in (links or {}).items():
-        link = {"title": text, "url": url, "targetBlank": not url.startswith("/")}
-        panel.override_by_name(HEADINGS[label], [DynamicConfigValue("links", [link])])
-    organize = {
-        "excludeByName": {"Time": True, "job": True},
-        "indexByName": {field: index for index, field in enumerate(headings)},
-        "renameByName": headings,
-    }
-    panel.with_transformation(DataTransformerConfig("merge", options={}))
-    return panel.with_transformation(DataTransformerConfig("organize", options=organize))

@@ -1,149 +1,177 @@
-"""Panels that stand on more than one dashboard. `models` matches the chosen models and jobs."""
+"""Panels that stand on more than one dashboard."""
 
-from grafana_foundation_sdk.models.common import BigValueTextMode
-
-from deploy.generate import links, novelty, profiles
+from deploy.generate import novelty, profiles, searches
+from deploy.generate.dashboards import tables
 from deploy.generate.dashboards.panels import (
+    AGO,
     AHEAD,
-    RANGE,
+    COUNT,
     SECONDS,
-    SHARE,
     STEP,
-    TIME,
-    Column,
     Panel,
-    bars,
+    as_bars,
+    colours_from,
+    points,
     stat,
-    table,
 )
+from deploy.generate.dashboards.tables import WHOSE, Figure, Label, table
+from deploy.generate.dashboards.view import BROKEN, DOUBTFUL, QUIET, RANGE, View
 from deploy.generate.promql import (
     CAUSE,
     ERROR_TYPE,
-    FALLBACK,
     HAZARD,
     HAZARD_CAUSE,
     MODEL,
-    OPERATOR,
     OUTCOME,
-    REASON,
+    PHASE,
     SITE,
-    coverage,
+    relabelled,
+    running,
     select,
     total,
+    vanished,
 )
-from trt_otel.telemetry import schema
+from deploy.generate.runs import LEDGER_RUNS, RUN
 
-TO_MODEL = {MODEL: ("Open this model", links.model_dashboard())}
-TO_FALLBACK_TRACES = {OPERATOR: ("Traces, with the file and line", links.fallback_traces())}
-TO_SITE_TRACES = {
-    REASON: ("Traces with this reason", links.fallback_traces(schema.UNTRACED_SPAN)),
-    CAUSE: ("Traces, with the file and line", links.site_traces()),
-}
-IN_TENSORRT = "Traced nodes in TensorRT"
-UNTRACED = "Graph breaks, and other code that torch.compile kept from the compiler."
+FAILED = f'{OUTCOME}="failed"'
+NO_BUILD = "No compile succeeded"
+# None is green: a compile with no fallback may still have changed the answer.
+_OUTCOME_COLOURS = {"full": "blue", "partial": "purple", "none": DOUBTFUL, "failed": BROKEN}
+_UNTRACED = "Graph breaks, and other code that torch.compile kept from the compiler."
 
 
-def compilations(models: str) -> Panel:
+def compilations(view: View) -> Panel:
     return stat(
         "Compilations",
         "Finished in the time range. Under torch.compile, each graph is one.",
-        total("compilations", RANGE, models),
+        view,
+        total("compilations", RANGE, view.chosen),
     )
 
 
-def coverage_stats(models: str) -> list[Panel]:
-    """The share, beside the count of what it leaves out."""
-    share = stat(
-        "Nodes in TensorRT",
-        "The share of compiled nodes that ended up in an engine. Untraced code has no nodes.",
-        coverage(RANGE, models),
-        SHARE,
-    )
-    share.display_name("of the traced graphs only").text_mode(BigValueTextMode.VALUE_AND_NAME)
-    untraced = stat(
+def hazard_count(view: View) -> Panel:
+    return stat(
+        "Hazards found",
+        "How often a compile changed what a model computes, in the time range. Only known kinds "
+        "of change are looked for, so 0 does not prove that the answers are right.",
+        view,
+        total("hazards", RANGE, view.chosen),
+    ).thresholds(colours_from({1: BROKEN}))
+
+
+def site_count(view: View) -> Panel:
+    return stat(
         "Untraced sites",
-        f"{UNTRACED} Each line counts once in each process.",
-        total("untraced_sites", RANGE, models),
+        f"{_UNTRACED} Each line counts once in each process.",
+        view,
+        total("untraced_sites", RANGE, view.chosen),
     )
-    return [share, untraced]
 
 
-def outcomes(models: str) -> Panel:
-    return bars(
+def outcomes(view: View) -> Panel:
+    counts = total("compilations", STEP, view.chosen, by=OUTCOME, offset=AHEAD)
+    graph = points(
         "Outcomes",
         "Of each graph, and not of a whole model. full: no fallback. partial: engines and "
         "fallback. none: no engine. No outcome says that the answer is right.",
-        OUTCOME,
-        total("compilations", STEP, models, by=OUTCOME, offset=AHEAD),
+        view,
+        {"{{" + OUTCOME + "}}": counts},
+        COUNT,
+        otherwise="No compile finished",
+        colours=_OUTCOME_COLOURS,
     )
+    return as_bars(graph).decimals(0)
 
 
-def hazards(models: str) -> Panel:
-    by = f"{HAZARD}, job"
-    traces = links.traces({schema.HAZARD_HAS_PREFIX + links.cell(HAZARD_CAUSE): True})
-    return (
-        table(
-            "Hazards",
-            "The compile changed what these models compute, whatever their outcome is. Click a "
-            "cause for its line and its remedy.",
-            by,
-            Column("Times", total("hazards", RANGE, models, by=by)),
-            links=TO_MODEL | {HAZARD_CAUSE: ("Traces, with the file and line", traces)},
-        )
-        .height(5)
-        .no_value("No hazard was recorded, or nothing is reporting")
-    )
-
-
-def _first_seen(by: str, *matchers: str) -> str:
-    samples = f"last_over_time({select(novelty.NEWS, *matchers)}[{RANGE}])"
-    return f"max by ({by}) ({samples}) * 1000 >= $__from"
-
-
-def newly_seen(*matchers: str) -> Panel:
-    by = f"{FALLBACK}, job"
-    new = _first_seen(by, *matchers, f'{OPERATOR}!=""')
-    cost = f"last_over_time({select(profiles.FALLBACK_GPU_TIME, *matchers)}[{RANGE}])"
+def hazards(view: View) -> Panel:
     return table(
-        "Newly seen",
-        "First seen in production in the time range, and not while learning. The GPU time is "
-        "known if the model has been profiled since. Click an operator for its traces.",
-        by,
-        Column("First seen", new, TIME),
-        Column("GPU time a call", f"max by ({by}) ({cost}) and {new}", SECONDS),
-        links=TO_MODEL | TO_FALLBACK_TRACES,
-    )
+        "Hazards",
+        "The compile changed what these models compute, whatever their outcome is. Click a "
+        "hazard for its traces, which have the line and the remedy.",
+        view,
+        [*tables.whose(view), _fact("Hazard", HAZARD_CAUSE, view)],
+        Figure("Times", total("hazards", RANGE, view.chosen, by=f"{HAZARD}, {WHOSE}")),
+        traces=[searches.HAZARDS],
+        otherwise="No hazard was found",
+    ).height(5)
 
 
-def newly_seen_sites(*matchers: str) -> Panel:
-    by = f"{SITE}, job"
-    return table(
-        "Newly seen untraced code",
-        f"{UNTRACED} First seen in production in the time range. Click a cause for its line.",
-        by,
-        Column("First seen", _first_seen(by, *matchers, f'{OPERATOR}=""'), TIME),
-        links=TO_MODEL | TO_SITE_TRACES,
-    )
-
-
-def sites(*matchers: str) -> Panel:
-    by = f"{SITE}, job"
-    return table(
-        "Untraced code",
-        f"{UNTRACED} The 100 commonest. Click a cause for its line.",
-        by,
-        Column("Sites", f"topk(100, {total('untraced_sites', RANGE, *matchers, by=by)})"),
-        links=TO_MODEL | TO_SITE_TRACES,
-    )
-
-
-def failures(models: str) -> Panel:
-    by = f"{MODEL}, {ERROR_TYPE}, job"
-    traces = links.traces({schema.ERROR_TYPE: links.cell(ERROR_TYPE)})
+def failures(view: View) -> Panel:
+    by = f"{MODEL}, {ERROR_TYPE}, {WHOSE}"
     return table(
         "Failures",
         "Including errors that torch.compile kept to itself. Click an error for its traces.",
-        by,
-        Column("Compilations", total("compilations", RANGE, models, f'{OUTCOME}="failed"', by=by)),
-        links=TO_MODEL | {ERROR_TYPE: ("Traces", traces)},
+        view,
+        [*tables.whose(view), _fact("Error", ERROR_TYPE, view)],
+        Figure("Times", total("compilations", RANGE, view.chosen, FAILED, by=by)),
+        traces=[searches.FAILURES],
+        otherwise="No compile failed",
+    ).height(5)
+
+
+def _fact(heading: str, name: str, view: View) -> Label:
+    return Label(heading, name, None if view.is_one_model else 180).to_traces()
+
+
+def newly_seen(view: View) -> Panel:
+    by = f"{novelty.CASE}, {WHOSE}"
+    first_seen, cost = (
+        f"max by ({by}) (last_over_time({select(series, view.chosen, view.reason)}[{RANGE}]))"
+        for series in (novelty.NEWS, profiles.FALLBACK_GPU_TIME)
     )
+    new = f"{first_seen} * 1000 >= $__from"
+    return table(
+        "Newly seen",
+        "Fallbacks and untraced code that production first had in the time range. The GPU time "
+        "is known if the model has been profiled since. Click an operator or a cause for its "
+        "traces, which have the file and the line.",
+        view,
+        [*tables.whose(view), tables.SUBJECT.to_traces(), tables.REASON],
+        Figure("First seen", new, AGO),
+        Figure("GPU time", f"{cost} and {new}", SECONDS),
+        traces=searches.FALLBACKS,
+        doubts=[("Nothing counts as new while the rules are learning", novelty.LEARNING)],
+        otherwise="Nothing new fell back",
+    ).height(6)
+
+
+def sites(view: View) -> Panel:
+    counts = total("untraced_sites", RANGE, view.chosen, view.reason, by=f"{SITE}, {WHOSE}")
+    return table(
+        "Untraced code",
+        f"{_UNTRACED} The 100 commonest. Click a cause for its traces, which have the line.",
+        view,
+        [*tables.whose(view), Label("Cause", CAUSE).to_traces(), tables.REASON.to_traces()],
+        Figure("Sites", f"topk(100, {counts})"),
+        traces=searches.FALLBACKS,
+        otherwise="No untraced code was reported",
+    ).height(5)
+
+
+def unfinished(view: View) -> Panel:
+    by, state = f"{MODEL}, {PHASE}, job, instance", "row_state"
+    states = {"vanished": vanished(view.model), "running": running(view.model)}
+    gone, going = (
+        relabelled(
+            f"max by ({by}) ({elapsed} and on ({RUN}) {select(LEDGER_RUNS.series, view.chosen)})",
+            state,
+            name,
+        )
+        for name, elapsed in states.items()
+    )
+    colours = {"vanished": ("vanished", BROKEN), "running": ("running", QUIET)}
+    return table(
+        "Running or vanished",
+        "A compile joins this list within two minutes. One that goes silent without ending leaves "
+        "it after three, and comes back as vanished. Click its phase for its trace, which has the "
+        "phases that it finished.",
+        view,
+        [
+            tables.MODEL,
+            Label("State", state, 85, texts=colours),
+            Label("Phase", PHASE, 100).to_traces(),
+        ],
+        Figure("Elapsed", f"{gone} or on ({by}) {going}", SECONDS),
+        traces=[searches.UNFINISHED],
+        otherwise="No compile is running or has vanished",
+    ).height(5)

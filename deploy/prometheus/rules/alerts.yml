@@ -137,3 +137,5 @@ groups:
       description: The Collector or Pushgateway cannot be scraped, or a queue in the Collector is over half full. Until that is mended, the other alerts may be silent for want of data.
       dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now
       runbook_url: docs/runbooks.md#torchtrtpipelinedown
+  - record: torchtrt:alerts:loaded
+    expr: vector(1)

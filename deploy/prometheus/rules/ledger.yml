@@ -302,3 +302,5 @@ groups:
       unless torchtrt:engineless_graphs:peak <= (max_over_time(torchtrt:engineless_graphs:peak[15d] offset 1h) and max_over_time(torchtrt:pytorch_nodes:unusual[1h])
         or 1.5 * max_over_time(torchtrt:engineless_graphs:peak[15d] offset 1h))
       unless torchtrt:model:too_new
+  - record: torchtrt:ledger:loaded
+    expr: vector(1)

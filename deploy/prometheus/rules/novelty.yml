@@ -135,3 +135,5 @@ groups:
       description: Learning should end 26 hours after the first compilation in production. Until it does, no new fallback raises an alert.
       dashboard_url: http://localhost:3000/d/trt-otel-fleet?from=now-7d&to=now
       runbook_url: docs/runbooks.md#torchtrtlearningoverdue
+  - record: torchtrt:novelty:loaded
+    expr: vector(1)

@@ -1,0 +1,180 @@
+"""The panels on the alerts themselves, from the series that Prometheus keeps of them."""
+
+from deploy.generate import groups, links, novelty
+from deploy.generate.dashboards import tables
+from deploy.generate.dashboards.panels import AGO, Panel, colours_from, stat
+from deploy.generate.dashboards.tables import Figure, Label, table
+from deploy.generate.dashboards.view import (
+    BROKEN,
+    DOUBTFUL,
+    GOOD,
+    PLAIN,
+    QUIET,
+    RANGE,
+    View,
+)
+from deploy.generate.novelty_alerts import NEW_REASON
+from deploy.generate.promql import (
+    CAUSE,
+    ERROR_TYPE,
+    HAZARD_CAUSE,
+    HOOK,
+    MODEL,
+    OWNED_MODEL,
+    OWNERS,
+    PHASE,
+    REASON,
+    WHOSE,
+    joined,
+    relabelled,
+    select,
+)
+from deploy.generate.rules import TOPIC, Alert
+from deploy.generate.searches import Search
+from deploy.generate.settings import SILENT_AFTER
+
+_ALERTS = groups.all_alerts()
+_OURS = 'alertname=~"TorchTRT.+"'
+_OF_A_MODEL = f'{MODEL}!=""'
+
+_DASHBOARD, _RANK = "row_dashboard", "row_rank"
+_STATE = Label(
+    "State", "row_state", 80, texts={"firing": ("firing", BROKEN), "resolved": ("resolved", QUIET)}
+)
+_MODEL = Label("Model", MODEL, 265, links.to_model(links.cell(_DASHBOARD), links.WEEK))
+_OWNERS = Label("Owner", "row_owners", 160)
+_DETAIL = Label("Detail", "row_detail")
+
+
+def models(view: View) -> Panel:
+    return stat(
+        "Models with alerts",
+        "At the end of the time range. The table below names them.",
+        view,
+        f"count(group by ({OWNED_MODEL}) ({_of_models(view)}))",
+    ).thresholds(colours_from({1: BROKEN}))
+
+
+def firing(view: View) -> Panel:
+    """What is wrong now, and whose it is."""
+    of_no_model = _began(f'{MODEL}=""', f'alertname!="{NEW_REASON}"')
+    problems = {alert.name: (alert.problem, _colour(alert)) for alert in _ALERTS}
+    return table(
+        "Firing alerts",
+        "At the end of the time range, the worst first. Click a model for the figures behind its "
+        "alert. Alerts about the telemetry itself are shown whatever is chosen, and silences in "
+        "Alertmanager hide none.",
+        view,
+        [
+            Label("Problem", "alertname", 185, texts=problems),
+            _MODEL,
+            _OWNERS,
+            _DETAIL,
+            tables.TRACES,
+        ],
+        Figure("Began", _shown(f"{_of_models(view)} or {of_no_model}"), AGO),
+        traces=_searches(),
+        order=(_RANK, "alertname", MODEL, _DETAIL.name),
+        doubts=[
+            (f"No alert is firing, but no job has reported for {SILENT_AFTER}", view.silent),
+            (
+                "No alert is firing, but the new-fallback alerts are still learning",
+                novelty.LEARNING,
+            ),
+        ],
+        otherwise="No alert is firing for what is chosen above",
+        otherwise_colour=GOOD,
+    )
+
+
+def history(view: View, *matchers: str) -> Panel:
+    """An alert lasts an hour, and its link may be opened much later."""
+    chosen = (view.chosen, *matchers)
+    states = {"firing": _began(*chosen), "resolved": _began(*chosen, window=RANGE)}
+    now, ever = (relabelled(alerts, _STATE.name, state) for state, alerts in states.items())
+    problems = {alert.name: (alert.problem, PLAIN) for alert in _ALERTS}
+    whose = tables.SERVICE if view.is_one_model else _MODEL
+    return table(
+        "Alerts",
+        "Those that fired in the time range, with the traces behind each.",
+        view,
+        [
+            _STATE,
+            Label("Problem", "alertname", 185, texts=problems),
+            whose,
+            _OWNERS,
+            _DETAIL,
+            tables.TRACES,
+        ],
+        Figure("Began", _shown(f"{now} or ignoring ({_STATE.name}) {ever}"), AGO),
+        traces=_searches(),
+        order=(_STATE.name, _RANK, "alertname", MODEL, _DETAIL.name),
+        otherwise="No alert fired",
+    )
+
+
+def _began(*matchers: str, window: str = "") -> str:
+    """The second at which each alert last became active."""
+    chosen = (_OURS, *matchers)
+    series = select("ALERTS_FOR_STATE", *chosen), select("ALERTS", 'alertstate="firing"', *chosen)
+    began, fired = (f"last_over_time({each}[{window}])" if window else each for each in series)
+    return f"(1 * {began} and ignoring (alertstate) {fired})"
+
+
+def _of_models(view: View) -> str:
+    """A new reason's alert has no owner, so it is shown once for each case that has the reason."""
+    case = f"{novelty.CASE}, {WHOSE}"
+    cases = f"last_over_time({select(novelty.NEWS, view.chosen, view.reason)}[2h])"
+    reasons = _began(f'alertname="{NEW_REASON}"')
+    return (
+        f"(group by ({case}) ({cases}) * on ({REASON}) group_left (alertname) {reasons}"
+        f" or on ({case}) {_began(view.chosen, view.reason, _OF_A_MODEL)})"
+    )
+
+
+def _with_detail(rows: str) -> str:
+    """An alert has at most one of these labels, after its reason if it has one."""
+    phrases = {REASON: "$1: ", PHASE: "in the phase $1", HOOK: "the hook $1"}
+    for label, phrase in phrases.items():
+        rows = relabelled(rows, f"row_{label}", phrase, label, "(.+)")
+    labels = (
+        REASON,
+        tables.OPERATOR.name,
+        CAUSE,
+        HAZARD_CAUSE,
+        ERROR_TYPE,
+        PHASE,
+        HOOK,
+        "exporter",
+    )
+    pieces = (f"row_{label}" if label in phrases else label for label in labels)
+    rows = joined(tables.short_operator(rows), _DETAIL.name, "", pieces)
+    return relabelled(rows, _DETAIL.name, "$1", _DETAIL.name, "(.*): ")
+
+
+def _with_owners(rows: str) -> str:
+    """Those that are set, or else the job."""
+    rows = relabelled(joined(rows, "row_all", ", ", OWNERS), _OWNERS.name, "$1", "job", "(.*)")
+    return relabelled(rows, _OWNERS.name, "$1", "row_all", "[, ]*([^, ].*?)[, ]*")
+
+
+def _shown(alerts: str) -> str:
+    rows = _with_owners(_with_detail(f"({alerts}) * 1000"))
+    rows = relabelled(rows, _DASHBOARD, links.MODEL)
+    rows = relabelled(rows, _DASHBOARD, links.COMPILE_TIME, TOPIC, "compile-time")
+    for rank in sorted({_rank(alert) for alert in _ALERTS}):
+        names = "|".join(alert.name for alert in _ALERTS if _rank(alert) == rank)
+        rows = relabelled(rows, _RANK, str(rank), "alertname", names)
+    return rows
+
+
+def _searches() -> list[Search]:
+    return [search._replace(alert=alert.name) for alert in _ALERTS for search in alert.traces]
+
+
+def _rank(alert: Alert) -> int:
+    return 2 * ("critical", "warning", "info").index(alert.severity) + (not alert.is_broken)
+
+
+def _colour(alert: Alert) -> str:
+    return BROKEN if alert.is_broken else DOUBTFUL if alert.severity == "warning" else PLAIN
