@@ -82,6 +82,8 @@ def test_every_number_has_a_unit_and_a_count_is_whole(panel):
     for number in numbers:
         assert number["unit"]
         assert number["unit"] != "locale" or number["decimals"] == 0
+        if number["unit"] == "percentunit" and panel["type"] != "timeseries":
+            assert number["mappings"][-1]["options"]["result"]["text"] == "99.9%"
 
 
 @each(TABLES)

@@ -119,7 +119,6 @@ def test_a_mistaken_setting_is_named_and_nothing_is_written(
 def test_the_docs_list_every_alert_and_a_limit_that_fits_every_group():
     reference = (ROOT / "docs/fleet.md").read_text()
     assert all(f"runbooks.md#{alert['alert'].lower()})" in reference for alert in ALERTS)
-    guide = (ROOT / "docs/guides/your-own-stack.md").read_text()
-    limit = int(re.search(r"`ruler_max_rules_per_rule_group` \| `(\d+)`", guide)[1])
+    limit = int(re.search(r"`ruler_max_rules_per_rule_group` \| `(\d+)`", reference)[1])
     groups = yaml.safe_load((ROOT / "deploy/kubernetes/rules.yaml").read_text())["spec"]["groups"]
     assert max(len(group["rules"]) for group in groups) <= limit

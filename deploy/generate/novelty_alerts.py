@@ -79,7 +79,8 @@ def _new_reason() -> Alert:
             f"{settings.MEMORY}. The alert is about the whole fleet, so it has no owner."
         ),
         steps=(
-            "Open the dashboard. **Firing alerts** lists each model, owner and operator.",
+            "Open the dashboard. **Firing alerts** lists each model, owner and operator. Once the "
+            "alert has resolved, **Newly seen** does.",
             "Open a row's traces. The `torchtrt.fallback` event on the "
             "`torchtrt.compile` span has the file, the line and the detail.",
             _OPEN_A_SITE,

@@ -68,6 +68,7 @@ def test_the_recompile_limit_keeps_a_key_that_the_function_spells_out(telemetry)
     [
         ("on ConstantVariable(str: 'a b') and it's", "on ConstantVariable(str: <str>) and it's"),
         ("""of ["it's", 42, {'k': -1.5e3}]""", "of [<str>, <number>, {<str>: <number>}]"),
+        ("`f`'s shape, and `'s secret'`", "`f`'s shape, and `<str>`"),
         ("cut short: 'a b", "cut short: <str>"),
         ("types ['str'] of <class 'a.B'>", "types ['str'] of a.B"),
         ('use `set_stance("force_eager")`', 'use `set_stance("force_eager")`'),

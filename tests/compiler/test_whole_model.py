@@ -167,6 +167,19 @@ def test_a_helper_that_breaks_inside_its_callers_loop(telemetry):
     assert places(telemetry) == [("frame_skipped", line_of(prints, "# here"))]
 
 
+def test_breaks_in_loops_share_a_label_but_not_a_name(telemetry):
+    def sums(x):
+        for _ in range(2):
+            x = x + x.nonzero().sum()
+        return x
+
+    torch_compile(lambda x: sums(prints_in_a_loop(x)))(example())
+    first, second = telemetry.sites
+    assert first.cause == second.cause and first.cause_name != second.cause_name
+    assert second.cause_name.endswith(": dynamic_shape_operator")
+    assert "`aten.nonzero.default`'s output shape" in second.detail
+
+
 def test_two_models_that_share_a_helper_each_have_its_site(telemetry):
     for name, model in {
         "a": lambda x: prints_in_a_loop(x + 1),

@@ -218,6 +218,8 @@ def test_the_multiply_adds_of_a_layer(layer, shape, multiply_adds):
 def test_what_cannot_be_counted_is_named():
     profile = trt_otel.profile(lambda: torch.linalg.eigh(UNIT @ UNIT))
     assert "leaves out `aten::linalg_eigh`" in str(profile)
+    assert row(profile, "aten::linalg_eigh").work_share is None
+    assert row(profile, "aten::matmul").work_share == 1
     assert trt_otel.profile(UNIT.sin).work_share is None
 
 

@@ -69,6 +69,37 @@ def test_every_form_gives_the_same_compilation(tmp_path, form, indent):
     assert found.phase_seconds() == pytest.approx(plain.phase_seconds(), abs=1e-4)
 
 
+def warned(warning):
+    own, v3 = copy.deepcopy(JAEGER), copy.deepcopy(V3)
+    own["data"][0]["spans"][0]["warnings"] = [warning]
+    value = {"arrayValue": {"values": [{"stringValue": warning}]}}
+    first = spans_of(v3["result"]["resourceSpans"])[0]
+    first.setdefault("attributes", []).append({"key": "@jaeger@warnings", "value": value})
+    return own, v3
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        FORMS["Tempo's API v2"] | {"status": "PARTIAL", "message": "Trace exceeds maximum size"},
+        FORMS["Tempo's API v2"] | {"status": 1},
+        *warned("trace has more than 20 spans, showing first 20 spans only"),
+    ],
+    ids=["Tempo", "Tempo, by number", "Jaeger", "Jaeger's API v3"],
+)
+def test_part_of_a_trace_is_not_taken_for_the_whole(cli, tmp_path, answer):
+    (file := tmp_path / "trace.json").write_text(json.dumps(answer))
+    assert len(read(file).compilations) == 1
+    assert "gave only part of this trace" in cli("report", file).out
+    assert cli("diff", file, file).code == 2
+
+
+def test_a_warning_about_clocks_is_no_loss(tmp_path):
+    for answer in warned("clock skew adjustment disabled"):
+        (tmp_path / "trace.json").write_text(json.dumps(answer))
+        assert read(tmp_path / "trace.json").skipped == []
+
+
 @pytest.mark.parametrize("format", ["text", "json", "markdown", "html"])
 def test_the_report_has_the_traces_id(cli, tmp_path, format):
     (tmp_path / "trace.json").write_text(json.dumps(JAEGER, indent="\t"), encoding="utf-16")

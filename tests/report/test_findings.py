@@ -24,6 +24,7 @@ def facts_of(run):
             for label, line in card.facts.by_label.items()
         }
         for card in found
+        if isinstance(card, parts.Card)
     ]
 
 

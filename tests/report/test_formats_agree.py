@@ -100,7 +100,7 @@ def visible(format, report):
     if format is markdown:
         text = MarkdownIt("commonmark").enable("table").render(text).partition("</h2>")[2]
     else:
-        text = re.search("Nothing on this page matches.(.*)</main>", text, re.DOTALL)[1]
+        text = re.search("<main>(.*)</main>", text, re.DOTALL)[1]
     return unescape(re.sub("<[^>]+>", "", text))
 
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.report import samples
 from trt_otel.cli.main import main
-from trt_otel.records import Fallback
+from trt_otel.records import Dynamo, Engine, Fallback, OperatorTime
 from trt_otel.report import overview, selection
 from trt_otel.report import page as renderer
 from trt_otel.storage.reading import read
@@ -113,6 +113,62 @@ def test_unknown_values_sort_last_in_both_directions(fleet):
         expect(fleet.locator("#costs [data-label=Nodes]").last).to_have_text("-")
 
 
+def test_a_table_of_one_row_has_nothing_to_sort(open_report):
+    table = open_report(samples.compilation(fallbacks=(samples.CUMSUM,))).locator("#costs table")
+    before = table.inner_text()
+    table.locator("th").last.click()
+    assert (table.inner_text(), table.get_by_role("button").count()) == (before, 0)
+
+
+def test_the_count_of_sites_leads_to_the_first_and_their_order_is_no_ranking(fleet):
+    fleet.locator("#models tr", has_text="MaskRCNN").locator("[data-label=Sites] a").click()
+    card = fleet.locator(fleet.evaluate("location.hash"))
+    expect(card).to_be_in_viewport()
+    expect(card).to_contain_text("1. graph_break_in_loop")
+    expect(card.get_by_role("link")).to_have_count(0)
+    expect(card.locator("xpath=preceding-sibling::p[1]")).to_contain_text("as they were met")
+
+
+def test_small_graphs_are_all_listed_with_a_size_that_suits_all(fleet):
+    card = fleet.locator(FINDINGS, has_text="graph_too_small")
+    expect(card.get_by_role("link", name="graph")).to_have_count(6)
+    expect(card).to_contain_text("min_block_size=2")
+
+
+def test_a_model_of_many_graphs_has_its_longest_engine_and_its_recompiles(open_report):
+    engine = Engine(id=9, node_count=12, size_bytes=1)
+    slow = samples.graph(engines=(engine,), phases=(samples.phase("engine", 1, 8, engine=engine),))
+    again = replace(slow, dynamo=Dynamo(compile_id="0/1", recompilation=True))
+    page = open_report(samples.graph("0/0"), again)
+    facts = page.locator("#model-1 > dl")
+    expect(facts.locator("dd")).to_have_text(
+        ["7.0 s for 12 nodes, in graph 0/1", "1 of its 2 graphs, which took 10.0 s"]
+    )
+    facts.get_by_role("link").click()
+    expect(page.locator(page.evaluate("location.hash"))).to_contain_text("engine 9")
+
+
+def test_no_cause_is_cut_in_mid_word(fleet):
+    names = fleet.locator(f"{FINDINGS} .subject").all_inner_texts()
+    assert "c_implemented_special_method_without_..." in names
+
+
+def test_work_that_was_not_counted_is_not_zero_and_there_is_one_number_one(open_report):
+    shares = {samples.CUMSUM: None, samples.DEFORM: 0.0}
+    rows = [
+        OperatorTime(operator=f.operator, reason=f.reason, work_share=n) for f, n in shares.items()
+    ]
+    rows.append(OperatorTime(operator="aten::mm", work_share=0.01))
+    profile = replace(samples.PROFILE, gpu_ms=None, gpu_share=None, bound_by="", no_gpu=True)
+    page = open_report(
+        samples.compilation(), replace(profile, work_share=0.99, pytorch=tuple(rows))
+    )
+    expect(page.locator("#costs [data-label=Multiply-adds]")).to_have_text(["not counted", "-"])
+    first = page.locator(".card > p", has_text=re.compile(r"^1\. "))
+    expect(first).to_have_text([re.compile("cumsum")])
+    expect(page.locator("main")).to_contain_text("99.0% of the model's multiply-adds that could be")
+
+
 def test_a_model_leads_to_its_failure_and_its_findings(fleet):
     for model, words in (("Stream", "RuntimeError"), ("MaskRCNN", "frame_skipped")):
         fleet.locator("#models").get_by_role("link", name=model).last.click()
@@ -166,15 +222,41 @@ def test_every_section_follows_the_filter(fleet):
     fleet.get_by_role("searchbox").fill("BESSEL")  # It is only in an earlier run.
     expect(fleet.locator(f"{RUNS}:visible")).to_have_count(1)
     expect(fleet.locator(RUNS).get_by_text("aten.bessel").first).to_be_visible()
-    assert model_names(fleet) == [LONG_NAME]
-    expect(
-        fleet.locator("section > .card, #costs, #no-match").locator("visible=true")
-    ).to_have_count(0)
+    expect(fleet.locator("section > .card, tr").locator("visible=true")).to_have_count(0)
     fleet.get_by_role("searchbox").fill("nothing-like-it")
-    expect(fleet.locator("main > :visible")).to_have_text(["Nothing on this page matches."])
-    fleet.get_by_role("searchbox").fill("")
+    expect(fleet.locator("main > :visible")).to_have_count(0)
+    expect(fleet.get_by_role("status")).to_contain_text("Nothing in this report matches")
+    fleet.get_by_role("button", name="Show everything").click()
+    expect(fleet.get_by_role("status")).to_be_hidden()
     expect(fleet.locator(f"{RUNS}[open]")).to_have_count(0)
     expect(fleet.locator("section > .card.bad")).to_be_visible()
+
+
+@pytest.mark.parametrize("media", ["screen", "print"])
+def test_a_filtered_page_says_so(fleet, media):
+    fleet.fill("#filter", "<b>roi_align")
+    expect(fleet.get_by_role("status")).to_contain_text('the filter "<b>roi_align"')
+    fleet.fill("#filter", "roi_align")
+    fleet.emulate_media(media=media)
+    fleet.mouse.wheel(0, 900 * (media == "screen"))
+    expect(fleet.get_by_role("status")).to_be_in_viewport()
+    expect(fleet.get_by_role("status")).to_contain_text("only part of the report")
+
+
+@pytest.mark.parametrize("swallowed", [False, True])
+def test_the_filter_failed_keeps_each_failure(open_report, swallowed):
+    failure = replace(samples.FAILURE, swallowed=swallowed)
+    page = open_report(samples.graph("0/0"), samples.failed(failure=failure))
+    page.fill("#filter", "failed")
+    expect(page.locator(".card.bad", has_text="could not be built")).to_be_visible()
+
+
+@pytest.mark.parametrize("word", ["topk", "roi_heads", "bessel", "constant_fold", "hand-over"])
+def test_whatever_the_filter_keeps_shows_the_word(fleet, word):
+    fleet.fill("#filter", word)
+    kept = fleet.locator("main > section > [data-item], main tr[data-item]").locator("visible=true")
+    assert fleet.locator("main").inner_text().lower().count(word)
+    assert all(word in text.lower() for text in kept.all_inner_texts())
 
 
 @pytest.mark.parametrize(
@@ -193,7 +275,7 @@ def test_the_filter_survives_back_and_a_reload(fleet):
     fleet.get_by_role("searchbox").fill("MaskRCNN frame_skipped")
     rows = fleet.locator(f"{FINDINGS}:visible")
     count = rows.count()
-    rows.first.get_by_role("link", name="the run of").click()
+    fleet.get_by_role("link", name="Runs and graphs").click()
     expect(fleet.locator(fleet.evaluate("location.hash"))).to_be_visible()
     fleet.go_back()
     expect(rows).to_have_count(count)

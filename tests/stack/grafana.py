@@ -95,6 +95,7 @@ def texts(panel):
     return {
         float(number): result["text"]
         for mapping in mappings
+        if mapping["type"] == "value"
         for number, result in mapping["options"].items()
     }
 

@@ -22,6 +22,7 @@ from trt_otel.analysis.graph import (
     shapes_of,
 )
 from trt_otel.records import Engine, Fallback, Section, reasons
+from trt_otel.records.fallbacks import block_size_remedy
 
 _CPU_ONLY_OPERATOR = "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default"
 _CPU_ARTIFACT_REMEDY = (
@@ -179,7 +180,7 @@ def _size_remedy(graph: GraphFacts, reason: str, group: list[Op]) -> str:
         size = sum(not op.is_getitem for op in graph.ops or ()) if graph.all_accepted else 1
     else:
         return ""
-    return f"`min_block_size={size}` would put it in an engine. A small engine may not be faster."
+    return block_size_remedy(size)
 
 
 def _engine(graph: GraphFacts, block: Block, ops: dict[Any, Op]) -> Engine:

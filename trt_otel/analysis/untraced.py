@@ -15,6 +15,7 @@ from trt_otel.runtime.text import function_name
 
 GRAPH_BREAK, FRAME_SKIPPED, RECOMPILE_LIMIT, COMPILER_DISABLED = reasons.SITE_REASONS
 
+_LONGEST_NAME = 120
 _DISABLED = "Skip calling `torch.compiler.disable()`d function"
 _RECURRENT = "Attempted to wrap RNN, GRU, or LSTM"
 # Dynamo has several names for these, and one of them ("delayed") stands for both.
@@ -33,6 +34,7 @@ class SiteCause(NamedTuple):
     cause: str
     detail: str
     remedy: str
+    full_cause: str = ""
 
 
 class Break(NamedTuple):
@@ -76,16 +78,16 @@ def causes(found: Break, *, resumed: bool) -> list[SiteCause]:
     remedy = remedy or reasons.describe(GRAPH_BREAK if resumed else FRAME_SKIPPED).remedy
     if package := libraries.package_of((f.filename, function_name(f.name)) for f in found.stack):
         remedy = f"{remedy} {libraries.from_outside(package)}"
-    disabled = [SiteCause(COMPILER_DISABLED, reasons.slug(_DISABLED), detail, remedy)]
+    disabled = [_named(COMPILER_DISABLED, detail, remedy, _DISABLED)]
     is_disabled = common is not None and common.remedy.name == "disabled_code"
     if resumed:
-        ordinary = SiteCause(GRAPH_BREAK, reasons.slug(found.name), detail, remedy)
+        ordinary = _named(GRAPH_BREAK, detail, remedy, found.name, found.root_name)
         return disabled if is_disabled else [ordinary]
     if "loop" in found.name.lower():
         remedy = f"{remedy} {_by_name('break_in_a_loop')}"
     elif found.in_a_block:
         remedy = f"{remedy} {_by_name('break_in_a_try')}"
-    skipped = SiteCause(FRAME_SKIPPED, reasons.slug(found.name), detail, remedy.strip())
+    skipped = _named(FRAME_SKIPPED, detail, remedy.strip(), found.name, found.root_name)
     return [*disabled, skipped] if is_disabled else [skipped]
 
 
@@ -115,6 +117,12 @@ def switched_off(setting: str) -> SiteCause:
 def is_resumed(code_name: str) -> bool:
     """Whether Dynamo made this function, for what follows a break."""
     return function_name(code_name) != code_name
+
+
+def _named(reason: str, detail: str, remedy: str, *names: str) -> SiteCause:
+    """Dynamo has one name for every break in a loop, so the break inside tells them apart."""
+    full = ": ".join(dict.fromkeys(reasons.slug(name, _LONGEST_NAME) for name in names))
+    return SiteCause(reason, reasons.slug(names[0]), detail, remedy, full)
 
 
 def _name_of(error: BaseException) -> str:

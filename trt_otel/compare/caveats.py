@@ -65,7 +65,7 @@ def of_data(run: ModelRun, allowed: Allowance | None) -> Iterator[str]:
             known is None or key in known
         ):
             yield (
-                f"its graphs depend on the input's data ({site.cause} at "
+                f"its graphs depend on the input's data ({site.cause_name} at "
                 f"{measuring.short_line(site)}), so another input or seed can give other graphs "
                 "and make this check flaky. Use a fixed seed and the same inputs in every run"
             )

@@ -98,7 +98,8 @@ class Comparison:
             known = self._allowed.untraced.get(key, ())
             if (excess := len(group) - len(known)) <= 0:
                 continue
-            what = f"{group[0].reason} ({group[0].cause})" if group[0].cause else group[0].reason
+            cause = group[-1].cause_name.partition(":")[0]  # The part that they all share.
+            what = f"{group[0].reason} ({cause})" if cause else group[0].reason
             suspects = _unaccounted_for(group, known)
             if len(suspects) == excess:
                 for site in suspects:

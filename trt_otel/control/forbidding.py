@@ -62,7 +62,7 @@ def warn_of(site: UntracedSite) -> None:
             "Fallback is forbidden, but torch.compile keeps a part of %s from the compiler at %s "
             "(%s: %s), and that part runs in PyTorch. Use torch.compile(..., fullgraph=True) to "
             "make this an error.",
-            *(site.model_name, site.location, site.reason, site.cause),
+            *(site.model_name, site.location, site.reason, site.cause_name),
         )
 
 

@@ -23,6 +23,7 @@ class Cost:
     host: float = 0.0
     shared_host: float = 0.0  # Hand-overs that stay until another cause is fixed as well.
     multiply_adds: int = 0
+    has_uncounted_work: bool = False
 
 
 def by_operator(timeline: Timeline, causes: Causes) -> dict[OperatorTime, Cost]:
@@ -38,6 +39,7 @@ def by_operator(timeline: Timeline, causes: Causes) -> dict[OperatorTime, Cost]:
                 cost.gpu += run.gpu_time
                 cost.host += max(0.0, run.end - run.start - run.waited) + _gap(previous, run)
                 cost.multiply_adds += run.multiply_adds
+                cost.has_uncounted_work |= run.has_uncounted_work
                 previous = run
             _charge(_hand_over(before, stretch, after), rows, costs)
     return costs

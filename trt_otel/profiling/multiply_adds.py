@@ -82,8 +82,8 @@ _FORMULAS = {
 class Counter:
     """Counts one thread's operators as they start. Those inside a counted one add nothing."""
 
-    def __init__(self, uncounted: set[str]) -> None:
-        self._uncounted = uncounted
+    def __init__(self) -> None:
+        self.uncounted: list[HostEvent] = []
         self._counted_until = float("-inf")
         self._suspect: HostEvent | None = None  # Heavy, with nothing counted inside it so far.
 
@@ -107,5 +107,5 @@ class Counter:
 
     def finish(self) -> None:
         if self._suspect:
-            self._uncounted.add(self._suspect.name)
+            self.uncounted.append(self._suspect)
         self._suspect = None

@@ -40,7 +40,12 @@ def analyse(
         profile = _with_gpu_time(profile, timeline)
         rows = _with_times(rows, list(by_operator.values()), profile, timeline)
     if whole_work:
-        shares = [c.multiply_adds / timeline.calls / whole_work for c in by_operator.values()]
+        shares = [
+            None
+            if c.has_uncounted_work and not c.multiply_adds
+            else c.multiply_adds / timeline.calls / whole_work
+            for c in by_operator.values()
+        ]
         rows = [replace(row, work_share=share) for row, share in zip(rows, shares, strict=True)]
         outside = multiply_adds(timeline, PYTORCH)
         profile = replace(profile, work_share=max(0.0, whole_work - outside) / whole_work)

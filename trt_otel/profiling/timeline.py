@@ -44,6 +44,7 @@ class Run(msgspec.Struct, gc=False, eq=False):
     waited: float = 0.0  # For the GPU, inside it.
     waited_before: float = 0.0  # For the GPU, since the run before it.
     multiply_adds: int = 0
+    has_uncounted_work: bool = False
     replays_graph: bool = False  # It is a CUDA graph, or an engine or operator that launched one.
 
     @property
@@ -114,7 +115,8 @@ class _Thread:
         self.runs: list[Run] = []
         self.has_operators = False
         self._gpu_events = trace.gpu_events
-        self._work = multiply_adds.Counter(timeline.uncounted)
+        self._work = multiply_adds.Counter()
+        self._uncounted = timeline.uncounted
         self._stacks: list[tuple[float, frames.Stack]] = [(float("inf"), ())]  # Each with its end.
         self._owner: Run | None = None
         self._stray: Run | None = None
@@ -135,6 +137,10 @@ class _Thread:
             else:
                 self._cuda_call(event)
         self._work.finish()
+        for event in self._work.uncounted:
+            self._uncounted.add(event.name)
+            owner = bisect_right(self.runs, event.start, key=lambda run: run.start) - 1
+            self.runs[owner].has_uncounted_work = True
 
     def _frame(self, event: HostEvent) -> None:
         if event.detail.kind == frames.ENGINE:

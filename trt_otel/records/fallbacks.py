@@ -1,6 +1,7 @@
 """What keeps work out of TensorRT: a fallback, an untraced site, or a failure."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
@@ -25,6 +26,8 @@ from trt_otel.records.declaring import (
     ReasonName,
     RemedyText,
 )
+
+_BLOCK_SIZE = re.compile(r"`min_block_size=(\d{1,9})` would put it in an engine")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -126,6 +129,18 @@ class Fallback(Located):
         )
 
 
+def block_size_remedy(size: int) -> str:
+    return f"`min_block_size={size}` would put it in an engine. A small engine may not be faster."
+
+
+def remedy_for_all(first: Fallback, group: Iterable[Fallback]) -> str:
+    """The first one's remedy. If that names a block size, it is the smallest that any needs."""
+    if not _BLOCK_SIZE.match(first.remedy):
+        return first.remedy
+    sizes = (_BLOCK_SIZE.match(each.remedy) for each in group)
+    return block_size_remedy(min(int(size[1]) for size in sizes if size))
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class UntracedSite(Located):
     """A line at which Dynamo left work in PyTorch. No graph holds that work, so it has no nodes."""
@@ -140,6 +155,13 @@ class UntracedSite(Located):
         Attribute(
             "torchtrt.untraced.cause",
             "Dynamo's own name for it, such as `data_dependent_branching`",
+        ),
+    ] = ""
+    full_cause: Annotated[
+        str,
+        Attribute(
+            "torchtrt.untraced.full_cause",
+            "The cause uncut, and after a colon the break that led to it, if there was one",
         ),
     ] = ""
     file: FilePath = ""
@@ -174,6 +196,13 @@ class UntracedSite(Located):
     def key(self) -> str:
         """`<reason>.<cause>`."""
         return f"{self.reason}.{self.cause}"
+
+    @property
+    def cause_name(self) -> str:
+        """The cause for a reader. `cause` is a label, so it is short and never changes."""
+        if self.full_cause or len(self.cause) < reasons.SLUG_LENGTH:
+            return self.full_cause or self.cause
+        return f"{self.cause.rpartition('_')[0]}_..."  # Its last word may have been cut.
 
     @property
     def identity(self) -> tuple[object, ...]:

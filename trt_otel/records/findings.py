@@ -1,10 +1,10 @@
 """Groups and ranks what a model leaves to PyTorch, so that each finding is one thing to fix."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trt_otel.records import reasons
-from trt_otel.records.fallbacks import Fallback, UntracedSite
+from trt_otel.records.fallbacks import Fallback, UntracedSite, remedy_for_all
 from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import CauseTime, OperatorTime
 
@@ -21,6 +21,7 @@ class Finding:
     measured: CauseTime | None = None  # From the run's profile.
     # Collateral that other findings cause too. Neither its count nor its line is this one's.
     shared: tuple[Fallback, ...] = ()
+    has_uncounted_work: bool = False  # The profile counted multiply-adds, but not all of its own.
 
     @property
     def fallbacks(self) -> tuple[Fallback, ...]:
@@ -37,6 +38,13 @@ class Finding:
         """Its part of the nodes of `shared`: those that it strands and no follower holds."""
         held = sum(each.count for each in self.followers if each.kind == reasons.COLLATERAL)
         return max(0, self.stranded_nodes - held) if self.shared else 0
+
+    @property
+    def remedy(self) -> str:
+        """The root's own. A `min_block_size` must be small enough for all that it stands for."""
+        if isinstance(self.root, Fallback) and self.is_wholesale:
+            return remedy_for_all(self.root, self.fallbacks)
+        return self.root.remedy
 
     @property
     def is_wholesale(self) -> bool:
@@ -67,7 +75,7 @@ class Finding:
     def rank(self) -> tuple[object, ...]:
         """Sorts by what was measured, and then by estimates. No estimate covers a site."""
         root, measured = self.root, self.measured
-        gains = (-(measured.gain_ms or 0), -(measured.work_share or 0)) if measured else (0, 0)
+        gains = (*(measured.rank[:2] if measured else (0, 0)), not self.has_uncounted_work)
         if isinstance(root, UntracedSite):
             return *gains, 0, root.reason == "graph_break", root.time_ns
         tier = {reasons.FAILED: -1, reasons.COLLATERAL: 2}.get(root.kind, 1)
@@ -76,7 +84,7 @@ class Finding:
 
 
 def of(run: ModelRun) -> list[Finding]:
-    """Every site and fallback of the run, the costliest first. Only `shared` ones come twice."""
+    """Every site and fallback of the run, in the order of `rank`. Only `shared` ones come twice."""
     rows: dict[tuple[str, ...], list[OperatorTime]] = {}
     for cause in run.profile.causes if run.profile else ():
         first = cause.rows[0]
@@ -91,6 +99,9 @@ def of(run: ModelRun) -> list[Finding]:
     for (root, *followers), shared in _groups(run.fallbacks):
         keys = ((fallback.key,) for fallback in (root, *followers))
         findings.append(Finding(root, tuple(followers), measured(*keys), tuple(shared)))
+    for index, finding in enumerate(findings):
+        if run.profile and finding.measured and run.profile.has_uncounted_work(finding.measured):
+            findings[index] = replace(finding, has_uncounted_work=True)
     return sorted(findings, key=lambda finding: finding.rank)
 
 

@@ -8,7 +8,7 @@ from itertools import chain
 
 from trt_otel.records import reasons
 from trt_otel.records.compilation import Compilation, UnmatchedExclusion
-from trt_otel.records.fallbacks import Failure, Fallback, UntracedSite
+from trt_otel.records.fallbacks import Failure, Fallback, UntracedSite, remedy_for_all
 from trt_otel.records.hazards import DIFFERS, NOT_COMPARED, SAME, Hazard, Verification
 from trt_otel.records.profile import Profile
 from trt_otel.records.saving import SavedModule
@@ -264,8 +264,10 @@ class ModelRun:
 def _merged(group: Sequence[Fallback]) -> Fallback:
     if len(group) == 1:
         return group[0]
+    first = min(group, key=lambda fallback: fallback.rank)
     return replace(
-        min(group, key=lambda fallback: fallback.rank),
+        first,
+        remedy=remedy_for_all(first, group),
         count=sum(fallback.count for fallback in group),
         boundaries=sum(fallback.boundaries for fallback in group),
         shared_boundaries=sum(fallback.shared_boundaries for fallback in group),

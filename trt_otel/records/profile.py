@@ -49,7 +49,10 @@ class OperatorTime(Located):
     ] = None
     work_share: Annotated[
         float | None,
-        Attribute("torchtrt.profile.work_share", "Its share of the model's multiply-adds"),
+        Attribute(
+            "torchtrt.profile.work_share",
+            "Its share of the model's multiply-adds, unless its work could not be counted",
+        ),
     ] = None
     reason: ReasonName = ""
     file: FilePath = ""
@@ -106,8 +109,14 @@ class CauseTime:
 
     @property
     def work_share(self) -> float | None:
-        """Its share of the whole model's multiply-adds."""
-        return _total(row.work_share for row in self.rows)
+        """Its share of the whole model's multiply-adds. Not counted is not zero."""
+        shares = [row.work_share for row in self.rows]
+        return _total(shares) if any(shares) or None not in shares else None
+
+    @property
+    def rank(self) -> tuple[float, float, bool]:
+        """The largest gain or share first. Work that was not counted comes before none."""
+        return -(self.gain_ms or 0), -(self.work_share or 0), self.work_share is not None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -186,6 +195,11 @@ class Profile:
             return None
         return self.gpu_ms * self.gpu_share
 
+    def has_uncounted_work(self, cause: CauseTime | None = None) -> bool:
+        """Whether `work_share` leaves out an operator in PyTorch, or one of this cause's."""
+        rows = cause.rows if cause else self.pytorch
+        return self.work_share is not None and any(row.work_share is None for row in rows)
+
     @property
     def causes(self) -> tuple[CauseTime, ...]:
         """The rows of `pytorch`, grouped by what would remove them, the largest gain first."""
@@ -193,7 +207,7 @@ class Profile:
         for row in sorted(self.pytorch, key=lambda row: bool(row.charged_to)):
             groups.setdefault(row.cause_id, []).append(row)
         causes = (CauseTime(tuple(rows)) for rows in groups.values())
-        return tuple(sorted(causes, key=lambda c: (-(c.gain_ms or 0), -(c.work_share or 0))))
+        return tuple(sorted(causes, key=lambda cause: cause.rank))
 
 
 def _total(values: Iterable[float | None]) -> float | None:

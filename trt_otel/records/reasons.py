@@ -62,6 +62,7 @@ FAILURE_CATEGORIES = {
     KILLED: "The process died in mid-compile, as it does of SIGKILL or a segmentation fault.",
     "other": "Anything else, such as a bad argument.",
 }
+SLUG_LENGTH = 48
 
 
 def kind_of(name: str) -> str:
@@ -78,6 +79,6 @@ def describe(name: str) -> Reason:
     )
 
 
-def slug(words: str) -> str:
+def slug(words: str, length: int = SLUG_LENGTH) -> str:
     """A short name with no dot in it, fit for a label or for part of an attribute's name."""
-    return re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")[:48].rstrip("_") or "unknown"
+    return re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")[:length].rstrip("_") or "unknown"

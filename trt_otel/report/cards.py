@@ -4,8 +4,10 @@ import linecache
 import os
 import stat
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from trt_otel.records import (
+    Compilation,
     Failure,
     Fallback,
     Hazard,
@@ -27,6 +29,7 @@ Explained = Fallback | UntracedSite | Failure | Hazard | SlowCause
 _SUMMARY_FAILURES = 3
 _SUMMARY_LINES = 4
 _SUMMARY_NAMES = 3
+_MOST_GRAPH_LINKS = 20
 _MOST_SOURCE_BYTES = 4 << 20
 _MOST_SOURCE_CHARACTERS = 200
 
@@ -43,9 +46,12 @@ def of_failures(run: ModelRun, selection: Selection) -> Iterator[Part]:
             "fix": remedy(failure),
             "message": Words(_cut(failure.message, detail), "quote"),
             "TensorRT": Words(_cut(failure.tensorrt_message, detail), "quote"),
-            "in": _graphs_with(failure, run, selection),
+            "in": _graphs([g for g in run.compilations if g.failure == failure], run, selection),
         }
-        yield Card([Words(failure_title(failure), "strong", "bad")], Facts.of(facts), tone="bad")
+        # The page's filter finds a failure by this word.
+        badge = Words("failed" * detail.in_depth, "badge", "bad")
+        heading = [Words(failure_title(failure), "strong", "bad"), badge]
+        yield Card(heading, Facts.of(facts), tone="bad")
     if rest := len(run.failures) - len(shown):
         yield Paragraph(Words(f"And {units.count(rest, 'more failure')}.", "aside"))
 
@@ -58,11 +64,15 @@ def of_narrowing(save: SavedModule) -> Card:
 
 
 def of_findings(run: ModelRun, selection: Selection) -> Iterator[Part]:
-    """The costliest first."""
+    """In the order of `Finding.rank`."""
     shown, left_out = selection.findings(run)
+    if len(shown) > 1 and not selection.detail.is_summary:
+        yield Paragraph(_order(list(shown.values())), is_caption=True)
     for rank, (anchor, finding) in enumerate(shown.items(), 1):
         facts = _facts(finding, run, selection.detail)
-        facts["in"] = _graphs_with(finding.root, run, selection)
+        keys = {fallback.key for fallback in finding.fallbacks}
+        graphs = [g for g in run.compilations if any(each.key in keys for each in g.fallbacks)]
+        facts["in"] = _graphs(graphs, run, selection)
         yield Card(title(finding), Facts.of(facts), f"{rank}.", anchor=anchor)
     for noun, rest in left_out.items():
         names = units.some(list(dict.fromkeys(map(_name, rest))), _SUMMARY_NAMES)
@@ -71,18 +81,20 @@ def of_findings(run: ModelRun, selection: Selection) -> Iterator[Part]:
 
 
 def title(finding: Finding, link: str = "") -> list[Line]:
-    """Its name and its reason."""
+    """Its name and its reason. A link stands in a table, which has less room."""
     root = finding.root
+    name = units.short_operator(_name(finding)) if link else _name(finding)
     count = f" x{root.count}" if isinstance(root, Fallback) and not finding.is_wholesale else ""
     reason = Words(_reason(root), "badge", "warning")
-    return [(Words(_name(finding), "subject", link=link), count), reason]
+    return [(Words(name, "subject", link=link), count), reason]
 
 
 def failure_title(failure: Failure) -> str:
     """The kind of error, the phase, and what became of the graph."""
     phase = f" in {failure.phase}" if failure.phase not in ("", "unattributed") else ""
     fate = "; torch.compile kept the graph in PyTorch" if failure.swallowed else ""
-    return f"{failure.error_type}{phase} ({failure.category}){fate}"
+    category = f" ({failure.category})" * (failure.category != failure.phase)
+    return f"{failure.error_type}{phase}{category}{fate}"
 
 
 def why(record: Explained) -> str:
@@ -107,6 +119,11 @@ def remedy(record: Explained) -> str:
     if isinstance(record, Fallback) and record.cpu_artifact:
         return "Record it again on a GPU: that operator may fall back too."
     return record.remedy or reasons.describe(record.reason).remedy
+
+
+def fix_of(finding: Finding) -> str:
+    """The remedy for all of it."""
+    return remedy(replace(finding.root, remedy=finding.remedy))
 
 
 def places(record: Explained) -> list[tuple[str, bool]]:
@@ -143,7 +160,7 @@ def brief(fallback: Fallback) -> str:
 def _name(finding: Finding) -> str:
     root = finding.root
     if isinstance(root, UntracedSite):
-        return root.cause or (f"{root.function}()" if root.function else "untraced code")
+        return root.cause_name or (f"{root.function}()" if root.function else "untraced code")
     return units.count(finding.node_count, "node") if finding.is_wholesale else root.operator
 
 
@@ -158,7 +175,7 @@ def _facts(finding: Finding, run: ModelRun, detail: Detail) -> dict[str, Line]:
     # A share of the multiply-adds says nothing of hand-overs, so only a time replaces the estimate.
     if not cause or cause.gpu_ms is None:
         costs["cost"] = _estimate(finding)
-    at, fix = place(root, run, detail), {"fix": remedy(root)}
+    at, fix = place(root, run, detail), {"fix": fix_of(finding)}
     if isinstance(root, UntracedSite):
         return {"why": why(root), "detail": _cut(root.detail, detail), **at, **costs, **fix}
     if root.kind == reasons.FAILED:  # The failure itself is shown, with its cause and its line.
@@ -213,20 +230,42 @@ def _members(finding: Finding, detail: Detail) -> str:
     return units.some(texts, _SUMMARY_NAMES) if short else "\n".join(texts)
 
 
-def _graphs_with(record: Explained, run: ModelRun, selection: Selection) -> Line:
-    """Links to those that are shown, or else to the run."""
-    if not selection.detail.in_depth:
+def _order(findings: Sequence[Finding]) -> str:
+    """What the numbers mean. They are a ranking only where something was measured or estimated."""
+    unranked = [each for each in findings if not each.measured or not any(each.measured.rank[:2])]
+    groups = {
+        "those that the profile measured, the largest first": len(unranked) < len(findings),
+        "work that could not be counted, which may be the costliest": any(
+            each.has_uncounted_work for each in unranked
+        ),
+        "graphs whose compile failed": any(each.root.kind == reasons.FAILED for each in unranked),
+        "untraced sites, whose cost is not known, as they were met and with graph breaks last": any(
+            isinstance(each.root, UntracedSite) for each in unranked
+        ),
+        "fallbacks by their estimated hand-overs, which leave out their own time": any(
+            each.fallbacks and not each.has_uncounted_work and each.root.kind != reasons.FAILED
+            for each in unranked
+        ),
+    }
+    return f"In this order: {'; then '.join(text for text, has in groups.items() if has)}."
+
+
+def graph_link(graph: Compilation, selection: Selection) -> Words:
+    """Its name, which is a link if the graph is shown."""
+    name = f"graph {graph.dynamo.compile_id}" if graph.dynamo else "the graph"
+    name = "the save" if graph.frontend == "save" else name
+    return Words(name, link=selection.anchor(graph))
+
+
+def _graphs(graphs: Sequence[Compilation], run: ModelRun, selection: Selection) -> Line:
+    """Links to those that are shown, and for the rest to the run. A site is in none."""
+    if not selection.detail.in_depth or not graphs:
         return ""
-    key = record.key if isinstance(record, Fallback) else None
-    links = [
-        Words(f"graph {graph.dynamo.compile_id}" if graph.dynamo else "the graph", link=anchor)
-        for graph in run.compilations
-        if (anchor := selection.anchor(graph))
-        and (graph.failure == record or any(each.key == key for each in graph.fallbacks))
-    ]
+    links = [graph_link(each, selection) for each in graphs if selection.anchor(each)]
+    del links[_MOST_GRAPH_LINKS:]
     whole = Words(f"the run of {units.moment(run.start_ns)}", link=selection.anchor(run))
-    if len(links) > 3:
-        return [joined(", ", links[:3]), f" and {len(links) - 3} more of ", whole]
+    if links and (rest := len(graphs) - len(links)):
+        return [joined(", ", links), f" and {rest:,} more of ", whole]
     return joined(", ", links) or whole
 
 

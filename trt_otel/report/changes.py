@@ -240,7 +240,8 @@ def _settings(run: ModelRun) -> dict[str, str]:
 
 def _cause(cause: CauseChange, figure: str) -> Card:
     pair = cause.before, cause.after
-    before, after = (_PROFILE_FIGURES[figure][1](getattr(each, figure, None)) for each in pair)
+    values = (getattr(each, figure, None) for each in pair)
+    before, after = ("not counted" if n is None else _PROFILE_FIGURES[figure][1](n) for n in values)
     change = f"{before} -> {after}"
     if not all(pair):
         change = f"gone, was {before}" if cause.before else f"new, {after}"

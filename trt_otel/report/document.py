@@ -175,7 +175,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "node_count": finding.node_count,
         "estimated_cost": _picked(finding, *_COSTS) if finding.fallbacks else None,
         "measured": _measured(finding.measured) if finding.measured else None,
-        "remedy": cards.remedy(finding.root),
+        "remedy": cards.fix_of(finding),
     }
 
 

@@ -34,12 +34,17 @@ _MOST_SLICES = 6
 def report(profile: Profile, detail: Detail) -> Report:
     """The whole report of one profile."""
     title = [Words(profile.model_name, "name"), Words(scope(profile), "aside")]
-    group = Group(title, list(body(profile, profile.causes, detail)))
+    group = Group(title, list(body(profile, profile.causes, detail, is_numbered=True)))
     return Report([group], "Torch-TensorRT profile", profile.model_name)
 
 
-def body(profile: Profile, causes: Sequence[CauseTime], detail: Detail) -> Iterator[Part]:
-    """The result, then these causes, then the notes. A model's report has cards for the others."""
+def body(
+    profile: Profile, causes: Sequence[CauseTime], detail: Detail, *, is_numbered: bool
+) -> Iterator[Part]:
+    """The result, then these causes, then the notes.
+
+    A model's report has cards for the others, and those have the numbers.
+    """
     # Being bound by the host comes first: it has its own fix.
     sentences = [_speed(profile), _shares(profile), _work(profile), _difference(profile)]
     sentences.insert(0 if profile.bound_by == "host" else 2, _bound(profile))
@@ -50,11 +55,20 @@ def body(profile: Profile, causes: Sequence[CauseTime], detail: Detail) -> Itera
     if detail.in_depth:
         yield _call(profile)
     if shown := causes[: detail.causes]:
-        parts: list[Part] = [_card(cause, rank, profile) for rank, cause in enumerate(shown, 1)]
+        parts: list[Part] = [
+            _card(cause, profile)._replace(label=f"{rank}." * is_numbered)
+            for rank, cause in enumerate(shown, 1)
+        ]
         if rest := len(causes) - len(shown):
             parts.append(Paragraph(f"And {rest:,} more that cost less.", is_caption=True))
         if detail.in_depth and len(shown) > 1:
-            rows = [{"Side by side": Cell(Words(c.name, "subject")), **cells(c)} for c in shown]
+            rows = [
+                {
+                    "Side by side": Cell(Words(c.name, "subject")),
+                    **cells(c, profile.has_uncounted_work(c)),
+                }
+                for c in shown
+            ]
             parts.append(Table.of(rows))
         yield Group([Words(_heading(profile, causes), "aside")], parts)
     yield from map(Note, profile.notes)
@@ -85,21 +99,30 @@ def costs(cause: CauseTime, profile: Profile) -> dict[str, Line]:
         facts["gain"] = f"{gain(cause)}{_of_a_call(profile)} (estimate)"
         facts["GPU"] = f"{ms(cause.gpu_ms)}, {share} of its busy time"
         facts["host"] = f"{ms(cause.host_ms)} under the profiler, with its hand-overs"
-    if cause.work_share:  # It is also zero for work that could not be counted.
-        facts["work"] = f"{units.percent(min(1.0, cause.work_share))} of the multiply-adds"
+    uncounted = profile.has_uncounted_work(cause)
+    if cause.work_share:
+        share = units.percent(min(1.0, cause.work_share))
+        facts["work"] = (
+            f"{share} of the multiply-adds" + ", and more that was not counted" * uncounted
+        )
+    elif uncounted:
+        facts["work"] = "not counted, which does not mean that it is small"
     return facts
 
 
-def cells(cause: CauseTime | None) -> dict[str, Cell | None]:
-    """The same for a row of a table."""
+def cells(cause: CauseTime | None, is_uncounted: bool) -> dict[str, Cell | None]:
+    """The same for a row of a table. A share of nothing is left blank, since it is not free."""
     cause = cause or CauseTime(())
     figures = {
         "Estimated gain": Cell(gain(cause), cause.gain_ms),
         "GPU": Cell(ms(cause.gpu_ms), cause.gpu_ms),
         "Host, profiled": Cell(ms(cause.host_ms), cause.host_ms),
-        "Multiply-adds": Cell(units.percent(cause.work_share), cause.work_share),
+        "Multiply-adds": Cell(units.percent(cause.work_share), cause.work_share or None),
     }
-    return {header: None if cell.value is None else cell for header, cell in figures.items()}
+    known = {header: None if cell.value is None else cell for header, cell in figures.items()}
+    if is_uncounted and not cause.work_share:
+        known["Multiply-adds"] = Cell("not counted")
+    return known
 
 
 def _heading(profile: Profile, causes: Sequence[CauseTime]) -> str:
@@ -113,7 +136,7 @@ def _heading(profile: Profile, causes: Sequence[CauseTime]) -> str:
     return f"{what}, in running order:"
 
 
-def _card(cause: CauseTime, rank: int, profile: Profile) -> Card:
+def _card(cause: CauseTime, profile: Profile) -> Card:
     first = cause.rows[0]
     rows = cause.rows if first.function else cause.rows[1:]
     operators = [
@@ -129,13 +152,13 @@ def _card(cause: CauseTime, rank: int, profile: Profile) -> Card:
     }
     count = "" if first.function or first.count is None else f" x{times(first.count)}"
     title = (Words(cause.name, "subject"), count), Words(first.reason, "badge", "warning")
-    return Card(title, Facts.of(facts), f"{rank}.")
+    return Card(title, Facts.of(facts))
 
 
 def _call(profile: Profile) -> Bar:
-    """Where a call's time goes, or with no GPU where its multiply-adds are done."""
+    """Where a call's time goes, or with no GPU where its multiply-adds are done, if all are known."""
     busy = profile.gpu_ms
-    if busy is None and profile.work_share is None:
+    if busy is None and (profile.work_share is None or profile.has_uncounted_work()):
         return Bar("", [])
     pairs = [(c.name, (c.work_share if busy is None else c.gpu_ms) or 0.0) for c in profile.causes]
     pairs.sort(key=lambda pair: -pair[1])
@@ -208,7 +231,8 @@ def _shares(profile: Profile) -> str:
 
 
 def _work(profile: Profile) -> str:
-    share = f"Engines do {units.percent(profile.work_share)} of the model's multiply-adds"
+    counted = " that could be counted" * profile.has_uncounted_work()
+    share = f"Engines do {units.percent(profile.work_share)} of the model's multiply-adds{counted}"
     if not profile.no_gpu:
         return "" if profile.work_share is None else share + "."
     if profile.engine_calls is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
-from trt_otel.report import answers, cards, history, jobs, measured, parts, runs, units
+from trt_otel.report import answers, cards, history, jobs, measured, parts, runs, slow, units
 from trt_otel.report.parts import Cell, Group, Line, Note, Paragraph, Part, Report, Table, Words
 from trt_otel.report.selection import MOST_TIMELINES, ORDER, Detail, Selection, Standing
 from trt_otel.storage.recording import Recording
@@ -66,6 +66,8 @@ def _model(model: Standing, selection: Selection, with_its_graph: bool) -> Group
     if detail.in_depth:
         content = [Paragraph(parts.joined(" ", [Words(model.concern, "strong"), runs.result(run)]))]
         content += runs.tiles(run), Paragraph(runs.meaning_of_marks([run]), is_caption=True)
+    if not detail.is_summary and runs.graph_count(run) > 1:
+        content.append(slow.of_many_graphs(run, selection))
     content = [*answers.of_hazards(run, detail), *content, *runs.body(run, selection)]
     if with_its_graph:
         content += history.of_only_graph(run.compilations[0])
@@ -91,7 +93,9 @@ def _table(selection: Selection) -> Group:
     content: list[Part] = []
     if len(models) > 1 and worst.concern:
         start = "Start with ", _link(worst.latest, selection), f". {worst.concern}"
-        content.append(Note([start, Words(f" {ORDER}" * selection.detail.in_depth, "aside")]))
+        order = Words(f" {ORDER}" * selection.detail.in_depth, "aside")
+        is_broken = worst.latest.hazards or worst.latest.failures
+        content.append(Note([start, order], "bad" if is_broken else "warning"))
     elif len(models) > 1:
         content.append(Note("Nothing that was recorded needs attention.", "good"))
     if selection.detail.in_depth:
@@ -106,7 +110,7 @@ def _table(selection: Selection) -> Group:
 
 def _model_row(model: Standing, selection: Selection) -> dict[str, Cell]:
     run, detail, count = model.latest, selection.detail, len(model.runs)
-    failed = f", {model.failed_runs:,} failed" if model.failed_runs and count > 1 else ""
+    failed = f" ({model.failed_runs:,} failed)" if model.failed_runs and count > 1 else ""
     all_runs = f"{selection.model_anchor(run)}-runs" if detail.in_depth else ""
     concern = Words(model.concern * detail.in_depth, "aside")
     marks = [] if detail.is_terminal else runs.marks(run)
@@ -116,12 +120,21 @@ def _model_row(model: Standing, selection: Selection) -> dict[str, Cell]:
         "Outcome": Cell(parts.joined(" ", [runs.outcome(run), *marks])),
         "Runs": Cell(Words(f"{count:,}{failed}", link=all_runs), count),
         "Graphs": _number(runs.graph_count(run)),
-        "Sites": _number(len(run.untraced)) if run.sites_watched else Cell("unknown"),
+        "Sites": _sites(run, selection),
         "Engines": _number(run.engine_count),
         "In PyTorch": in_pytorch if run.node_count else Cell("-"),
         "Coverage": Cell(units.percent(run.coverage) + "*" * _is_traced_only(run), run.coverage),
         "Time": Cell(runs.time(run), run.seconds) if run.compilations else Cell("-"),
     }
+
+
+def _sites(run: ModelRun, selection: Selection) -> Cell:
+    """The count leads to the first of them."""
+    if not run.sites_watched:
+        return Cell("unknown")
+    shown = selection.findings(run)[0] if run.untraced and selection.detail.in_depth else {}
+    first = next((anchor for anchor, each in shown.items() if not each.fallbacks), "")
+    return Cell(Words(f"{len(run.untraced):,}", link=first), len(run.untraced))
 
 
 def _has_costs(selection: Selection) -> bool:
@@ -149,7 +162,7 @@ def _cost_cells(finding: Finding) -> dict[str, Cell | None]:
     own, shared, size = finding.boundaries, finding.shared_boundaries, finding.boundary_bytes
     boundaries = f"{own:,}", Words(f" +{shared:,} shared" * bool(shared), "aside")
     return {
-        **measured.cells(finding.measured),
+        **measured.cells(finding.measured, finding.has_uncounted_work),
         "Nodes": _number(finding.node_count) if finding.fallbacks else None,
         "Boundaries": Cell(boundaries, own) if own or shared else None,
         "Crossing": Cell(units.size(size), size) if size else None,

@@ -26,7 +26,9 @@ def body(run: ModelRun, selection: Selection) -> Iterator[Part]:
     if run.profile:
         heading: list[Line] = [Words(f"From a {measured.scope(run.profile)}", "strong")]
         heading.append(Words(units.moment(run.profile.start_ns) * detail.in_depth, "aside"))
-        yield Group(heading, list(measured.body(run.profile, findings.unexplained(run), detail)))
+        is_alone = not run.untraced and not run.fallbacks
+        causes = findings.unexplained(run)
+        yield Group(heading, list(measured.body(run.profile, causes, detail, is_numbered=is_alone)))
     yield from cards.of_findings(run, selection)
     yield from (cards.of_narrowing(save) for save in run.saves if save.narrowing)
     yield from slow.of_causes(run, detail)
@@ -132,7 +134,7 @@ def tiles(run: ModelRun) -> Tiles:
     for part in by_building(run):
         graphs = units.count(graph_count(part), "graph") + ", without builds" * builds_nothing(part)
         figures.append((units.duration(part.seconds), f"for {graphs}"))
-    return Tiles(figures)
+    return Tiles(figures if len(figures) > 1 else ())  # A time alone is in the heading.
 
 
 def alone(graph: Compilation) -> ModelRun:

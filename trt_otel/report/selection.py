@@ -103,7 +103,7 @@ class Selection:
         return self._models.get(run.model_name, "")
 
     def findings(self, run: ModelRun) -> tuple[dict[str, Finding], dict[str, list[Finding]]]:
-        """Those that are shown, by anchor and the costliest first, and the rest by their noun."""
+        """Those that are shown, in order and by anchor, and the rest by their noun."""
         room = max(_LEAST_FINDINGS, self.detail.findings // len(self.models))
         shown: dict[str, Finding] = {}
         by_noun: dict[str, list[Finding]] = {"site": [], "fallback": []}

@@ -7,7 +7,7 @@ from trt_otel.records import SlowCause, slow
 from trt_otel.records.model import ModelRun
 from trt_otel.report import cards, units
 from trt_otel.report.parts import Card, Facts, Line, Paragraph, Part, Words
-from trt_otel.report.selection import Detail
+from trt_otel.report.selection import Detail, Selection
 
 _SUMMARY_CAUSES = 3
 _LONG_SECONDS = 30  # Of the longest phase. A shorter one is not worth a line.
@@ -42,6 +42,22 @@ def of_causes(run: ModelRun, detail: Detail) -> Iterator[Part]:
             f"Its longest phase is `{phase}`, with {units.duration(seconds)}. "
             f"`trt-otel explain {phase}` says what shortens it."
         )
+
+
+def of_many_graphs(run: ModelRun, selection: Selection) -> Facts:
+    """What a reader would otherwise have to open every graph for."""
+    facts: dict[str, Line] = {}
+    engines = [(p, graph) for graph in run.compilations for p in graph.phases if p.engine]
+    phase, graph = max(engines, key=lambda pair: pair[0].seconds, default=(None, None))
+    if graph and phase and phase.engine and phase.seconds:
+        size = f"{units.duration(phase.seconds)} for {units.count(phase.engine.node_count, 'node')}"
+        built = ", without its build" * (phase.engine.size_bytes is None)
+        facts["longest engine"] = f"{size}{built}, in ", cards.graph_link(graph, selection)
+    if traced := [graph for graph in run.compilations if graph.dynamo]:
+        again = [graph for graph in traced if graph.dynamo and graph.dynamo.recompilation]
+        time = f", which took {units.duration(sum(graph.seconds for graph in again))}"
+        facts["recompiled"] = f"{len(again):,} of its {len(traced):,} graphs" + time * bool(again)
+    return Facts.of(facts)
 
 
 def cost(cause: SlowCause) -> str:

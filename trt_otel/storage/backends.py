@@ -12,6 +12,8 @@ from trt_otel.telemetry import schema
 Json = dict[str, Any]
 
 _JAEGER_TYPES = {"bool": "boolValue", "int64": "intValue", "float64": "doubleValue"}
+_JAEGER_WARNINGS = "@jaeger@warnings"
+_CUT_BY_JAEGER = re.compile(r"trace has more than \d{1,20} spans")
 _EVENT_OF_SPAN = {
     schema.COMPILE_SPAN: schema.FALLBACK_EVENT,
     schema.PROFILE_SPAN: schema.OPERATOR_TIME_EVENT,
@@ -28,6 +30,10 @@ def to_request(document: object) -> Json:
 
 def _resources(document: object) -> Iterator[Json]:
     match document:
+        case {"trace": dict(inner), "status": "PARTIAL" | 1, **rest}:
+            message = rest.get("message") or "its status is PARTIAL"
+            yield {"cut": f"Tempo gave only part of this trace ({str(message)[:200]})"}
+            yield from _resources(inner) if inner else ()
         case {"resourceSpans": list(resources)} | {"batches": list(resources)}:
             yield from map(_from_otlp, resources)
         case {"resourceSpans": _}:
@@ -47,8 +53,19 @@ def _resources(document: object) -> Iterator[Json]:
 
 def _from_otlp(resource: Json) -> Json:
     scopes = resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or ()
-    spans = [_span(span) for scope in scopes for span in scope.get("spans") or ()]
-    return {"resource": resource.get("resource"), "scopeSpans": [{"spans": spans}]}
+    spans = [span for scope in scopes for span in scope.get("spans") or ()]
+    warnings = [p for span in spans for p in _attributes(span) if p.get("key") == _JAEGER_WARNINGS]
+    return _converted(resource.get("resource"), spans, warnings)
+
+
+def _converted(resource: object, spans: list[Json], warnings: object) -> Json:
+    """Jaeger's other warnings, such as those on clocks, do not mean a loss."""
+    cut = _CUT_BY_JAEGER.search(str(warnings))
+    return {
+        "resource": resource,
+        "scopeSpans": [{"spans": list(map(_span, spans))}],
+        "cut": f"Jaeger gave only part of this trace ({cut[0]})" if cut else "",
+    }
 
 
 def _span(span: Json) -> Json:
@@ -69,7 +86,7 @@ def _span(span: Json) -> Json:
 
 
 def _event(event: Json, span_name: str) -> Json:
-    """Grafana's download leaves the names of events out."""
+    """Some versions of Grafana's download leave the names of events out."""
     attributes = _attributes(event)
     ours = any(pair["key"] == schema.OPERATOR for pair in attributes)
     name = event.get("name") or (_EVENT_OF_SPAN.get(span_name, "") if ours else "")
@@ -102,7 +119,7 @@ def _from_jaeger(span: Json, processes: Json) -> Json:
         "events": [_log(log.get("fields") or []) for log in span.get("logs") or ()],
     }
     resource = {"attributes": _tags(process.get("tags"))}
-    return {"resource": resource, "scopeSpans": [{"spans": [_span(converted)]}]}
+    return _converted(resource, [converted], span.get("warnings"))
 
 
 def _log(fields: list[Json]) -> Json:

@@ -45,6 +45,7 @@ class _Resource(_Message):
 class ResourceSpans(_Message):
     resource: _Resource | None = None
     scope_spans: list[_ScopeSpans] | None = None
+    cut: str = ""  # Not OTLP: `backends` notes here that a server left spans out.
 
 
 class _Request(_Message):

@@ -87,6 +87,8 @@ class _Spans:
 
     def add(self, resource_spans: otlp.ResourceSpans, place: FileLine) -> None:
         resource = resource_spans.resource
+        if resource_spans.cut:
+            self.skipped.append(Skipped(*place, resource_spans.cut))
         for scope in resource_spans.scope_spans or ():
             for span in scope.spans or ():
                 try:

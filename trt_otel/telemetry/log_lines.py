@@ -33,7 +33,7 @@ def _place(record: UntracedSite | Hazard | SlowCause) -> str:
 def _log_site(site: UntracedSite) -> None:
     logger.info(
         "%s: torch.compile leaves work in PyTorch %s (%s: %s). %s",
-        *(site.model_name, _place(site), site.reason, site.cause, site.remedy),
+        *(site.model_name, _place(site), site.reason, site.cause_name, site.remedy),
     )
 
 

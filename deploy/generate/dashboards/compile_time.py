@@ -100,6 +100,7 @@ def _percentiles() -> Panel:
         MODELS,
         series,
         SECONDS,
+        anything=total("timed_compilations", RANGE, CHOSEN, SUCCEEDED),
         otherwise="No build was timed",
         colours=dict(zip(series, ("blue", "purple"), strict=True)),
     )
@@ -120,6 +121,7 @@ def _phases() -> Panel:
         MODELS,
         {"{{" + PHASE + "}}": seconds},
         SECONDS,
+        anything=total("compilations", RANGE, CHOSEN),
         otherwise="No compile finished",
         colours=_PHASE_COLOURS,
     )

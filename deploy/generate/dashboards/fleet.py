@@ -44,7 +44,7 @@ def build() -> Dashboard:
     tiles = [alerting.models(FLEET), shared.hazard_count(FLEET), _failed()]
     rows = [
         [*tiles, shared.compilations(FLEET), _telemetry(), _learning()],
-        [alerting.firing(FLEET).height(12)],
+        [alerting.firing(FLEET).height(13)],
         [shared.hazards(FLEET), shared.failures(FLEET)],
         [shared.unfinished(FLEET).height(6), _slow_causes()],
         [shared.newly_seen(FLEET)],

@@ -222,6 +222,7 @@ def _coverage_graph() -> Panel:
         ONE_MODEL,
         {"Traced nodes in TensorRT": shares},
         SHARE,
+        anything=total("graph_nodes", RANGE, THIS_MODEL),
         otherwise=shared.NO_BUILD,
         colours={"Traced nodes in TensorRT": "blue"},
     ).max(1)

@@ -21,7 +21,6 @@ from deploy.generate.dashboards.view import (
     NOTE,
     PLAIN,
     QUIET,
-    RANGE,
     RULES_MISSING,
     SILENCE_COLOURS,
     View,
@@ -74,6 +73,12 @@ def worded(texts: Texts) -> model.ValueMap:
     return model.ValueMap(dict(zip(map(str, texts), results, strict=True)))
 
 
+def unrounded(unit: str) -> list[model.RangeMap]:
+    """One fallback among thousands of nodes must not be shown as 100%."""
+    almost = model.DashboardRangeMapOptions(0.999, 1 - 1e-9, model.ValueMappingResult(text="99.9%"))
+    return [model.RangeMap(almost)] if unit == SHARE else []
+
+
 def fixed(colour: str) -> build.FieldColor:
     return build.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color(colour)
 
@@ -96,12 +101,13 @@ def stat(
         f"vector({0 if otherwise == '0' else NOTHING_HAPPENED})",
     )
     silences = {code: (text, SILENCE_COLOURS[text]) for text, code in _CODES.items()}
+    words = worded({NOTHING_HAPPENED: (otherwise, QUIET), **silences, **(texts or {})})
     return (
         described(Stat(), title, description)
         .height(3)
         .unit(unit)
         .decimals(DECIMALS[unit])
-        .mappings([worded({NOTHING_HAPPENED: (otherwise, QUIET), **silences, **(texts or {})})])
+        .mappings([words, *unrounded(unit)])
         .graph_mode(common.BigValueGraphMode.NONE)
         .color_mode(common.BigValueColorMode.VALUE)
         .reduce_options(common_build.ReduceDataOptions().calcs(["lastNotNull"]))
@@ -130,12 +136,14 @@ def points(
     series: Mapping[str, str],
     unit: str,
     *,
+    anything: str,
     otherwise: str,
     colours: Mapping[str, str],
 ) -> Graph:
     """A graph of each legend's expression. Compilations are sparse, so every point is drawn.
 
-    A series that has none of the `colours` is grey. An empty graph says why in its legend.
+    A series that has none of the `colours` is grey. If `anything`, a cheap query over the whole
+    range, finds nothing, the graph is empty and its legend says why.
     """
     legend = common_build.VizLegendOptions().show_legend(True)
     legend.display_mode(common.LegendDisplayMode.LIST).placement(common.LegendPlacement.BOTTOM)
@@ -154,7 +162,6 @@ def points(
     )
     for index, (name, expr) in enumerate(series.items()):
         panel.with_target(query(expr, index).range().legend_format(name))
-    anything = next(iter(series.values())).replace(f" offset {AHEAD}", "").replace(STEP, RANGE)
     note = query(f"({view.why_empty(otherwise)}) unless on () {anything}", len(series))
     panel.with_target(note.instant().legend_format("{{" + NOTE + "}}"))
     for name, colour in {**colours, **SILENCE_COLOURS}.items():

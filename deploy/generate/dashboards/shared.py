@@ -77,6 +77,7 @@ def outcomes(view: View) -> Panel:
         view,
         {"{{" + OUTCOME + "}}": counts},
         COUNT,
+        anything=total("compilations", RANGE, view.chosen),
         otherwise="No compile finished",
         colours=_OUTCOME_COLOURS,
     )

@@ -16,6 +16,7 @@ from deploy.generate.dashboards.panels import (
     Texts,
     described,
     query,
+    unrounded,
     worded,
 )
 from deploy.generate.dashboards.view import DOUBTFUL, NOTE, PLAIN, QUIET, SILENCE_COLOURS, View
@@ -159,7 +160,8 @@ def _of_label(label: Label) -> dict[str, object]:
 def _of_figure(figure: Figure) -> dict[str, object]:
     dash = {"type": "special", "options": {"match": "null+nan", "result": {"text": "-"}}}
     unit = {"unit": figure.unit, "decimals": DECIMALS[figure.unit]}
-    return unit | {"custom.width": figure.width, "noValue": "-", "mappings": [dash]}
+    mappings = [dash, *unrounded(figure.unit)]
+    return unit | {"custom.width": figure.width, "noValue": "-", "mappings": mappings}
 
 
 def _properties(values: Mapping[str, object]) -> list[model.DynamicConfigValue]:

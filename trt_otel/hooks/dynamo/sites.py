@@ -166,6 +166,7 @@ def _bare_site(class_name: str, why: SiteCause, place: Location) -> UntracedSite
         model_version=version,
         reason=why.reason,
         cause=why.cause,
+        full_cause=why.full_cause,
         file=place[0],
         line=place[1],
         detail=why.detail,

@@ -3,6 +3,8 @@
 const PARTS = "[data-item], [data-group], main > section > :is(p, dl, .tiles)";
 const filter = document.getElementById("filter");
 const openedByFilter = new Set();
+const marks = window.Highlight && new Highlight();
+CSS.highlights?.set("match", marks);
 let tree; // Built at the first use of the filter.
 
 function index(element, context) {
@@ -26,7 +28,10 @@ function narrow(part, words, insideMatch) {
   part.element.hidden = !(whole || matches || inside.includes(true));
   const sought = matches ? words.filter((word) => !part.context.toLowerCase().includes(word)) : [];
   for (const text of sought.length ? part.texts : []) {
-    if (sought.some((word) => text.data.toLowerCase().includes(word))) unfold(text.parentElement, openedByFilter);
+    for (const word of sought.filter((word) => text.data.toLowerCase().includes(word))) {
+      unfold(text.parentElement, openedByFilter);
+      highlight(text, word);
+    }
   }
   return !part.element.hidden;
 }
@@ -37,15 +42,19 @@ function applyFilter() {
   tree ??= index(document.querySelector("main"), "");
   for (const details of openedByFilter) details.open = false;
   openedByFilter.clear();
+  marks?.clear();
   const found = tree.parts.map((part) => narrow(part, words, false));
-  // A row stays while what it leads to does, or a group whose heading leads there too.
-  const named = new Set([...document.querySelectorAll("section:not([hidden]) > h2 a")].map((link) => link.hash));
-  for (const link of document.querySelectorAll("tr[hidden] > :first-child a")) {
-    if (named.has(link.hash) || !document.getElementById(link.hash.slice(1)).hidden) {
-      link.closest("tr").hidden = link.closest("section").hidden = false;
-    }
-  }
-  document.getElementById("no-match").hidden = found.includes(true);
+  const status = document.getElementById("filtered");
+  status.hidden = !words.length;
+  status.firstChild.textContent = found.includes(true)
+    ? `This is only part of the report. It shows what matches the filter "${filter.value.trim()}".`
+    : `Nothing in this report matches the filter "${filter.value.trim()}".`;
+}
+
+// Shows why an item was kept, in a browser that can.
+function highlight(text, word) {
+  const start = text.data.toLowerCase().indexOf(word);
+  marks?.add(new StaticRange({ startContainer: text, startOffset: start, endContainer: text, endOffset: start + word.length }));
 }
 
 function unfold(element, opened) {
@@ -122,11 +131,15 @@ function makeSortable(table) {
   });
 }
 
-document.querySelectorAll("table").forEach(makeSortable);
-filter.addEventListener("input", () => {
+function setFilter(text) {
+  filter.value = text;
   applyFilter();
   remember("replaceState", location.hash);
-});
+}
+
+[...document.querySelectorAll("table")].filter((table) => table.tBodies[0].rows.length > 1).forEach(makeSortable);
+filter.addEventListener("input", () => setFilter(filter.value));
+document.querySelector("#filtered button").addEventListener("click", () => setFilter(""));
 document.addEventListener("click", follow);
 addEventListener("popstate", restore);
 addEventListener("pageshow", restore);
