@@ -156,7 +156,7 @@ def _card(cause: CauseTime, profile: Profile) -> Card:
 
 
 def _call(profile: Profile) -> Bar:
-    """Where a call's time goes, or with no GPU where its multiply-adds are done, if all are known."""
+    """Where a call's time goes, or with no GPU its multiply-adds, if all are known."""
     busy = profile.gpu_ms
     if busy is None and (profile.work_share is None or profile.has_uncounted_work()):
         return Bar("", [])
