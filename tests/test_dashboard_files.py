@@ -49,7 +49,13 @@ def test_green_is_only_what_is_known_to_be_good():
 def test_red_is_what_is_broken():
     assert coloured("red") == {
         *("failed", "Failed", "Compile failed", "Failed compiles from 1"),
-        *("Hazard: answer changed", "Hazards found from 1", "vanished", "Compile vanished"),
+        *(
+            "Hazard: answer changed",
+            "Hazards found from 1",
+            "vanished",
+            "Vanished",
+            "Compile vanished",
+        ),
         *("firing", "Models with alerts from 1", "Rules not loaded"),
         *("Pipeline down", "Pipeline is down", "Hooks failed", "Instrumentation is blind"),
     }

@@ -26,6 +26,7 @@ from deploy.generate.settings import BASELINE, MEMORY, RECENT, UNUSUAL_FACTOR
 from trt_otel.analysis.failures.killed import UNKNOWN_SIGNAL
 from trt_otel.telemetry import schema
 
+VANISHED = "TorchTRTCompileVanished"
 PIPELINE_DOWN = "TorchTRTPipelineDown"
 GATEWAYS = 'up{job=~"trt-otel-(collector|pushgateway)"}'
 EARLIER = f"{RECENT}1ms"  # Prometheus 2 would put a sample on the border into both windows.
@@ -227,7 +228,7 @@ def _stuck() -> Alert:
 def _vanished() -> Alert:
     reported = _recent("compilations", f'{ERROR_TYPE}=~"SIG.*|{UNKNOWN_SIGNAL}"')
     return Alert(
-        name="TorchTRTCompileVanished",
+        name=VANISHED,
         expr=(
             f"max by ({OWNED_MODEL}, instance, {PHASE}) (\n"
             f"  {LEDGER_RUNS.label_production(vanished())}\n)\n"

@@ -15,7 +15,7 @@ TRACES, TRACE = "trt-otel-traces", "trt-otel-trace"  # Only for Tempo.
 OWNER_VARIABLES = {"service": "job"} | {owner: owner for owner in promql.OWNERS}
 SEARCH_START = "search_start"  # A hidden variable, for Tempo.
 
-WEEK = "from=now-7d&to=now"
+_WEEK = "from=now-7d&to=now"
 _RANGE = "${__url_time_range}"
 
 
@@ -25,7 +25,7 @@ def from_alert(dashboard: str, **variables: str) -> str:
         f"{{{{ with $labels.{of} }}}}&var-{name}={{{{ . | urlquery }}}}{{{{ end }}}}"
         for name, of in variables.items()
     )
-    return f"{settings.GRAFANA_URL}/d/{dashboard}?{WEEK}{''.join(values)}"
+    return f"{settings.GRAFANA_URL}/d/{dashboard}?{_WEEK}{''.join(values)}"
 
 
 def from_owned_alert(dashboard: str, **variables: str) -> str:
@@ -38,16 +38,21 @@ def cell(label: str) -> str:
     return f"${{__data.fields.{label}:percentencode}}"
 
 
-def to_model(dashboard: str = MODEL, times: str = _RANGE) -> str:
-    """The dashboard for the clicked row's model and service."""
-    row = f"var-model={cell(promql.MODEL)}&var-service={cell('job')}"
-    return f"/d/{dashboard}?{_carried()}{times}&{row}"
+def to_model() -> str:
+    """The dashboard of the clicked row's model and service."""
+    row = _of_the_row(model=promql.MODEL, service="job")
+    return f"/d/{MODEL}?{_carried(*promql.OWNERS)}{_RANGE}{row}"
+
+
+def to_alerting_model(dashboard: str) -> str:
+    """The same address as the clicked alert's own link has."""
+    return f"/d/{dashboard}?{_carried()}{_WEEK}{_of_the_row(model=promql.MODEL, **OWNER_VARIABLES)}"
 
 
 def between(target: str) -> str:
     """Carries the choice of models along, except to the Model dashboard, which takes just one."""
     models = () if target == MODEL else ("model",)
-    return f"/d/{target}?{_carried('service', *models)}{_RANGE}"
+    return f"/d/{target}?{_carried(*OWNER_VARIABLES, *models)}{_RANGE}"
 
 
 def to_traces() -> str:
@@ -65,5 +70,9 @@ def to_traces() -> str:
 
 
 def _carried(*more: str) -> str:
-    names = ("datasource", *promql.OWNERS, "trials", settings.TRACE_BACKEND, *more)
+    names = ("datasource", "trials", settings.TRACE_BACKEND, *more)
     return "".join(f"${{{name}:queryparam}}&" for name in names)
+
+
+def _of_the_row(**variables: str) -> str:
+    return "".join(f"&var-{name}={cell(label)}" for name, label in variables.items())

@@ -24,7 +24,7 @@ from trt_otel.records import reasons
 from trt_otel.telemetry import schema
 
 ARMED = "torchtrt:novelty:armed"
-LEARNING = f"group({ARMED} == 0)"
+LEARNING = f"absent({ARMED} == 1)"
 PRESENT = "torchtrt:fallback:present"
 FALLBACK_FIRST_SEEN = "torchtrt:fallback:first_seen"
 REASON_FIRST_SEEN = "torchtrt:reason:first_seen"

@@ -75,7 +75,7 @@ def warned(warning):
     value = {"arrayValue": {"values": [{"stringValue": warning}]}}
     first = spans_of(v3["result"]["resourceSpans"])[0]
     first.setdefault("attributes", []).append({"key": "@jaeger@warnings", "value": value})
-    return own, v3
+    return own, v3, v3["result"]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def warned(warning):
         FORMS["Tempo's API v2"] | {"status": 1},
         *warned("trace has more than 20 spans, showing first 20 spans only"),
     ],
-    ids=["Tempo", "Tempo, by number", "Jaeger", "Jaeger's API v3"],
+    ids=["Tempo", "Tempo, by number", "Jaeger", "Jaeger's API v3", "its result alone"],
 )
 def test_part_of_a_trace_is_not_taken_for_the_whole(cli, tmp_path, answer):
     (file := tmp_path / "trace.json").write_text(json.dumps(answer))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from urllib.parse import parse_qs, quote, urlsplit
 
 from tests.stack.servers import DEPLOY
@@ -108,7 +109,11 @@ def organized(panel):
 def click(panel, heading, row, start, end, **variables):
     """Returns the address that one cell of a table leads to."""
     dropped = organized(panel)["excludeByName"]
-    values = {"jaeger": "", "__data.fields.row_span": "", "datasource": "prometheus", **variables}
+    # An empty cell reads as its text for no value, in a link too.
+    (hidden,) = (o for o in panel["fieldConfig"]["overrides"] if o["matcher"]["id"] == "byNames")
+    own = {each["id"]: each["value"] for each in hidden["properties"]}
+    empty = (panel["fieldConfig"]["defaults"] | own)["noValue"]
+    values = defaultdict(lambda: empty, {"jaeger": "", "datasource": "prometheus", **variables})
     values |= {f"__data.fields.{name}": text for name, text in row.items() if name not in dropped}
     values |= {"__from": f"{start}000", "__to": f"{end}000", "__url_time_range": ""}
 

@@ -190,6 +190,9 @@ def test_the_alerts_link_leads_through_the_dashboard_to_the_line_of_code(inciden
 
     ((alerting, _),) = rows(incident, "fleet", "Firing alerts", **variables)
     assert alerting["row_owners"] == "vision, production"
+    url = grafana.click(grafana.panel("fleet", "Firing alerts"), "Model", alerting, 0, 0)
+    opened, chosen = grafana.open_link(url)
+    assert (opened, chosen["model"], chosen["team"]) == ("model", "detector", "vision")
     (trace,) = search(incident, "fleet", "Firing alerts", "Traces", alerting)
     (same,) = search(incident, "fleet", "Newly seen", SUBJECT, row)
     assert same["traceID"] == trace["traceID"]

@@ -98,6 +98,51 @@ def test_a_model_shows_its_latest_compile_long_after_the_alert(history):
     history.check(*ALL_RULES)
 
 
+def test_staging_does_not_hide_what_went_wrong_in_production(history):
+    history.step = 5
+    for at, environment, pytorch in (
+        (5, "production", 0),
+        (70, "production", 40),
+        (80, "staging", 0),
+    ):
+        history.run(at, environment=environment).graph(at, 100 - pytorch, pytorch)
+    history.run(75, environment="production").add(75, "compilations_total", outcome="failed")
+    expect_text(history, 85, "model", "Latest compile", "Failed")
+    history.expect(85, query("model", "Latest coverage"), (0.6, {}))
+    history.check(*ALL_RULES)
+
+
+def test_a_compile_that_stops_reporting_is_never_missing_from_the_list(history):
+    history.run(1).graph(1)
+    lost = history.run(2)
+    for at in range(2, 6):
+        lost.set(at, "compile_elapsed_seconds", 60 * at, phase="build")
+    states = f"group by (row_state) ({query('fleet', 'Running or vanished')})"
+    for at, state in ((5, "running"), (12, "silent"), (25, "vanished")):
+        history.expect(at, states, (1, {"row_state": state}))
+    expect_text(history, 90, "model", "Latest compile", "Vanished")
+    history.check(*ALL_RULES)
+
+
+def test_nothing_seen_is_not_nothing_happened_while_the_telemetry_is_broken(history):
+    history.run(1).sites(1, "print")
+    history.process("instrumentation_errors_total", {4: 1}, hook="partition")
+    history.series("up", {8: 0}, job="trt-otel-collector")
+    expect_text(history, 3, "model", "Latest compile", "Nothing was traced")
+    for at, text in ((6, "Unknown: a hook failed"), (9, "Unknown: pipeline down")):
+        for dashboard, title in (("model", "Hazards found"), ("compile-time", "Alerts")):
+            expect_text(history, at, dashboard, title, text)
+    history.check(*ALL_RULES)
+
+
+def test_rules_that_ran_earlier_are_not_called_missing_and_nothing_is_green(history):
+    for name in ALL_RULES:
+        history.series(f"torchtrt:{name}:loaded", {1: 1})
+    expect_text(history, 2, "fleet", "New-fallback alerts", "Nothing is reporting")
+    expect_everywhere(history, 20, "Rules stopped, or the range ends in the future")
+    history.check("alerts")
+
+
 def fire(history, alert, labels):
     name = {"alertname": f"TorchTRT{alert}"}
     history.series("ALERTS", {1: 1}, **name, **labels, alertstate="firing")

@@ -186,7 +186,7 @@ KNOWN = {
         "Last success": [NOW],
         "Hazards found": [2],
         "Latest coverage": [250 / 300],
-        "Change in coverage": ["Nothing to compare"],  # See test_dashboard_states.py.
+        "Change in coverage": ["Unknown: a hook failed"],  # See test_dashboard_states.py.
         "Speed-up": [0.8],
         "Alerts": [
             dict.fromkeys(
@@ -320,7 +320,8 @@ def test_the_variables_offer_the_fleets_values(fleet):
     for board in grafana.DASHBOARDS.values():
         for variable in board["templating"]["list"]:
             if variable["type"] == "query":
-                series, label = variable["query"].removeprefix("label_values(")[:-1].split(", ")
+                query = grafana.expression({"expr": variable["query"]})
+                series, label = query.removeprefix("label_values(")[:-1].rsplit(", ", 1)
                 offered = fleet[0].get(f"/api/v1/label/{label}/values", **{"match[]": series})
                 assert offered["data"] == known[variable["name"]]
 

@@ -8,9 +8,9 @@ from collections.abc import Collection, Sized
 
 import torch
 
-_POSSESSIVE = r"(?<=[\w)]`)'s "  # As in "`nonzero`'s output".
+_OPENS = r"(?<!\w)(?!(?<=[\w)]`)'s )"  # An apostrophe opens no string, as in "`nonzero`'s output".
 # All that `repr` makes of a string, even cut short. It uses double quotes only round an apostrophe.
-QUOTED = rf"""(?<!\w)(?!{_POSSESSIVE})b?(?:'(?:[^'\\\n]|\\.)*(?:'|$)|"(?=[^"\n]*')(?:[^"\\\n]|\\.)*(?:"|$))"""
+QUOTED = _OPENS + r"""b?(?:'(?:[^'\\\n]|\\.)*(?:'|$)|"(?=[^"\n]*')(?:[^"\\\n]|\\.)*(?:"|$))"""
 _NUMBER = r"-?\d[\d.]*(?:e[-+]?\d+)?j?(?!\w)"
 _CLASS = re.compile(r"<(?:class|enum) '([\w.<>]+)'>")
 _TENSOR = re.compile(r"(tensor|expected type of) '(.*)' (\w+ mismatch.*|to be a tensor type)")

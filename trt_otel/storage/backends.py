@@ -12,7 +12,7 @@ from trt_otel.telemetry import schema
 Json = dict[str, Any]
 
 _JAEGER_TYPES = {"bool": "boolValue", "int64": "intValue", "float64": "doubleValue"}
-_JAEGER_WARNINGS = "@jaeger@warnings"
+JAEGER_WARNINGS = "@jaeger@warnings"
 _CUT_BY_JAEGER = re.compile(r"trace has more than \d{1,20} spans")
 _EVENT_OF_SPAN = {
     schema.COMPILE_SPAN: schema.FALLBACK_EVENT,
@@ -54,7 +54,7 @@ def _resources(document: object) -> Iterator[Json]:
 def _from_otlp(resource: Json) -> Json:
     scopes = resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or ()
     spans = [span for scope in scopes for span in scope.get("spans") or ()]
-    warnings = [p for span in spans for p in _attributes(span) if p.get("key") == _JAEGER_WARNINGS]
+    warnings = [p for span in spans for p in _attributes(span) if p.get("key") == JAEGER_WARNINGS]
     return _converted(resource.get("resource"), spans, warnings)
 
 

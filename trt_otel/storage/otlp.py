@@ -86,8 +86,10 @@ def parse_spans(text: str) -> list[ResourceSpans]:
     else:
         if request.resource_spans is None and request.resource_metrics is not request.resource_logs:
             return []
-        if request.resource_spans is not None and all(map(_is_plain, request.resource_spans)):
-            return request.resource_spans
+        resources = request.resource_spans
+        is_whole = backends.JAEGER_WARNINGS not in text
+        if resources is not None and is_whole and all(map(_is_plain, resources)):
+            return resources
     converted = json.encode(backends.to_request(json.decode(text)))
     return _request.decode(converted).resource_spans or []
 

@@ -41,7 +41,7 @@ _DASHBOARD, _RANK = "row_dashboard", "row_rank"
 _STATE = Label(
     "State", "row_state", 80, texts={"firing": ("firing", BROKEN), "resolved": ("resolved", QUIET)}
 )
-_MODEL = Label("Model", MODEL, 265, links.to_model(links.cell(_DASHBOARD), links.WEEK))
+_MODEL = Label("Model", MODEL, 265, links.to_alerting_model(links.cell(_DASHBOARD)))
 _OWNERS = Label("Owner", "row_owners", 160)
 _DETAIL = Label("Detail", "row_detail")
 
@@ -57,7 +57,7 @@ def models(view: View) -> Panel:
 
 def firing(view: View) -> Panel:
     """What is wrong now, and whose it is."""
-    of_no_model = _began(f'{MODEL}=""', f'alertname!="{NEW_REASON}"')
+    of_no_model = began(f'{MODEL}=""', f'alertname!="{NEW_REASON}"')
     problems = {alert.name: (alert.problem, _colour(alert)) for alert in _ALERTS}
     return table(
         "Firing alerts",
@@ -76,7 +76,10 @@ def firing(view: View) -> Panel:
         traces=_searches(),
         order=(_RANK, "alertname", MODEL, _DETAIL.name),
         doubts=[
-            (f"No alert is firing, but no job has reported for {SILENT_AFTER}", view.silent),
+            (
+                f"No alert is firing, but no job has reported for {SILENT_AFTER}",
+                view.silent_for(SILENT_AFTER),
+            ),
             (
                 "No alert is firing, but the new-fallback alerts are still learning",
                 novelty.LEARNING,
@@ -90,7 +93,7 @@ def firing(view: View) -> Panel:
 def history(view: View, *matchers: str) -> Panel:
     """An alert lasts an hour, and its link may be opened much later."""
     chosen = (view.chosen, *matchers)
-    states = {"firing": _began(*chosen), "resolved": _began(*chosen, window=RANGE)}
+    states = {"firing": began(*chosen), "resolved": began(*chosen, window=RANGE)}
     now, ever = (relabelled(alerts, _STATE.name, state) for state, alerts in states.items())
     problems = {alert.name: (alert.problem, PLAIN) for alert in _ALERTS}
     whose = tables.SERVICE if view.is_one_model else _MODEL
@@ -113,22 +116,22 @@ def history(view: View, *matchers: str) -> Panel:
     )
 
 
-def _began(*matchers: str, window: str = "") -> str:
+def began(*matchers: str, window: str = "") -> str:
     """The second at which each alert last became active."""
     chosen = (_OURS, *matchers)
     series = select("ALERTS_FOR_STATE", *chosen), select("ALERTS", 'alertstate="firing"', *chosen)
-    began, fired = (f"last_over_time({each}[{window}])" if window else each for each in series)
-    return f"(1 * {began} and ignoring (alertstate) {fired})"
+    since, fired = (f"last_over_time({each}[{window}])" if window else each for each in series)
+    return f"(1 * {since} and ignoring (alertstate) {fired})"
 
 
 def _of_models(view: View) -> str:
     """A new reason's alert has no owner, so it is shown once for each case that has the reason."""
     case = f"{novelty.CASE}, {WHOSE}"
     cases = f"last_over_time({select(novelty.NEWS, view.chosen, view.reason)}[2h])"
-    reasons = _began(f'alertname="{NEW_REASON}"')
+    reasons = began(f'alertname="{NEW_REASON}"')
     return (
         f"(group by ({case}) ({cases}) * on ({REASON}) group_left (alertname) {reasons}"
-        f" or on ({case}) {_began(view.chosen, view.reason, _OF_A_MODEL)})"
+        f" or on ({case}) {began(view.chosen, view.reason, _OF_A_MODEL)})"
     )
 
 
@@ -155,6 +158,8 @@ def _with_detail(rows: str) -> str:
 def _with_owners(rows: str) -> str:
     """Those that are set, or else the job."""
     rows = relabelled(joined(rows, "row_all", ", ", OWNERS), _OWNERS.name, "$1", "job", "(.*)")
+    for _ in OWNERS[2:]:
+        rows = relabelled(rows, "row_all", "$1, $2", "row_all", "(.*), , (.*)")
     return relabelled(rows, _OWNERS.name, "$1", "row_all", "[, ]*([^, ].*?)[, ]*")
 
 

@@ -3,27 +3,25 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from deploy.generate import links, novelty, searches, settings
-from deploy.generate.alerts import PIPELINE_DOWN
 from deploy.generate.dashboards import alerting, layout, measured, shared, tables
 from deploy.generate.dashboards.panels import SECONDS, SHARE, Panel, colours_from, stat, state
 from deploy.generate.dashboards.tables import WHOSE, Figure, Label, table
 from deploy.generate.dashboards.view import (
     BROKEN,
-    CHOSEN_JOBS,
     DOUBTFUL,
     FLEET,
     GOOD,
-    NO_RULES,
-    NOT_REPORTING,
+    HOOK_FAILED,
+    NO_PIPELINE,
     RANGE,
     RULES_MISSING,
+    SILENCE_COLOURS,
 )
 from deploy.generate.promql import (
     FALLBACK,
     KIND,
     MODEL,
     OPERATOR,
-    OUTCOME,
     REASON,
     SLOW_CAUSE,
     any_of,
@@ -32,7 +30,7 @@ from deploy.generate.promql import (
 )
 
 MODELS = FLEET.chosen
-_NO_FALLBACK = "No operator fell back"
+_NO_FALLBACK = "No traced operator fell back"
 
 
 def build() -> Dashboard:
@@ -72,21 +70,22 @@ def _failed() -> Panel:
 
 
 def _telemetry() -> Panel:
-    errors = total("instrumentation_errors", RANGE, CHOSEN_JOBS)
-    unknown = total("compilations", RANGE, MODELS, f'{OUTCOME}="unknown"')
+    texts = {NO_PIPELINE: ("Pipeline down", BROKEN), HOOK_FAILED: ("Hooks failed", BROKEN)}
+    states = {
+        texts.get(text, (text, SILENCE_COLOURS[text])): holds
+        for text, holds in FLEET.silences.items()
+    }
+    states[f"Silent for {settings.SILENT_AFTER}", DOUBTFUL] = FLEET.silent_for(
+        settings.SILENT_AFTER
+    )
+    states["Reporting", GOOD] = "vector(1)"
     return state(
         "Telemetry",
         "Whether this dashboard can be believed. If a hook failed in the time range, fallbacks "
         "and hazards may have gone unreported: run `trt-otel doctor` in that job's environment.",
         FLEET,
-        {
-            (NO_RULES, BROKEN): RULES_MISSING,
-            ("Pipeline down", BROKEN): f'ALERTS{{alertname="{PIPELINE_DOWN}"}}',
-            ("Hooks failed", BROKEN): f"{errors} or {unknown}",
-            (NOT_REPORTING, DOUBTFUL): FLEET.not_reporting,
-            (f"Silent for {settings.SILENT_AFTER}", DOUBTFUL): FLEET.silent,
-            ("Reporting", GOOD): "vector(1)",
-        },
+        states,
+        otherwise="Not known",
     )
 
 
@@ -99,6 +98,7 @@ def _learning() -> Panel:
         "hours count from the first compilation in production.",
         FLEET,
         f"clamp_min({left}, 0) unless on () {RULES_MISSING}",
+        otherwise="Not known",
         texts={0: ("Armed", GOOD)} | {n: (f"Learning, {n} h left", DOUBTFUL) for n in hours},
     )
 

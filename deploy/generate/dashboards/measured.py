@@ -54,7 +54,8 @@ def models(view: View) -> Panel:
 
     return table(
         "Profiles",
-        "Each model's latest figures in the time range. Both shares are of the whole model. A "
+        "Each model's latest figures in the time range. Both shares are of the whole model, but "
+        "multiply-adds leave out work that cannot be counted, such as an FFT. A "
         "speed-up under 1 means that the eager model is faster. A dash was not measured.",
         view,
         [*(each._replace(width=None) for each in tables.whose(view)), tables.TRACES],

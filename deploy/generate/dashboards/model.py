@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from deploy.generate import links, searches, settings
+from deploy.generate.alerts import VANISHED
 from deploy.generate.dashboards import alerting, layout, measured, shared, tables
 from deploy.generate.dashboards.panels import (
     AGO,
@@ -33,6 +34,7 @@ from deploy.generate.promql import (
     TENSORRT_VERSION,
     TORCH_TENSORRT_VERSION,
     VERSIONS,
+    WHOSE,
     coverage,
     mean_seconds,
     total,
@@ -50,7 +52,9 @@ _VERSIONS = [
 
 
 def build() -> Dashboard:
-    variables = [layout.variable("model", "Model", layout.ALL_MODELS, MODEL)]
+    # A link that names a service and no model then opens one of that service's models.
+    models = layout.ALL_MODELS.replace("}", ', job=~"$service"}')
+    variables = [layout.variable("model", "Model", models, MODEL)]
     rows = [
         [
             *_latest_compile(),
@@ -62,6 +66,7 @@ def build() -> Dashboard:
         [shared.hazards(ONE_MODEL).height(4), shared.failures(ONE_MODEL)],
         [_coverage_graph(), _versions()],
         [shared.newly_seen(ONE_MODEL)],
+        [shared.sites(ONE_MODEL)],
         [_differences()],
         [measured.fallbacks(ONE_MODEL).height(6)],
         [_fallbacks()],
@@ -69,25 +74,24 @@ def build() -> Dashboard:
     history = [
         [shared.compilations(ONE_MODEL), *_size(), shared.site_count(ONE_MODEL)],
         [shared.outcomes(ONE_MODEL)],
-        [shared.sites(ONE_MODEL)],
         [measured.models(ONE_MODEL).height(4)],
     ]
-    folded = {"Totals, untraced code and profiles": history}
+    folded = {"Totals and profiles": history}
     return layout.dashboard(links.MODEL, "7d", variables, rows, folded)
 
 
-def _each_minute(ledger: str, *matchers: str, by: str = "job", window: str = "1m") -> str:
+def _each_minute(ledger: str, *matchers: str, by: str = WHOSE, window: str = "1m") -> str:
     """For a subquery, which stops at the last whole minute. So each minute looks ahead."""
     return total(ledger, window, THIS_MODEL, *matchers, by=by, offset="-1m")
 
 
-def _moment(which: str, ledger: str, *matchers: str, by: str = "job") -> str:
+def _moment(which: str, ledger: str, *matchers: str, by: str = WHOSE) -> str:
     """The first ("min") or last ("max") minute of the range in which the ledger counted."""
     return f"{which}_over_time(timestamp({_each_minute(ledger, *matchers, by=by)})[{RANGE}:1m])"
 
 
 def _latest(ledger: str, *matchers: str) -> str:
-    """Each service's total over the RECENT up to its last graph, which is what alerts judge."""
+    """Each owner's total over the RECENT up to its last graph, which is what alerts judge."""
     built = _each_minute("graph_nodes")
     counted = _each_minute(ledger, *matchers, window=RECENT)
     return f"last_over_time((({counted} or 0 * {built}) and {built})[{RANGE}:1m])"
@@ -99,16 +103,20 @@ def _last_failure_and_success() -> Iterator[str]:
 
 def _latest_compile() -> list[Panel]:
     failure, success = _last_failure_and_success()
+    vanishings = alerting.began(THIS_MODEL, f'alertname="{VANISHED}"', window=RANGE)
+    vanished = f"max by ({WHOSE}) ({vanishings})"
     return [
         state(
             "Latest compile",
             "Under torch.compile each graph is a compile, so a failure in the hour before the "
-            "last one is shown too. Of several services, this is the worst.",
+            "last one is shown too. Of several services or owners, this is the worst.",
             ONE_MODEL,
             {
                 ("Failed", BROKEN): f"{failure} unless {failure} < {success}",
+                ("Vanished", BROKEN): f"{vanished} unless {vanished} < {success}",
                 ("Finished after a failure", DOUBTFUL): f"{success} - {failure} < {_HOUR}",
                 ("Finished", PLAIN): success,
+                ("Nothing was traced", DOUBTFUL): total("untraced_sites", RANGE, THIS_MODEL),
             },
             otherwise="None has ended",
         ),
@@ -127,7 +135,7 @@ def _coverage() -> list[Panel]:
     in_tensorrt = f'{PLACEMENT}="tensorrt"'
     part, whole = _latest("graph_nodes", in_tensorrt), _latest("graph_nodes")
     all_parts, all_wholes = (
-        total("graph_nodes", RANGE, THIS_MODEL, *matchers, by="job")
+        total("graph_nodes", RANGE, THIS_MODEL, *matchers, by=WHOSE)
         for matchers in ([in_tensorrt], [])
     )
     # Beside a compile that failed, the figure of an earlier one would read as health.
@@ -139,7 +147,7 @@ def _coverage() -> list[Panel]:
         stat(
             "Latest coverage",
             f"The share of traced nodes in TensorRT, {_LATEST}. Untraced code has no nodes. Of "
-            "several services, this is the lowest.",
+            "several services or owners, this is the lowest.",
             ONE_MODEL,
             f"min({latest})",
             SHARE,
@@ -239,5 +247,5 @@ def _fallbacks() -> Panel:
         _seen("First", "min", "fallback_nodes", by),
         _seen("Last", "max", "fallback_nodes", by),
         traces=searches.FALLBACKS,
-        otherwise="No operator fell back",
+        otherwise="No traced operator fell back",
     )

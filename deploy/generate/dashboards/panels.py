@@ -16,12 +16,9 @@ from grafana_foundation_sdk.models import dashboard as model
 from deploy.generate import settings
 from deploy.generate.dashboards.view import (
     NO_ANSWER,
-    NO_RULES,
-    NOT_REPORTING,
     NOTE,
     PLAIN,
     QUIET,
-    RULES_MISSING,
     SILENCE_COLOURS,
     View,
 )
@@ -47,7 +44,7 @@ DECIMALS = {COUNT: 0, SHARE: 1, SECONDS: 1, FACTOR: 2, POINTS: 1, AGO: 0}
 
 # A tile shows only numbers, so these stand for its texts. No real figure is so low.
 NOTHING_HAPPENED = -1001
-_CODES = {NOT_REPORTING: -1002, NO_RULES: -1003}
+_CODES = {text: NOTHING_HAPPENED - n for n, text in enumerate(SILENCE_COLOURS, start=1)}
 
 
 def query(expr: str, index: int = 0) -> prometheus.Dataquery:
@@ -96,8 +93,7 @@ def stat(
     """A tile. It says `otherwise` if jobs report and `expr` has no value."""
     value = first_of(
         expr,
-        f"{RULES_MISSING} * {_CODES[NO_RULES]}",
-        f"{view.not_reporting} * {_CODES[NOT_REPORTING]}",
+        *(f"{holds} * {_CODES[text]}" for text, holds in view.silences.items()),
         f"vector({0 if otherwise == '0' else NOTHING_HAPPENED})",
     )
     silences = {code: (text, SILENCE_COLOURS[text]) for text, code in _CODES.items()}
@@ -120,7 +116,7 @@ def state(
     description: str,
     view: View,
     states: Mapping[tuple[str, str], str],
-    otherwise: str = "0",
+    otherwise: str,
 ) -> Stat:
     """A tile with the text and colour of the first condition that holds."""
     number = first_of(*(f"group({holds}) * {n}" for n, holds in enumerate(states.values())))

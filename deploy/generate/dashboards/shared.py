@@ -15,7 +15,7 @@ from deploy.generate.dashboards.panels import (
     stat,
 )
 from deploy.generate.dashboards.tables import WHOSE, Figure, Label, table
-from deploy.generate.dashboards.view import BROKEN, DOUBTFUL, QUIET, RANGE, View
+from deploy.generate.dashboards.view import BROKEN, DOUBTFUL, PLAIN, RANGE, View
 from deploy.generate.promql import (
     CAUSE,
     ERROR_TYPE,
@@ -25,6 +25,7 @@ from deploy.generate.promql import (
     OUTCOME,
     PHASE,
     SITE,
+    last_elapsed,
     relabelled,
     running,
     select,
@@ -32,6 +33,7 @@ from deploy.generate.promql import (
     vanished,
 )
 from deploy.generate.runs import LEDGER_RUNS, RUN
+from deploy.generate.settings import RECENT, VANISHED_AFTER
 
 FAILED = f'{OUTCOME}="failed"'
 NO_BUILD = "No compile succeeded"
@@ -151,28 +153,30 @@ def sites(view: View) -> Panel:
 
 def unfinished(view: View) -> Panel:
     by, state = f"{MODEL}, {PHASE}, job, instance", "row_state"
-    states = {"vanished": vanished(view.model), "running": running(view.model)}
-    gone, going = (
-        relabelled(
-            f"max by ({by}) ({elapsed} and on ({RUN}) {select(LEDGER_RUNS.series, view.chosen)})",
-            state,
-            name,
-        )
-        for name, elapsed in states.items()
+    last, long_ago = (last_elapsed(view.model, ago=ago) for ago in ("", RECENT))
+    states = {
+        ("vanished", BROKEN): vanished(view.model),
+        ("running", PLAIN): running(view.model),
+        ("silent", DOUBTFUL): f"({last} > 0 unless {last} == {long_ago})",
+    }
+    chosen = f"on ({RUN}) {select(LEDGER_RUNS.series, view.chosen)}"
+    rows = (
+        relabelled(f"max by ({by}) ({elapsed} and {chosen})", state, name)
+        for (name, _), elapsed in states.items()
     )
-    colours = {"vanished": ("vanished", BROKEN), "running": ("running", QUIET)}
+    colours = {name: (name, colour) for name, colour in states}
     return table(
         "Running or vanished",
-        "A compile joins this list within two minutes. One that goes silent without ending leaves "
-        "it after three, and comes back as vanished. Click its phase for its trace, which has the "
-        "phases that it finished.",
+        "A compile joins this list within two minutes. One that stops reporting without ending is "
+        f"silent, and after {VANISHED_AFTER} it has vanished. Click its phase for its trace, which "
+        "has the phases that it finished.",
         view,
         [
             tables.MODEL,
             Label("State", state, 85, texts=colours),
             Label("Phase", PHASE, 100).to_traces(),
         ],
-        Figure("Elapsed", f"{gone} or on ({by}) {going}", SECONDS),
+        Figure("Elapsed", f" or on ({by}) ".join(rows), SECONDS),
         traces=[searches.UNFINISHED],
-        otherwise="No compile is running or has vanished",
+        otherwise=f"None is running, or vanished in the last {RECENT}",
     ).height(5)

@@ -106,11 +106,11 @@ def table(
     status = Label("Status", NOTE, texts={text: (text, colour) for text, colour in notes.items()})
     for label in (status, *labels):
         panel.override_by_name(label.heading, _properties(_of_label(label)))
-    # Links need the other labels, so they are hidden and not dropped.
+    # Links need the other labels, so they are hidden and not dropped. An empty one must stay empty.
     others = model.MatcherConfig(
         "byNames", options={"mode": "exclude", "names": [*headings.values()]}
     )
-    panel.with_override(others, _properties({"custom.hidden": True}))
+    panel.with_override(others, _properties({"custom.hidden": True, "noValue": ""}))
 
     by = {"field": figures[0].heading if isinstance(order, str) else _ORDER}
     places = sorted(headings, key=lambda name: name == TRACES.name)
@@ -147,7 +147,7 @@ def _of_label(label: Label) -> dict[str, object]:
     is_outside = not label.link.startswith("/")
     title = "Open its traces" if label.link == links.to_traces() else "Open its dashboard"
     return {
-        "noValue": " ",  # The panel's own text would stand in every empty cell.
+        "noValue": "",  # The panel's own text would stand in every empty cell.
         "custom.width": label.width,
         "custom.wrapText": label.width is None,
         "links": label.link and [{"title": title, "url": label.link, "targetBlank": is_outside}],
@@ -165,5 +165,5 @@ def _of_figure(figure: Figure) -> dict[str, object]:
 
 
 def _properties(values: Mapping[str, object]) -> list[model.DynamicConfigValue]:
-    given = ((id, value) for id, value in values.items() if value or id == "decimals")
+    given = ((id, value) for id, value in values.items() if value or id in ("decimals", "noValue"))
     return [model.DynamicConfigValue(id, value) for id, value in given]
