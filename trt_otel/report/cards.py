@@ -3,7 +3,7 @@
 import linecache
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from trt_otel.records import (
@@ -46,7 +46,7 @@ def of_failures(run: ModelRun, selection: Selection) -> Iterator[Part]:
             "fix": remedy(failure),
             "message": Words(_cut(failure.message, detail), "quote"),
             "TensorRT": Words(_cut(failure.tensorrt_message, detail), "quote"),
-            "in": _graphs([g for g in run.compilations if g.failure == failure], run, selection),
+            "in": _graphs((g for g in run.compilations if g.failure == failure), run, selection),
         }
         # The page's filter finds a failure by this word.
         badge = Words("failed" * detail.in_depth, "badge", "bad")
@@ -71,7 +71,7 @@ def of_findings(run: ModelRun, selection: Selection) -> Iterator[Part]:
     for rank, (anchor, finding) in enumerate(shown.items(), 1):
         facts = _facts(finding, run, selection.detail)
         keys = {fallback.key for fallback in finding.fallbacks}
-        graphs = [g for g in run.compilations if any(each.key in keys for each in g.fallbacks)]
+        graphs = (g for g in run.compilations if any(each.key in keys for each in g.fallbacks))
         facts["in"] = _graphs(graphs, run, selection)
         yield Card(title(finding), Facts.of(facts), f"{rank}.", anchor=anchor)
     for noun, rest in left_out.items():
@@ -257,9 +257,10 @@ def graph_link(graph: Compilation, selection: Selection) -> Words:
     return Words(name, link=selection.anchor(graph))
 
 
-def _graphs(graphs: Sequence[Compilation], run: ModelRun, selection: Selection) -> Line:
+def _graphs(found: Iterable[Compilation], run: ModelRun, selection: Selection) -> Line:
     """Links to those that are shown, and for the rest to the run. A site is in none."""
-    if not selection.detail.in_depth or not graphs:
+    graphs = list(found) if selection.detail.in_depth else []
+    if not graphs:
         return ""
     links = [graph_link(each, selection) for each in graphs if selection.anchor(each)]
     del links[_MOST_GRAPH_LINKS:]

@@ -178,5 +178,5 @@ def unfinished(view: View) -> Panel:
         ],
         Figure("Elapsed", f" or on ({by}) ".join(rows), SECONDS),
         traces=[searches.UNFINISHED],
-        otherwise=f"None is running, or vanished in the last {RECENT}",
+        otherwise=f"None is running, and none vanished in the last {RECENT}",
     ).height(5)
