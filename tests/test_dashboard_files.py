@@ -136,6 +136,9 @@ def test_with_tempo_a_row_opens_a_dashboard_and_not_explore(tmp_path):
     deploy = generated.deploy_folder(tmp_path, TRACE_BACKEND="tempo")
     boards = grafana.load(deploy)
     assert not re.search("jaeger|/explore", json.dumps(boards).lower())
+    for board in boards.values():
+        (tempo,) = (each for each in board["templating"]["list"] if each["name"] == "tempo")
+        assert (tempo["type"], tempo["query"]) == ("datasource", "tempo")
     assert "dashboards/trace.json" in (deploy / "grafana/kustomization.yaml").read_text()
     row = {"row_query": '{ span.torchtrt.model.name = "a&b #1" }'}
     table = grafana.panel("fleet", "Firing alerts", boards)

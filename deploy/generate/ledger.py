@@ -28,6 +28,7 @@ from deploy.generate.promql import (
     SUCCEEDED,
     VERSIONS,
     WHOSE,
+    relabelled,
     reported,
     select,
 )
@@ -78,7 +79,7 @@ def duration_credits() -> list[Record]:
     buckets = reported(select(f"{DURATION}_bucket", REAL_BUILD, SUCCEEDED))
     # Prometheus 3 stores a scraped bound as "1.0" and one from OTLP as "1". They are made one, so
     # that a process which reports by two routes is still counted once.
-    bounds = rf'label_replace({buckets}, "bound", "$1", "le", "(.*?)(?:\\.0)?")'
+    bounds = relabelled(buckets, "bound", "$1", "le", r"(.*?)(?:\.0)?")
     return [
         Record("torchtrt:compile_seconds:credited", f"{seconds} and {counted}"),
         Record(
@@ -116,7 +117,7 @@ def _growth(name: str, *matchers: str) -> str:
 
 def _added_buckets() -> Record:
     """Empty buckets are kept: a percentile is interpolated from the bound below it."""
-    grown = f'label_replace({_growth("compile_seconds_bucket")}, "le", "$1", "bound", "(.*)")'
+    grown = relabelled(_growth("compile_seconds_bucket"), "le", "$1", "bound", "(.*)")
     any_grown = _sum(_growth("compile_seconds_bucket", 'bound="+Inf"'), MODEL)
     return Record(
         "torchtrt:compile_seconds_bucket:added",

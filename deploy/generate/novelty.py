@@ -14,6 +14,7 @@ from deploy.generate.promql import (
     OWNERS,
     REASON,
     WHOSE,
+    relabelled,
     reported,
     select,
 )
@@ -87,7 +88,7 @@ def _present() -> Record:
     sites = f"({_SITES} > 0)"
     for reason in reasons.SITE_REASONS:
         kind = reasons.kind_of(reason)
-        sites = f'label_replace({sites}, "{KIND}", "{kind}", "{REASON}", "{reason}")'
+        sites = relabelled(sites, KIND, kind, REASON, reason)
     cases = NOVELTY_RUNS.label_production(f"({_FALLBACKS} > 0\n  or {sites})")
     return Record(PRESENT, f"group by ({CASE}, {KIND}, {WHOSE}) (\n  {cases}\n)")
 

@@ -44,9 +44,9 @@ def select(series: str, *matchers: str) -> str:
     return series + ("{" + ", ".join(matchers) + "}" if matchers else "")
 
 
-def any_of(*names: str) -> str:
+def any_of(*names: str, matchers: Iterable[str] = ()) -> str:
     """Selects the series of several metrics."""
-    return '{__name__=~"' + "|".join(names) + '"}'
+    return select("", f'__name__=~"{"|".join(names)}"', *matchers)
 
 
 def first_of(*exprs: str) -> str:

@@ -9,7 +9,16 @@ import re
 from dataclasses import dataclass
 
 from deploy.generate import settings
-from deploy.generate.promql import DRY_RUN, MODEL, OWNERS, PRODUCTION, SILENT, reported, select
+from deploy.generate.promql import (
+    DRY_RUN,
+    MODEL,
+    OWNERS,
+    PRODUCTION,
+    SILENT,
+    relabelled,
+    reported,
+    select,
+)
 from deploy.generate.rules import Record
 from trt_otel.telemetry import schema
 from trt_otel.telemetry.schema import prometheus_label
@@ -85,7 +94,7 @@ def _classified(runs: str) -> str:
     """The first case that fits a run decides."""
 
     def silent(why: str, which: str) -> str:
-        return f'label_replace({which}, "{SILENT}", "{why}", "{TRIAL}", "(.*)")'
+        return relabelled(which, SILENT, why, TRIAL, "(.*)")
 
     environments = "|".join(map(re.escape, settings.SILENT_ENVIRONMENTS))
     in_environment = select(runs, f"{_ENVIRONMENT}=~{json.dumps(environments, ensure_ascii=False)}")

@@ -8,7 +8,7 @@ from tests.report import samples
 from tests.report.samples import CUMSUM, DEFORM, RELU
 from trt_otel.records import Engine, Fallback, OperatorTime, Profile, findings
 from trt_otel.records.model import ModelRun
-from trt_otel.report import cards, parts, runs, selection
+from trt_otel.report import finding_cards, parts, runs, selection
 from trt_otel.storage.recording import Recording
 
 CAUSES = (replace(DEFORM, stranded_nodes=1), replace(CUMSUM, stranded_nodes=2))
@@ -17,7 +17,7 @@ SHARED = replace(RELU, caused_by=(DEFORM.key, CUMSUM.key), file="first.py", line
 
 def facts_of(run):
     """Each finding's texts by label."""
-    found = cards.of_findings(run, selection.Selection(Recording([run]), selection.TERMINAL))
+    found = finding_cards.of(run, selection.Selection(Recording([run]), selection.TERMINAL))
     return [
         {
             label: "".join(w.text for w in parts.words(line))

@@ -274,3 +274,5 @@ def test_the_dashboards_count_the_real_compilations(incident):
     assert rows(incident, "fleet", "Compilations", team="vision", trials=".*") == [({}, [6])]
     assert rows(incident, "fleet", "Nodes in PyTorch") == [({}, [2])]
     assert rows(incident, "fleet", "Failed compiles") == [({}, [1])]
+    ((_, (state,)),) = rows(incident, "fleet", "Telemetry")
+    assert grafana.texts(grafana.panel("fleet", "Telemetry"))[state] == "Reporting"

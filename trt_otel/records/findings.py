@@ -1,10 +1,10 @@
 """Groups and ranks what a model leaves to PyTorch, so that each finding is one thing to fix."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from trt_otel.records import reasons
-from trt_otel.records.fallbacks import Fallback, UntracedSite, remedy_for_all
+from trt_otel.records.fallbacks import Fallback, UntracedSite
 from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import CauseTime, OperatorTime
 
@@ -40,13 +40,6 @@ class Finding:
         return max(0, self.stranded_nodes - held) if self.shared else 0
 
     @property
-    def remedy(self) -> str:
-        """The root's own. A `min_block_size` must be small enough for all that it stands for."""
-        if isinstance(self.root, Fallback) and self.is_wholesale:
-            return remedy_for_all(self.root, self.fallbacks)
-        return self.root.remedy
-
-    @property
     def is_wholesale(self) -> bool:
         """Whether the root only stands for the rest: no operator is at fault."""
         return isinstance(self.root, Fallback) and _is_wholesale(self.root)
@@ -75,7 +68,8 @@ class Finding:
     def rank(self) -> tuple[object, ...]:
         """Sorts by what was measured, and then by estimates. No estimate covers a site."""
         root, measured = self.root, self.measured
-        gains = (*(measured.rank[:2] if measured else (0, 0)), not self.has_uncounted_work)
+        gain, share = measured.gains if measured else (0, 0)
+        gains = -gain, -share, not self.has_uncounted_work
         if isinstance(root, UntracedSite):
             return *gains, 0, root.reason == "graph_break", root.time_ns
         tier = {reasons.FAILED: -1, reasons.COLLATERAL: 2}.get(root.kind, 1)
@@ -91,18 +85,22 @@ def of(run: ModelRun) -> list[Finding]:
         place = (first.reason, first.location)
         rows.setdefault(place if first.function else first.cause_id, []).extend(cause.rows)
 
-    def measured(*keys: tuple[str, ...]) -> CauseTime | None:
+    def finding(
+        root: Fallback | UntracedSite,
+        keys: Iterable[tuple[str, ...]],
+        followers: Iterable[Fallback] = (),
+        shared: Iterable[Fallback] = (),
+    ) -> Finding:
         found = tuple(row for key in keys for row in rows.pop(key, ()))
-        return CauseTime(found) if found else None
+        measured = CauseTime(found) if found else None
+        uncounted = bool(measured and run.profile and run.profile.has_uncounted_work(measured))
+        return Finding(root, tuple(followers), measured, tuple(shared), uncounted)
 
-    findings = [Finding(s, measured=measured((s.reason, s.location))) for s in run.untraced]
+    findings = [finding(site, [(site.reason, site.location)]) for site in run.untraced]
     for (root, *followers), shared in _groups(run.fallbacks):
         keys = ((fallback.key,) for fallback in (root, *followers))
-        findings.append(Finding(root, tuple(followers), measured(*keys), tuple(shared)))
-    for index, finding in enumerate(findings):
-        if run.profile and finding.measured and run.profile.has_uncounted_work(finding.measured):
-            findings[index] = replace(finding, has_uncounted_work=True)
-    return sorted(findings, key=lambda finding: finding.rank)
+        findings.append(finding(root, keys, followers, shared))
+    return sorted(findings, key=lambda each: each.rank)
 
 
 def unexplained(run: ModelRun) -> list[CauseTime]:

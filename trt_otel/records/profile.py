@@ -114,9 +114,15 @@ class CauseTime:
         return _total(shares) if any(shares) or None not in shares else None
 
     @property
+    def gains(self) -> tuple[float, float]:
+        """What fixing it would take out of PyTorch: time and multiply-adds, or 0 if not known."""
+        return self.gain_ms or 0, self.work_share or 0
+
+    @property
     def rank(self) -> tuple[float, float, bool]:
         """The largest gain or share first. Work that was not counted comes before none."""
-        return -(self.gain_ms or 0), -(self.work_share or 0), self.work_share is not None
+        gain, share = self.gains
+        return -gain, -share, self.work_share is not None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

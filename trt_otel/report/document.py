@@ -25,7 +25,7 @@ from trt_otel.records.findings import Finding
 from trt_otel.records.job import Job
 from trt_otel.records.model import ModelRun
 from trt_otel.records.profile import CauseTime
-from trt_otel.report import cards, selection, units
+from trt_otel.report import cards, finding_cards, selection, units
 from trt_otel.storage.recording import Recording
 
 VERSION = 1
@@ -175,7 +175,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "node_count": finding.node_count,
         "estimated_cost": _picked(finding, *_COSTS) if finding.fallbacks else None,
         "measured": _measured(finding.measured) if finding.measured else None,
-        "remedy": cards.fix_of(finding),
+        "remedy": finding_cards.fix_of(finding),
     }
 
 

@@ -4,7 +4,18 @@ from collections.abc import Iterator
 
 from trt_otel.records.findings import Finding
 from trt_otel.records.model import ModelRun
-from trt_otel.report import answers, cards, history, jobs, measured, parts, runs, slow, units
+from trt_otel.report import (
+    answers,
+    cards,
+    finding_cards,
+    history,
+    jobs,
+    measured,
+    parts,
+    runs,
+    slow,
+    units,
+)
 from trt_otel.report.parts import Cell, Group, Line, Note, Paragraph, Part, Report, Table, Words
 from trt_otel.report.selection import MOST_TIMELINES, ORDER, Detail, Selection, Standing
 from trt_otel.storage.recording import Recording
@@ -150,7 +161,7 @@ def _costs(selection: Selection) -> Group:
         owner = {"Model": Cell(_link(run, selection))} if len(selection.models) > 1 else {}
         for anchor, finding in selection.findings(run)[0].items():
             where = Words(cards.where(finding.root), "aside")
-            what = Cell(parts.joined(" ", [*cards.title(finding, anchor), where]))
+            what = Cell(parts.joined(" ", [*finding_cards.title(finding, anchor), where]))
             rows.append({"What and where": what, **owner, **_cost_cells(finding)})
     table = Table.of(rows, left=1 + ("Model" in rows[0]))
     caption = Paragraph(_COST_TERMS, is_caption=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trt_otel.records import Compilation, SavedModule, findings, reasons
 from trt_otel.records.model import ModelRun
-from trt_otel.report import answers, cards, measured, parts, slow, units
+from trt_otel.report import answers, cards, finding_cards, measured, parts, slow, units
 from trt_otel.report.parts import Facts, Group, Line, Note, Part, Tiles, Tone, Words
 from trt_otel.report.selection import Selection
 
@@ -29,7 +29,7 @@ def body(run: ModelRun, selection: Selection) -> Iterator[Part]:
         is_alone = not run.untraced and not run.fallbacks
         causes = findings.unexplained(run)
         yield Group(heading, list(measured.body(run.profile, causes, detail, is_numbered=is_alone)))
-    yield from cards.of_findings(run, selection)
+    yield from finding_cards.of(run, selection)
     yield from (cards.of_narrowing(save) for save in run.saves if save.narrowing)
     yield from slow.of_causes(run, detail)
     yield from answers.of_the_comparison(run)

@@ -47,11 +47,11 @@ def of_causes(run: ModelRun, detail: Detail) -> Iterator[Part]:
 def of_many_graphs(run: ModelRun, selection: Selection) -> Facts:
     """What a reader would otherwise have to open every graph for."""
     facts: dict[str, Line] = {}
-    engines = [(p, graph) for graph in run.compilations for p in graph.phases if p.engine]
-    phase, graph = max(engines, key=lambda pair: pair[0].seconds, default=(None, None))
-    if graph and phase and phase.engine and phase.seconds:
-        size = f"{units.duration(phase.seconds)} for {units.count(phase.engine.node_count, 'node')}"
-        built = ", without its build" * (phase.engine.size_bytes is None)
+    phases = ((phase, graph) for graph in run.compilations for phase in graph.phases)
+    if timed := [(p.seconds, p.engine, graph) for p, graph in phases if p.engine and p.seconds]:
+        seconds, engine, graph = max(timed, key=lambda each: each[0])
+        size = f"{units.duration(seconds)} for {units.count(engine.node_count, 'node')}"
+        built = ", without its build" * (engine.size_bytes is None)
         facts["longest engine"] = f"{size}{built}, in ", cards.graph_link(graph, selection)
     if traced := [graph for graph in run.compilations if graph.dynamo]:
         again = [graph for graph in traced if graph.dynamo and graph.dynamo.recompilation]

@@ -54,7 +54,8 @@ def _resources(document: object) -> Iterator[Json]:
 def _from_otlp(resource: Json) -> Json:
     scopes = resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or ()
     spans = [span for scope in scopes for span in scope.get("spans") or ()]
-    warnings = [p for span in spans for p in _attributes(span) if p.get("key") == JAEGER_WARNINGS]
+    pairs = (pair for span in spans for pair in span.get("attributes") or ())
+    warnings = [pair for pair in pairs if pair.get("key") == JAEGER_WARNINGS]
     return _converted(resource.get("resource"), spans, warnings)
 
 

@@ -1,5 +1,7 @@
 """The panels on the alerts themselves, from the series that Prometheus keeps of them."""
 
+from collections.abc import Callable
+
 from deploy.generate import groups, links, novelty
 from deploy.generate.dashboards import tables
 from deploy.generate.dashboards.panels import AGO, Panel, colours_from, stat
@@ -30,10 +32,10 @@ from deploy.generate.promql import (
     select,
 )
 from deploy.generate.rules import TOPIC, Alert
-from deploy.generate.searches import Search
 from deploy.generate.settings import SILENT_AFTER
 
 _ALERTS = groups.all_alerts()
+_SEARCHES = [search._replace(alert=alert.name) for alert in _ALERTS for search in alert.traces]
 _OURS = 'alertname=~"TorchTRT.+"'
 _OF_A_MODEL = f'{MODEL}!=""'
 
@@ -44,6 +46,7 @@ _STATE = Label(
 _MODEL = Label("Model", MODEL, 265, links.to_alerting_model(links.cell(_DASHBOARD)))
 _OWNERS = Label("Owner", "row_owners", 160)
 _DETAIL = Label("Detail", "row_detail")
+_WORST_FIRST = (_RANK, "alertname", MODEL, _DETAIL.name)
 
 
 def models(view: View) -> Panel:
@@ -58,33 +61,19 @@ def models(view: View) -> Panel:
 def firing(view: View) -> Panel:
     """What is wrong now, and whose it is."""
     of_no_model = began(f'{MODEL}=""', f'alertname!="{NEW_REASON}"')
-    problems = {alert.name: (alert.problem, _colour(alert)) for alert in _ALERTS}
+    silent = f"No alert is firing, but no job has reported for {SILENT_AFTER}"
+    learning = "No alert is firing, but the new-fallback alerts are still learning"
     return table(
         "Firing alerts",
         "At the end of the time range, the worst first. Click a model for the figures behind its "
         "alert. Alerts about the telemetry itself are shown whatever is chosen, and silences in "
         "Alertmanager hide none.",
         view,
-        [
-            Label("Problem", "alertname", 185, texts=problems),
-            _MODEL,
-            _OWNERS,
-            _DETAIL,
-            tables.TRACES,
-        ],
-        Figure("Began", _shown(f"{_of_models(view)} or {of_no_model}"), AGO),
-        traces=_searches(),
-        order=(_RANK, "alertname", MODEL, _DETAIL.name),
-        doubts=[
-            (
-                f"No alert is firing, but no job has reported for {SILENT_AFTER}",
-                view.silent_for(SILENT_AFTER),
-            ),
-            (
-                "No alert is firing, but the new-fallback alerts are still learning",
-                novelty.LEARNING,
-            ),
-        ],
+        _columns(view, _colour),
+        _since(f"{_of_models(view)} or {of_no_model}"),
+        traces=_SEARCHES,
+        order=_WORST_FIRST,
+        doubts=[(silent, view.silent_for(SILENT_AFTER)), (learning, novelty.LEARNING)],
         otherwise="No alert is firing for what is chosen above",
         otherwise_colour=GOOD,
     )
@@ -95,25 +84,23 @@ def history(view: View, *matchers: str) -> Panel:
     chosen = (view.chosen, *matchers)
     states = {"firing": began(*chosen), "resolved": began(*chosen, window=RANGE)}
     now, ever = (relabelled(alerts, _STATE.name, state) for state, alerts in states.items())
-    problems = {alert.name: (alert.problem, PLAIN) for alert in _ALERTS}
-    whose = tables.SERVICE if view.is_one_model else _MODEL
     return table(
         "Alerts",
         "Those that fired in the time range, with the traces behind each.",
         view,
-        [
-            _STATE,
-            Label("Problem", "alertname", 185, texts=problems),
-            whose,
-            _OWNERS,
-            _DETAIL,
-            tables.TRACES,
-        ],
-        Figure("Began", _shown(f"{now} or ignoring ({_STATE.name}) {ever}"), AGO),
-        traces=_searches(),
-        order=(_STATE.name, _RANK, "alertname", MODEL, _DETAIL.name),
+        [_STATE, *_columns(view, lambda alert: PLAIN)],
+        _since(f"{now} or ignoring ({_STATE.name}) {ever}"),
+        traces=_SEARCHES,
+        order=(_STATE.name, *_WORST_FIRST),
         otherwise="No alert fired",
     )
+
+
+def _columns(view: View, colour: Callable[[Alert], str]) -> list[Label]:
+    problems = {alert.name: (alert.problem, colour(alert)) for alert in _ALERTS}
+    problem = Label("Problem", "alertname", 185, texts=problems)
+    whose = tables.SERVICE if view.is_one_model else _MODEL
+    return [problem, whose, _OWNERS, _DETAIL, tables.TRACES]
 
 
 def began(*matchers: str, window: str = "") -> str:
@@ -163,18 +150,15 @@ def _with_owners(rows: str) -> str:
     return relabelled(rows, _OWNERS.name, "$1", "row_all", "[, ]*([^, ].*?)[, ]*")
 
 
-def _shown(alerts: str) -> str:
+def _since(alerts: str) -> Figure:
+    """When each began, with the labels that its row needs."""
     rows = _with_owners(_with_detail(f"({alerts}) * 1000"))
     rows = relabelled(rows, _DASHBOARD, links.MODEL)
     rows = relabelled(rows, _DASHBOARD, links.COMPILE_TIME, TOPIC, "compile-time")
     for rank in sorted({_rank(alert) for alert in _ALERTS}):
         names = "|".join(alert.name for alert in _ALERTS if _rank(alert) == rank)
         rows = relabelled(rows, _RANK, str(rank), "alertname", names)
-    return rows
-
-
-def _searches() -> list[Search]:
-    return [search._replace(alert=alert.name) for alert in _ALERTS for search in alert.traces]
+    return Figure("Began", rows, AGO)
 
 
 def _rank(alert: Alert) -> int:

@@ -15,7 +15,7 @@ from deploy.generate.dashboards.panels import (
     query,
     stat,
 )
-from deploy.generate.dashboards.tables import WHOSE, Figure, Label, table
+from deploy.generate.dashboards.tables import JOB_AND_OWNER, Figure, Label, table
 from deploy.generate.dashboards.view import BROKEN, MODELS, RANGE
 from deploy.generate.promql import (
     CACHE_RESULT,
@@ -150,7 +150,7 @@ def _slowest() -> Panel:
 
 
 def _slow_causes() -> Panel:
-    lost = total("slow_cause_seconds", RANGE, CHOSEN, by=f"{MODEL}, {SLOW_CAUSE}, {WHOSE}")
+    lost = total("slow_cause_seconds", RANGE, CHOSEN, by=f"{MODEL}, {SLOW_CAUSE}, {JOB_AND_OWNER}")
     return table(
         "Slow causes",
         "Compile time that a change could save. Click a cause for traces, whose "

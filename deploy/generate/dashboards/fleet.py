@@ -5,7 +5,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from deploy.generate import links, novelty, searches, settings
 from deploy.generate.dashboards import alerting, layout, measured, shared, tables
 from deploy.generate.dashboards.panels import SECONDS, SHARE, Panel, colours_from, stat, state
-from deploy.generate.dashboards.tables import WHOSE, Figure, Label, table
+from deploy.generate.dashboards.tables import JOB_AND_OWNER, Figure, Label, table
 from deploy.generate.dashboards.view import (
     BROKEN,
     DOUBTFUL,
@@ -29,7 +29,7 @@ from deploy.generate.promql import (
     total,
 )
 
-MODELS = FLEET.chosen
+CHOSEN = FLEET.chosen
 _NO_FALLBACK = "No traced operator fell back"
 
 
@@ -65,7 +65,7 @@ def _failed() -> Panel:
         "Failed compiles",
         "In the time range, including killed ones and errors that torch.compile kept to itself.",
         FLEET,
-        total("compilations", RANGE, MODELS, shared.FAILED),
+        total("compilations", RANGE, CHOSEN, shared.FAILED),
     ).thresholds(colours_from({1: BROKEN}))
 
 
@@ -104,7 +104,7 @@ def _learning() -> Panel:
 
 
 def _slow_causes() -> Panel:
-    by_model = total("slow_cause_seconds", RANGE, MODELS, by=f"{SLOW_CAUSE}, {MODEL}, job")
+    by_model = total("slow_cause_seconds", RANGE, CHOSEN, by=f"{SLOW_CAUSE}, {MODEL}, job")
     return table(
         "Costliest slow causes",
         "Compile time that a change could save. Click a cause for the dashboard that names the "
@@ -118,7 +118,7 @@ def _slow_causes() -> Panel:
 
 
 def _lowest_coverage() -> Panel:
-    shares = coverage(RANGE, MODELS, by=f"{MODEL}, {WHOSE}")
+    shares = coverage(RANGE, CHOSEN, by=f"{MODEL}, {JOB_AND_OWNER}")
     return table(
         "Lowest coverage",
         "The 100 models with the smallest share of their traced nodes in TensorRT, over all their "
@@ -136,7 +136,7 @@ def _coverage() -> Panel:
         "Traced nodes in TensorRT",
         "The share of compiled nodes that ended up in an engine. Untraced code has no nodes.",
         FLEET,
-        coverage(RANGE, MODELS),
+        coverage(RANGE, CHOSEN),
         SHARE,
         otherwise=shared.NO_BUILD,
     )
@@ -147,26 +147,26 @@ def _fallback_nodes() -> Panel:
         "Nodes in PyTorch",
         "Summed over compilations, for the chosen reasons.",
         FLEET,
-        total("fallback_nodes", RANGE, MODELS, FLEET.reason),
+        total("fallback_nodes", RANGE, CHOSEN, FLEET.reason),
     )
 
 
 def _by_operator() -> Panel:
     by = f"{OPERATOR}, {REASON}, {KIND}"
-    by_model = total("fallback_nodes", RANGE, MODELS, FLEET.reason, by=f"{by}, {MODEL}")
+    by_model = total("fallback_nodes", RANGE, CHOSEN, FLEET.reason, by=f"{by}, {MODEL}")
     return table(
         "Fallback by operator",
         "What one converter or decomposition would mend, and in how many models.",
         FLEET,
         [tables.OPERATOR, tables.REASON, Label("Kind", KIND, 110)],
-        Figure("Nodes", total("fallback_nodes", RANGE, MODELS, FLEET.reason, by=by)),
+        Figure("Nodes", total("fallback_nodes", RANGE, CHOSEN, FLEET.reason, by=by)),
         Figure("Models", f"count by ({by}) ({by_model})"),
         otherwise=_NO_FALLBACK,
     )
 
 
 def _by_model() -> Panel:
-    nodes = total("fallback_nodes", RANGE, MODELS, FLEET.reason, by=f"{FALLBACK}, {WHOSE}")
+    nodes = total("fallback_nodes", RANGE, CHOSEN, FLEET.reason, by=f"{FALLBACK}, {JOB_AND_OWNER}")
     return table(
         "Fallback by model",
         "The 100 largest. Click an operator for its traces.",

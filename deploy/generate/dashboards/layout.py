@@ -12,7 +12,8 @@ from deploy.generate.dashboards.panels import DATASOURCE, Panel
 Rows = Sequence[Sequence[Panel]]
 
 # A model of which no graph was traced has no compilation.
-ALL_MODELS = promql.any_of("torchtrt:compilations:added", usual.ACTIVE)
+OF_ANY_MODEL = ("torchtrt:compilations:added", usual.ACTIVE)
+ALL_MODELS = promql.any_of(*OF_ANY_MODEL)
 _WIDTH = 24
 _TITLES = {"deployment_environment_name": "Environment"}
 

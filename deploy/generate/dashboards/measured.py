@@ -3,7 +3,7 @@
 from deploy.generate import profiles, searches, settings
 from deploy.generate.dashboards import tables
 from deploy.generate.dashboards.panels import FACTOR, SECONDS, SHARE, Panel, colours_from, stat
-from deploy.generate.dashboards.tables import WHOSE, Figure, table
+from deploy.generate.dashboards.tables import JOB_AND_OWNER, Figure, table
 from deploy.generate.dashboards.view import DOUBTFUL, PLAIN, RANGE, View
 from deploy.generate.promql import FALLBACK, MODEL, select
 
@@ -27,7 +27,7 @@ def speedup(view: View) -> Panel:
 def fallbacks(view: View) -> Panel:
     """Ranks what runs in PyTorch by its measured time."""
     current = profiles.still_falling_back(RANGE, view.chosen)
-    by = f"{FALLBACK}, {WHOSE}"
+    by = f"{FALLBACK}, {JOB_AND_OWNER}"
     gpu_time, gain = (
         f"max by ({by}) ({_latest(series, view.chosen, view.reason)} > 0 and {current})"
         for series in (profiles.FALLBACK_GPU_TIME, profiles.FALLBACK_GAIN)
@@ -50,7 +50,9 @@ def models(view: View) -> Panel:
     """Each model's speed-up, and its share in engines."""
 
     def figure(heading: str, series: str, unit: str) -> Figure:
-        return Figure(heading, f"min by ({MODEL}, {WHOSE}) ({_latest(series, view.chosen)})", unit)
+        return Figure(
+            heading, f"min by ({MODEL}, {JOB_AND_OWNER}) ({_latest(series, view.chosen)})", unit
+        )
 
     return table(
         "Profiles",

@@ -35,6 +35,7 @@ from deploy.generate.promql import (
     TORCH_TENSORRT_VERSION,
     VERSIONS,
     WHOSE,
+    any_of,
     coverage,
     mean_seconds,
     total,
@@ -53,7 +54,7 @@ _VERSIONS = [
 
 def build() -> Dashboard:
     # A link that names a service and no model then opens one of that service's models.
-    models = layout.ALL_MODELS.replace("}", ', job=~"$service"}')
+    models = any_of(*layout.OF_ANY_MODEL, matchers=['job=~"$service"'])
     variables = [layout.variable("model", "Model", models, MODEL)]
     rows = [
         [

@@ -14,7 +14,7 @@ from deploy.generate.dashboards.panels import (
     points,
     stat,
 )
-from deploy.generate.dashboards.tables import WHOSE, Figure, Label, table
+from deploy.generate.dashboards.tables import JOB_AND_OWNER, Figure, Label, table
 from deploy.generate.dashboards.view import BROKEN, DOUBTFUL, PLAIN, RANGE, View
 from deploy.generate.promql import (
     CAUSE,
@@ -93,14 +93,14 @@ def hazards(view: View) -> Panel:
         "hazard for its traces, which have the line and the remedy.",
         view,
         [*tables.whose(view), _fact("Hazard", HAZARD_CAUSE, view)],
-        Figure("Times", total("hazards", RANGE, view.chosen, by=f"{HAZARD}, {WHOSE}")),
+        Figure("Times", total("hazards", RANGE, view.chosen, by=f"{HAZARD}, {JOB_AND_OWNER}")),
         traces=[searches.HAZARDS],
         otherwise="No hazard was found",
     ).height(5)
 
 
 def failures(view: View) -> Panel:
-    by = f"{MODEL}, {ERROR_TYPE}, {WHOSE}"
+    by = f"{MODEL}, {ERROR_TYPE}, {JOB_AND_OWNER}"
     return table(
         "Failures",
         "Including errors that torch.compile kept to itself. Click an error for its traces.",
@@ -117,7 +117,7 @@ def _fact(heading: str, name: str, view: View) -> Label:
 
 
 def newly_seen(view: View) -> Panel:
-    by = f"{novelty.CASE}, {WHOSE}"
+    by = f"{novelty.CASE}, {JOB_AND_OWNER}"
     first_seen, cost = (
         f"max by ({by}) (last_over_time({select(series, view.chosen, view.reason)}[{RANGE}]))"
         for series in (novelty.NEWS, profiles.FALLBACK_GPU_TIME)
@@ -139,7 +139,7 @@ def newly_seen(view: View) -> Panel:
 
 
 def sites(view: View) -> Panel:
-    counts = total("untraced_sites", RANGE, view.chosen, view.reason, by=f"{SITE}, {WHOSE}")
+    counts = total("untraced_sites", RANGE, view.chosen, view.reason, by=f"{SITE}, {JOB_AND_OWNER}")
     return table(
         "Untraced code",
         f"{_UNTRACED} The 100 commonest. Click a cause for its traces, which have the line.",

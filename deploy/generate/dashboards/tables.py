@@ -24,7 +24,7 @@ from deploy.generate.promql import first_of, joined, relabelled
 from deploy.generate.searches import Search
 
 # What a row must keep, to say whose it is and to lead to its traces.
-WHOSE = ", ".join(("job", *promql.OWNERS[:1]))
+JOB_AND_OWNER = ", ".join(("job", *promql.OWNERS[:1]))
 _LEAST_WIDTH = 100  # Of a column that takes the room that is left.
 _LETTER, _MARGIN = 7, 30  # Pixels, for the width of a heading.
 _ORDER = "row_order"
